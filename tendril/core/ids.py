@@ -1,0 +1,5 @@
+from ulid import ULID
+
+
+def new_id() -> str:
+    return str(ULID())

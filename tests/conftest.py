@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests.support.repos import make_repo
+
+# Each module in tests/fixtures holds the shared fixtures of one subject.
+pytest_plugins = [f"tests.fixtures.{path.stem}" for path in sorted(Path(__file__).parent.glob("fixtures/[!_]*.py"))]
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(settings, tmp_path):
+    settings.TENDRIL_HOME = tmp_path / "home"
+    settings.TENDRIL_HOME.mkdir(mode=0o700)
+    return settings.TENDRIL_HOME
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A user's checkout with one commit on `main`."""
+    return make_repo(tmp_path / "shop")

@@ -1,0 +1,50 @@
+"""Real git repositories for tests."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+IDENTITY = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always")
+
+
+@dataclass
+class Repo:
+    path: Path
+
+    def git(self, *args):
+        done = subprocess.run(["git", *IDENTITY, *map(str, args)], cwd=self.path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def write(self, files):
+        """Write each file; None deletes it."""
+        for name, content in files.items():
+            path = self.path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if content is None:
+                path.unlink()
+            else:
+                path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def commit(self, files, message="Change files"):
+        self.write(files)
+        self.git("add", "--all", "--", *files)
+        self.git("commit", "--allow-empty", "-m", message)
+        return self.head()
+
+    def head(self, ref="HEAD"):
+        return self.git("rev-parse", ref)
+
+    def show(self, ref, name):
+        return self.git("show", f"{ref}:{name}")
+
+    def files(self, ref="HEAD"):
+        return self.git("ls-tree", "-r", "--name-only", ref).splitlines()
+
+
+def make_repo(path, files=None, branch="main"):
+    path.mkdir(parents=True)
+    repo = Repo(path)
+    repo.git("init", "-b", branch)
+    repo.commit(files or {"README.md": "A project.\n"}, "Start")
+    return repo
