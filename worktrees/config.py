@@ -1,0 +1,170 @@
+"""`.tendril.toml`: what a repository tells Tendril about itself."""
+
+import tomllib
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from tendril.core.errors import Invalid
+from worktrees.names import is_branch_name
+
+FILE_NAME = ".tendril.toml"
+MAX_BYTES = 256 * 1024
+A_YEAR = 365 * 24 * 3600
+BUILT_IN_PROFILES = ("standard", "strict", "none")
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _inside_checkout(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or text.startswith("~") or {"..", ".git"} & {part.lower() for part in path.parts}:
+        raise ValueError("must be a relative path inside the checkout, without '..' or '.git'")
+    return str(path) if path.parts else ""
+
+
+def _absolute(text: str) -> str:
+    if not text.startswith(("/", "~/")):
+        raise ValueError("must be an absolute path, or start with ~/")
+    return text
+
+
+def _ref_name(text: str) -> str:
+    if not is_branch_name(text):
+        raise ValueError("is not a name that git accepts")
+    return text
+
+
+def _not_tendrils_own(name: str) -> str:
+    if name.startswith("TENDRIL_"):
+        raise ValueError("Tendril's own variables are never passed on")
+    return name
+
+
+def _page(text: str) -> str:
+    if not text.startswith("/") or text.startswith("//"):
+        raise ValueError("must be a path on the gate's own server, such as /cart")
+    return text
+
+
+Text = Annotated[str, Field(strict=True), AfterValidator(_without_nul)]
+Filled = Annotated[Text, AfterValidator(_not_blank)]
+Name = Annotated[str, Field(strict=True, max_length=100, pattern=r"^[\w@][\w .:/@+-]*$")]
+RefName = Annotated[Text, AfterValidator(_ref_name)]
+InnerPath = Annotated[Text, AfterValidator(_inside_checkout)]
+OuterPath = Annotated[Text, AfterValidator(_absolute)]
+Variable = Annotated[str, Field(strict=True, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_tendrils_own)]
+Seconds = Annotated[float, Field(strict=True, gt=0, le=A_YEAR)]
+Dollars = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Suite = Literal["build", "lint", "unit", "visual"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Gate(Section):
+    run: Text = ""
+    suite: Suite = "unit"
+    timeout: Seconds = 3600
+    dir: InnerPath = ""
+    paths: tuple[Filled, ...] = ()
+    lock: Text = ""
+    junit: InnerPath = ""
+    serve: Text = ""
+    pages: tuple[Annotated[Text, AfterValidator(_page)], ...] = Field(default=("/",), min_length=1)
+
+    @model_validator(mode="after")
+    def _has_one_command(self) -> Self:
+        if self.serve and self.suite != "visual":
+            raise ValueError('`serve` needs suite = "visual"')
+        if bool(self.run.strip()) == bool(self.serve.strip()):
+            raise ValueError("needs either `run` or, in the visual suite, `serve`")
+        return self
+
+
+class Budget(Section):
+    seconds: Seconds = 3600
+    idle_seconds: Seconds = 900
+    usd: Dollars = 10
+    tokens: int = Field(default=20_000_000, strict=True, gt=0, lt=2**63)
+    usd_per_day: Dollars = 100
+
+
+class CustomAgent(Section):
+    command: tuple[Text, ...] = Field(min_length=1)
+
+
+class Sandbox(Section):
+    read: tuple[OuterPath, ...] = ()
+    write: tuple[OuterPath, ...] = ()
+
+
+class Config(Section):
+    name: Annotated[Filled, Field(max_length=200)] | None = None
+    base: RefName | None = None
+    remote: RefName | None = None
+    agent: Name | None = None
+    setup: Text | None = None  # None leaves it to detection; "" means that there is none
+    # On the wire it is `copy`, which as an attribute would hide BaseModel.copy.
+    copy_files: tuple[Annotated[InnerPath, AfterValidator(_not_blank)], ...] = Field(default=(), alias="copy")
+    env: tuple[Variable, ...] = ()
+    attempts: int = Field(default=3, strict=True, ge=1, le=100)
+    land: Literal["review", "merge", "pr"] = "review"
+    protect: tuple[Filled, ...] = ()
+    budget: Budget = Budget()
+    sandbox: Sandbox = Sandbox()
+    gates: dict[Name, Gate] = {}
+    profiles: dict[Name, tuple[Name, ...]] = {}
+    agents: dict[Name, CustomAgent] = {}
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    @model_validator(mode="after")
+    def _profiles_name_gates(self) -> Self:
+        for profile, gates in self.profiles.items():
+            if profile in BUILT_IN_PROFILES:
+                raise ValueError(f"profiles.{profile}: is built in, and cannot be redefined")
+            # With no gate configured they are detected later, so their names are not known yet.
+            if self.gates and (unknown := [name for name in gates if name not in self.gates]):
+                raise ValueError(f"profiles.{profile}: there is no gate named {unknown[0]!r}")
+        return self
+
+
+def parse(content: bytes) -> Config:
+    if len(content) > MAX_BYTES:
+        raise bad_config(f"the file is larger than {MAX_BYTES // 1024} KB")
+    try:
+        return Config.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise bad_config("the file is not saved as UTF-8") from None
+    except RecursionError:
+        raise bad_config("values are nested too deeply") from None
+    except ValidationError as error:
+        raise bad_config("; ".join(map(_describe, error.errors()[:5]))) from None
+    except ValueError as error:
+        raise bad_config(f"not valid TOML: {error}") from None
+
+
+def bad_config(problem: str) -> Invalid:
+    hint = "Correct it on the base branch; docs/configuration.md lists every key."
+    return Invalid("BAD_CONFIG", f"{FILE_NAME}: {problem}.", hint)
+
+
+def _describe(error: ErrorDetails) -> str:
+    plain = {"extra_forbidden": "unknown key", "tuple_type": "should be a list", "model_type": "should be a table"}
+    key = ".".join(str(part) for part in error["loc"]).replace("\0", r"\0")
+    problem = plain.get(error["type"], error["msg"].removeprefix("Value error, "))
+    return f"{key}: {problem}" if key else problem

@@ -1,0 +1,101 @@
+import shlex
+
+from django.db import models
+
+from tendril.core.ids import new_id
+from tendril.core.leases import Leased
+
+
+class Repository(models.Model):
+    name = models.CharField(max_length=200, unique=True)
+    source = models.CharField(max_length=2000, unique=True, help_text="A local path, or a git URL without its login.")
+    is_url = models.BooleanField(default=False, editable=False)
+    login = models.CharField(max_length=2000, blank=True, editable=False)  # the URL's user:password; never shown
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    # What the base looked like when a host last saw it change.
+    base_branch = models.CharField(max_length=255, blank=True, editable=False)
+    base_commit = models.CharField(max_length=64, blank=True, editable=False)
+    config = models.JSONField(default=dict, editable=False)
+    config_error = models.TextField(blank=True, editable=False)
+    note = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        ordering = ("name",)
+        verbose_name_plural = "repositories"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Purpose(models.TextChoices):
+    USER = "user", "made on request"
+    AGENT = "agent", "pooled, for agents"
+    GATES = "gates", "pooled, for gates"
+
+
+class WorktreeQuerySet(models.QuerySet["Worktree"]):
+    def listed(self) -> "WorktreeQuerySet":
+        """Those that somebody works in: a pooled one has a branch only while an agent has it."""
+        return self.exclude(branch="")
+
+
+class Worktree(models.Model):
+    id = models.CharField(primary_key=True, max_length=26, default=new_id, editable=False)
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="worktrees")
+    host = models.CharField(max_length=200)
+    path = models.CharField(max_length=2000)
+    branch = models.CharField(max_length=255, blank=True)
+    purpose = models.CharField(max_length=10, choices=Purpose, default=Purpose.USER)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    # Measured now and then by its host, for the console. The API looks at the files on every call.
+    clean = models.BooleanField(default=True)
+    disk_bytes = models.BigIntegerField(null=True)
+
+    objects = WorktreeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ("-id",)
+        constraints = (models.UniqueConstraint(fields=("host", "path"), name="one_worktree_per_path"),)
+
+    def __str__(self) -> str:
+        return self.branch or self.path
+
+
+class SavedWork(models.Model):
+    """Work that was on no branch when its worktree was reset or removed."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="saved_work")
+    host = models.CharField(max_length=200)
+    clone_path = models.CharField(max_length=2000)
+    ref = models.CharField(max_length=255)
+    commit = models.CharField(max_length=64)
+    branch = models.CharField(max_length=255, blank=True)
+    reason = models.CharField(max_length=200)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ("-id",)
+        verbose_name_plural = "saved work"
+
+    def __str__(self) -> str:
+        return self.ref
+
+    @property
+    def restore_command(self) -> str:
+        """Run on `host`, it puts the work on a new branch and touches no checkout."""
+        return shlex.join(["git", "-C", self.clone_path, "branch", f"restored/{self.commit[:12]}", self.ref])
+
+
+class Errand(Leased):
+    """A request that only a worker can answer, because the clone or the worktree is on its disk."""
+
+    host = models.CharField(max_length=200, blank=True)  # blank: any worker
+    name = models.CharField(max_length=100)
+    arguments = models.JSONField()
+    answer = models.JSONField(null=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.name
