@@ -1,0 +1,242 @@
+"""Statements that are compiled from the ORM once and then rerun with new values.
+
+Django takes ten times longer to build a statement than the database takes to run it, which the busiest
+requests cannot afford. Everything else uses the ORM as usual.
+
+    by_id = Query(Task.objects.filter(pk=Param("id")))
+    task = by_id.first(id="SHE-1.1")
+"""
+
+import fcntl
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from functools import cache, cached_property, lru_cache, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import orjson
+from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
+from django.db.models.base import ModelState
+
+Row = TypeVar("Row")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Conversions = list[tuple[int, Callable[[Any], Any]]]
+NO_LIMIT = 2**62
+
+
+class Param(models.Expression):
+    """Stands for a value that is given, under this name, each time that the query runs."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(models.TextField())
+        self.name = name
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        return "%s", [self]
+
+    def bind(self, value: Any, db: Any) -> Any:
+        return db.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+
+
+class ParamList(Param):
+    """Stands for a list of texts of any length, on the right of `__in`."""
+
+    def as_sqlite(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        return "(SELECT value FROM json_each(%s))", [self]
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        return "(SELECT unnest(%s::text[]))", [self]
+
+    def bind(self, value: Any, db: Any) -> Any:
+        return _dump_json(list(value)) if db.vendor == "sqlite" else list(value)
+
+
+class Statement:
+    """SQL with `%s` for each of `params`, which are constants or Params."""
+
+    def __init__(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self._sql, self._params = _in_dialect(sql, len(params)), list(params)
+        self._open = [(index, param) for index, param in enumerate(params) if isinstance(param, Param)]
+
+    def rows(self, **values: Any) -> list[tuple[Any, ...]]:
+        db = _connected()
+        params = self._params.copy()
+        for index, param in self._open:
+            params[index] = param.bind(values[param.name], db)
+        with db.wrap_database_errors:
+            return db.connection.execute(self._sql, params).fetchall()
+
+
+class Query(Generic[Row]):
+    """A queryset of whole rows, or a `values_list()` of plain columns, that may hold Params."""
+
+    def __init__(self, queryset: "models.QuerySet[Any, Row]") -> None:
+        self._queryset = queryset
+
+    def all(self, limit: int | None = None, offset: int = 0, **values: Any) -> list[Row]:
+        select, load = self._compiled
+        return [load(row) for row in select.rows(limit=NO_LIMIT if limit is None else limit, offset=offset, **values)]
+
+    def first(self, **values: Any) -> Row | None:
+        found = self.all(1, **values)
+        return found[0] if found else None
+
+    def count(self, **values: Any) -> int:
+        return self._count.rows(**values)[0][0]
+
+    @cached_property
+    def _compiled(self) -> tuple[Statement, Callable[[tuple[Any, ...]], Any]]:
+        query = self._queryset.query
+        sql, params = query.sql_with_params()
+        select = Statement(f"{sql} LIMIT %s OFFSET %s", [*params, Param("limit"), Param("offset")])
+        return select, (_loader(self._queryset.model) if query.default_cols else tuple)
+
+    @cached_property
+    def _count(self) -> Statement:
+        sql, params = self._queryset.order_by().values(one=models.Value(1)).query.sql_with_params()
+        return Statement(f"SELECT COUNT(*) FROM ({sql}) AS matches", params)
+
+
+def build(model: type[Row], **values: Any) -> Row:
+    """An unsaved row with its defaults: what `model(**values)` gives, by attribute names, in a tenth of the time."""
+    constants, factories = _defaults(model)
+    made = {name: make() for name, make in factories if name not in values}
+    return _instance(model, constants | made | values, ModelState())
+
+
+def insert(rows: Sequence[models.Model]) -> None:
+    """Insert rows of one model. Like `bulk_create` it sends no signal; an automatic id is not read back."""
+    if rows:
+        _write_each(rows, *_insert(type(rows[0])))
+
+
+def update(row: models.Model, names: Iterable[str]) -> None:
+    """Write these attributes of a row."""
+    _write_each([row], *_update(type(row), tuple(names)))
+
+
+def writes(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a function in a transaction. Keep it short and free of waiting: on SQLite, writers take turns."""
+
+    @wraps(function)
+    def in_transaction(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        db = connections[DEFAULT_DB_ALIAS]
+        with ExitStack() as turn:
+            if db.vendor == "sqlite" and not db.in_atomic_block:
+                turn.enter_context(_turn_to_write(db.settings_dict["NAME"]))
+            with transaction.atomic():
+                db.on_commit(turn.close)  # before the other callbacks, which may want to write too
+                return function(*args, **kwargs)
+
+    return in_transaction
+
+
+def one_at_a_time(purpose: str) -> None:
+    """Wait for other transactions with this purpose, and keep them out until this one ends."""
+    db = _connected()
+    if db.vendor == "postgresql":  # on SQLite, every transaction does that
+        with db.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [zlib.crc32(purpose.encode())])
+
+
+_writing_thread = threading.Lock()
+
+
+@contextmanager
+def _turn_to_write(database: object) -> Iterator[None]:
+    # SQLite's own waiting is a series of ever longer sleeps; these locks wake the next writer at once.
+    with _writing_thread, open(f"{database}-turn", "ab", buffering=0) as turn:  # noqa: PTH123
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        yield
+
+
+def _connected() -> Any:
+    db: Any = connections[DEFAULT_DB_ALIAS]
+    if db.connection is None or db.health_check_enabled:
+        db.close_if_health_check_failed()
+        db.ensure_connection()
+    return db
+
+
+def _in_dialect(sql: str, params: int) -> str:
+    return sql % (("?",) * params) if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" else sql
+
+
+def _dump_json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def _conversions(fields: Sequence[Any], json: Callable[[Any], Any], time: Callable[[Any], Any]) -> Conversions:
+    by_type = {"JSONField": json, "DateTimeField": time}
+    kinds = enumerate(field.get_internal_type() for field in fields)
+    return [(index, by_type[kind]) for index, kind in kinds if kind in by_type]
+
+
+def _converted(values: Iterable[Any], conversions: Conversions) -> list[Any]:
+    converted = list(values)
+    for index, convert in conversions:
+        if converted[index] is not None:
+            converted[index] = convert(converted[index])
+    return converted
+
+
+def _instance(model: Any, values: dict[str, Any], state: ModelState) -> Any:
+    row = model.__new__(model)  # as unpickling does it
+    values["_state"] = state
+    row.__dict__ = values
+    return row
+
+
+@cache
+def _defaults(model: Any) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+    fields = [field for field in model._meta.concrete_fields if not field.generated]
+    made = [field for field in fields if field.has_default() and callable(field.default)]
+    constants = {field.attname: field.get_default() for field in fields if field not in made}
+    return constants, [(field.attname, field.default) for field in made]
+
+
+@cache
+def _loader(model: Any) -> Callable[[tuple[Any, ...]], Any]:
+    fields = model._meta.concrete_fields
+    names = [field.attname for field in fields]
+    conversions = _conversions(fields, orjson.loads, lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))
+
+    def load(row: tuple[Any, ...]) -> Any:
+        state = ModelState()
+        state.adding, state.db = False, DEFAULT_DB_ALIAS
+        return _instance(model, dict(zip(names, _converted(row, conversions), strict=True)), state)
+
+    return load
+
+
+def _writer(sql: str, fields: Sequence[Any]) -> tuple[str, list[str], Conversions]:
+    conversions = _conversions(fields, _dump_json, connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value)
+    return _in_dialect(sql, len(fields)), [field.attname for field in fields], conversions
+
+
+@cache
+def _insert(model: Any) -> tuple[str, list[str], Conversions]:
+    meta = model._meta
+    fields = [field for field in meta.concrete_fields if not field.generated and field is not meta.auto_field]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    return _writer(f'INSERT INTO "{meta.db_table}" ({columns}) VALUES ({", ".join(["%s"] * len(fields))})', fields)
+
+
+@lru_cache(maxsize=512)
+def _update(model: Any, names: tuple[str, ...]) -> tuple[str, list[str], Conversions]:
+    meta = model._meta
+    fields = [meta.get_field(name) for name in names]
+    changes = ", ".join(f'"{field.column}" = %s' for field in fields)
+    return _writer(f'UPDATE "{meta.db_table}" SET {changes} WHERE "{meta.pk.column}" = %s', [*fields, meta.pk])
+
+
+def _write_each(rows: Sequence[models.Model], sql: str, names: list[str], conversions: Conversions) -> None:
+    db = _connected()
+    values = [_converted(map(row.__dict__.__getitem__, names), conversions) for row in rows]
+    with db.wrap_database_errors:
+        db.connection.cursor().executemany(sql, values)
+    for row in rows:
+        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
