@@ -4,10 +4,15 @@ import os
 import secrets
 import socket
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
+
+from tendril.core.errors import Invalid
+
+DEMO = "demo-home"  # `tendril up --demo` keeps its sample data apart, in this folder of the home
 
 
 def location() -> Path:
@@ -17,9 +22,12 @@ def location() -> Path:
 def prepare() -> Path:
     """Return the folder, made and private to its owner."""
     home = location()
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if home.stat().st_mode & 0o077:
-        home.chmod(0o700)
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if home.stat().st_mode & 0o077:
+            home.chmod(0o700)
+    except OSError as error:
+        raise Invalid("BAD_SETTING", f"Cannot use {home} as TENDRIL_HOME: {error.strerror}.") from error
     return home
 
 
@@ -33,15 +41,44 @@ def remembered(name: str, first_value: str) -> str:
             draft.flush()
             os.fsync(draft.fileno())
             os.link(draft.name, path)
-    return path.read_text().strip()
+    if value := _read(path):
+        return value
+    raise Invalid("BAD_SETTING", f"{path} is empty.", "Delete it, and Tendril makes a new one.")
+
+
+def secret_file(variable: str) -> Path:
+    return location() / variable.removeprefix("TENDRIL_").lower().replace("_", "-")
 
 
 def secret(variable: str) -> str:
     """Return a variable such as TENDRIL_ADMIN_TOKEN or, while it is unset, the generated file `admin-token`."""
-    name = variable.removeprefix("TENDRIL_").lower().replace("_", "-")
-    return os.environ.get(variable) or remembered(name, secrets.token_hex(32))
+    return os.environ.get(variable) or remembered(secret_file(variable).name, secrets.token_hex(32))
 
 
 def host() -> str:
     """Name the disk that this home is on: processes with the same name see the same clones and worktrees."""
     return remembered("host", f"{socket.gethostname()}-{secrets.token_hex(3)}")
+
+
+@contextmanager
+def announcing(url: str) -> Iterator[None]:
+    """Tell `local_instance` where the server is, for as long as it runs."""
+    path = prepare() / "url"
+    path.write_text(url + "\n")
+    try:
+        yield
+    finally:
+        if _read(path) == url:
+            path.unlink(missing_ok=True)
+
+
+def local_instance() -> tuple[str, str] | None:
+    """Return the URL and admin token of the server that runs from this home, or else of its demo."""
+    for home in (location(), location() / DEMO):
+        if url := _read(home / "url"):
+            return url, os.environ.get("TENDRIL_ADMIN_TOKEN") or _read(home / "admin-token")
+    return None
+
+
+def _read(path: Path) -> str:
+    return path.read_text("utf-8-sig").strip() if path.exists() else ""

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from functools import partial
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 
 from tendril.core import sweeps
-from tendril.core.celery import app, host_queue
+from tendril.core.celery import DEFAULT_QUEUE, app, host_queue
 from tendril.core.leases import LeaseLost
+from tendril.core.outbox import outbox
 
 logger = logging.getLogger(__name__)
+
+PASSES = 3  # how often busy workers pass a wake-up on, in the hope of an idle one
 
 draining = threading.Event()  # this worker takes no new work
 stopping = threading.Event()  # and hands back the work that it has
@@ -29,34 +32,64 @@ class Lane:
     def __init__(
         self, name: str, *, slots: int, work_one: Callable[[], bool], waiting: Callable[[], int], every: float = 1
     ) -> None:
-        self.slots, self._work_one, self._waiting = slots, work_one, waiting
-        self._free = threading.BoundedSemaphore(slots)
-        self._job = app.task(name=name)(lambda: self.drain())
+        self.name, self.slots, self.waiting, self._work_one = name, slots, waiting, work_one
+        self.busy = 0
+        self._turned_away = False
+        self._lock = threading.Lock()
+        app.task(name=name, shared=False)(lambda passes: self._job(passes))
         sweeps.every(every)(self.sweep)
         lanes.append(self)
 
     def wake(self, host: str | None = None) -> None:
         """Wake any worker, or one on `host`, once the present transaction is committed."""
-        transaction.on_commit(partial(self._send, host))
+        queue = host_queue(host) if host else DEFAULT_QUEUE
+        passes = PASSES if settings.TENDRIL_REDIS_URL and not host else 0
+        transaction.on_commit(partial(outbox.put, self.name, queue, passes, at_most=self.slots))
 
-    def drain(self) -> None:
-        """Work until nothing waits. With every slot busy there is nothing to do: each looks again when it is done."""
-        if not self._free.acquire(blocking=False):
-            return
-        try:
-            while not draining.is_set() and self._work_one():
-                pass
-        except LeaseLost as lost:
-            logger.warning("Lost the lease on %s; another worker carries on", lost)
-        finally:
-            self._free.release()
+    def drain(self) -> bool:
+        """Work until nothing waits. With every slot busy, return False: each looks again when it is done."""
+        while self._take_slot():
+            try:
+                while not draining.is_set() and self._work_one():
+                    pass
+            except LeaseLost as lost:
+                logger.warning("Lost the lease on %s; another worker carries on", lost)
+            finally:
+                look_again = self._free_slot()
+            if not look_again:
+                return True
+        return False
 
     def sweep(self) -> None:
-        for _ in range(min(self._waiting(), self.slots)):
-            self._send(settings.TENDRIL_HOST)
+        """Start on what waits, without the broker, which may be the reason that it waits."""
+        if self.busy < self.slots and not draining.is_set():
+            for _ in range(min(self.waiting(), self.slots - self.busy)):
+                threading.Thread(target=self._job, name=self.name, daemon=True).start()
 
-    def _send(self, host: str | None) -> None:
+    def _job(self, passes: int = 0) -> None:
         try:
-            self._job.apply_async(queue=host_queue(host) if host else None, retry=False)
-        except Exception as error:  # the row is committed, and the sweep will find it
-            logger.warning("Could not wake a worker: %s", error)
+            if not self.drain() and passes:
+                outbox.put(self.name, DEFAULT_QUEUE, passes - 1, at_most=self.slots)
+        except Exception:
+            logger.exception("The job %s failed", self.name)
+        finally:
+            connection.close()
+
+    def _take_slot(self) -> bool:
+        with self._lock:
+            if self.busy == self.slots:
+                self._turned_away = True
+                return False
+            self.busy += 1
+            return True
+
+    def _free_slot(self) -> bool:
+        """Tell whether a wake-up was turned away, which may have been just after this slot's last look."""
+        with self._lock:
+            self.busy -= 1
+            turned_away, self._turned_away = self._turned_away, False
+            return turned_away
+
+
+def idle() -> bool:
+    return not any(lane.busy for lane in lanes)

@@ -1,0 +1,37 @@
+"""The commands that run Tendril on this machine."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tendril.ops import launch
+
+Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]
+Host = Annotated[str, Option(help="The address to listen on.")]
+Workers = Annotated[int | None, Option(min=1, max=256, help="Agents at once.", show_default="4")]
+
+
+def up(
+    repo: Annotated[str | None, Argument(help="A git repository: a path or a URL.", show_default="this one")] = None,
+    port: Port = 5010,
+    host: Host = "127.0.0.1",
+    workers: Workers = None,
+    demo: Annotated[bool, Option("--demo", help="Work a sample project with a scripted agent.")] = False,
+) -> None:
+    """Start everything: the web server, a worker and the sweeper."""
+    launch.up(repo, launch.Address(host, port), workers, demo=demo)
+
+
+def serve(port: Port = 5010, host: Host = "127.0.0.1") -> None:
+    """Start only the web server, after migrating the database."""
+    launch.serve(launch.Address(host, port))
+
+
+def worker(workers: Workers = None) -> None:
+    """Start only a worker. The first SIGTERM lets its work finish; a second hands the work back."""
+    launch.work(workers)
+
+
+def backup(archive: Annotated[Path, Argument(help="The file to write.")]) -> None:
+    """Save the database and secrets to one file, also while Tendril runs."""

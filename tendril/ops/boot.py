@@ -1,0 +1,42 @@
+"""Loads Django for a local command, wherever and with whatever environment the user started it."""
+
+import gc
+import os
+import sys
+from pathlib import Path
+
+from tendril import home
+from tendril.core.errors import Invalid
+
+INSTALLED_IN = Path(__file__).resolve().parents[2]
+
+
+def load_django() -> None:
+    import django
+    from django.conf import ENVIRONMENT_VARIABLE
+    from django.core.exceptions import ImproperlyConfigured
+
+    _leave_the_users_folder()
+    users_own = os.environ.get(ENVIRONMENT_VARIABLE)
+    os.environ[ENVIRONMENT_VARIABLE] = "tendril.settings"
+    gc.disable()  # imports make little garbage, and looking for it is a good part of the start
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        raise Invalid("BAD_SETTING", str(error)) from error
+    finally:
+        gc.freeze()
+        gc.enable()
+    if users_own:  # a repository's `env` may pass it on to its gates
+        os.environ[ENVIRONMENT_VARIABLE] = users_own
+
+
+def _leave_the_users_folder() -> None:
+    """A `tasks.py` there would shadow our own package, and Celery imports from the working directory."""
+    os.environ["TENDRIL_HOME"] = str(home.prepare())
+    users_folders = {Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
+    users_folders = {Path.cwd(), *users_folders} - {INSTALLED_IN}
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() not in users_folders]
+    empty = home.location() / "cwd"
+    empty.mkdir(exist_ok=True)
+    os.chdir(empty)

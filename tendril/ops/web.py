@@ -1,0 +1,47 @@
+"""The web server: granian, with one process for each core."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from django.urls import get_resolver
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from granian.server.mp import MPServer, WorkerProcess
+
+from tendril.ops.supervisor import die_with_parent
+
+THREADS = 64
+
+
+def preload() -> None:
+    """Load what requests need before the fork, so that the processes share it."""
+    import tendril.wsgi  # noqa: F401
+
+    get_resolver().reverse_dict  # noqa: B018
+
+
+def serve(ip: str, port: int) -> None:
+    WorkerProcess._spawn_method = "fork"  # granian has no option for it, and would load Django anew in each process
+    MPServer(
+        "tendril",
+        address=ip,
+        port=port,
+        interface=Interfaces.WSGI,
+        http=HTTPModes.http1,
+        websockets=False,
+        workers=min(os.cpu_count() or 1, 4),
+        blocking_threads=THREADS,
+        backlog=4096,
+        respawn_failed_workers=True,
+        respawn_interval=0,
+        workers_kill_timeout=3,
+        log_level=LogLevels.error,
+    ).serve(target_loader=_application, wrap_loader=False)
+
+
+def _application() -> Callable[..., Any]:
+    from tendril.wsgi import application
+
+    die_with_parent()
+    return application
