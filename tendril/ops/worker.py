@@ -28,7 +28,7 @@ def work_alone() -> NoReturn:
     """The first signal drains; the second, or the end of the grace period, hands the work back."""
     on_stop_signal(lambda: (lanes.stopping if lanes.draining.is_set() else lanes.draining).set())
     print(f"Worker {holder_name()} is running, with {settings.TENDRIL_WORKERS} agents at once.", flush=True)
-    _work(grace=float(os.environ.get("TENDRIL_DRAIN_SECONDS", 3600)))
+    _work(grace=settings.TENDRIL_DRAIN_SECONDS)
 
 
 def work_under_supervisor() -> NoReturn:
