@@ -14,6 +14,7 @@ TENDRIL_HOME = home.prepare()
 TENDRIL_HOST = home.host()
 TENDRIL_WORKERS = env.int("TENDRIL_WORKERS", 4)
 TENDRIL_RATE_LIMIT = env.str("TENDRIL_RATE_LIMIT", "6000/m")
+TENDRIL_PROXIES = env.int("TENDRIL_PROXIES", 0)  # how many of the operator's proxies add to X-Forwarded-For
 TENDRIL_CLAIM_TTL_SECONDS = env.float("TENDRIL_CLAIM_TTL_SECONDS", 3900)
 TENDRIL_RUN_LEASE_SECONDS = env.float("TENDRIL_RUN_LEASE_SECONDS", 60)
 TENDRIL_REDIS_URL = env.str("TENDRIL_REDIS_URL", "")
@@ -45,6 +46,8 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
     "rest_framework",
     "tendril.core",
     "worktrees",
@@ -55,6 +58,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -77,6 +81,7 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # straight from the packages, with no collectstatic step
 
 EMBEDDED_DATABASE: dict[str, Any] = {
     "ENGINE": "django.db.backends.sqlite3",
@@ -89,3 +94,20 @@ EMBEDDED_DATABASE: dict[str, Any] = {
 }
 DATABASES = {"default": env.db("TENDRIL_DATABASE_URL") if env.str("TENDRIL_DATABASE_URL", "") else EMBEDDED_DATABASE}
 DATABASES["default"]["CONN_MAX_AGE"] = None
+DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
+
+CACHES = {
+    "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
+    "counters": {"BACKEND": "tendril.core.http.counters.CounterCache"},
+}
+RATELIMIT_USE_CACHE = "counters"
+
+REST_FRAMEWORK = {
+    # `ApiViewSet` authenticates and authorises. A view that does not derive from it admits nobody.
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAdminUser"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}

@@ -1,6 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
+from tendril.core.ids import new_id
+
 
 class Event(models.Model):
     """One line of the audit trail: who moved what, and when."""
@@ -17,6 +19,29 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor}: {self.subject_type} {self.subject_id} {self.action}"
+
+
+class Token(models.Model):
+    """A bearer token. With neither an agent nor scopes of its own, it is an admin's."""
+
+    id = models.CharField(primary_key=True, max_length=26, default=new_id, editable=False)
+    label = models.TextField(null=True, blank=True)
+    agent_id = models.TextField(null=True, blank=True)
+    repos = models.JSONField(null=True, blank=True)
+    scopes = models.JSONField(null=True, blank=True)
+    hash = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["created_at", "id"]
+
+    def __str__(self) -> str:
+        return self.label or self.agent_id or self.id
+
+    @property
+    def is_admin(self) -> bool:
+        return self.agent_id is None and self.scopes is None
 
 
 class Worker(models.Model):

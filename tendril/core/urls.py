@@ -1,3 +1,7 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from tendril.core import api
+
+urlpatterns = [
+    path("health", api.HealthViewSet.as_view({"get": "retrieve"})),
+]

@@ -1,0 +1,1 @@
+"""The request path that the plans API and the task store share."""

@@ -1,0 +1,106 @@
+"""Every failure as an RFC 9457 problem, with a code and a hint."""
+
+import logging
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+from django import db
+from django.core import exceptions as django_errors
+from django.http import Http404, HttpRequest
+from rest_framework import exceptions as drf_errors
+
+from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, Unavailable
+from tendril.core.http.replies import Reply
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+SEE_SCHEMA = "GET /api/v1/schema describes every operation."
+MAX_FIELDS_NAMED = 10
+
+
+class Unauthorized(DomainError):
+    status = 401
+
+
+class WrongMethod(DomainError):
+    status = 405
+
+
+class RateLimited(DomainError):
+    status = 429
+
+
+class Unexpected(DomainError):
+    status = 500
+
+    def __init__(self) -> None:
+        super().__init__("INTERNAL_ERROR", "Tendril failed unexpectedly.", "The server's log has the cause.")
+
+
+def reply(request: HttpRequest, exception: Exception, *, task_store: bool = False) -> Reply:
+    error = _as_domain_error(request, exception)
+    detail = error.detail.encode(errors="backslashreplace").decode()  # it may quote a file name that is not UTF-8
+    brief = {"code": error.code, "message": detail, "hint": error.hint or SEE_SCHEMA}
+    problem = {
+        "type": "about:blank",
+        "title": HTTPStatus(error.status).phrase,
+        "status": error.status,
+        "detail": detail,
+        "code": error.code,
+        "hint": brief["hint"],
+    }
+    plain = request.META.get("HTTP_ACCEPT") == "application/json"
+    body: dict[str, Any] = brief if plain else problem
+    if task_store:
+        body = problem | body | {"error": detail}
+    headers = {"Content-Type": "application/json" if plain else MEDIA_TYPE, "Vary": "Accept"}
+    if error.status == HTTPStatus.UNAUTHORIZED:
+        refused = ', error="invalid_token"' if error.code == "INVALID_TOKEN" else ""
+        headers["WWW-Authenticate"] = f'Bearer realm="tendril"{refused}'
+    return Reply(body, error.status, headers)
+
+
+def no_route(request: HttpRequest) -> NotFound:
+    hint = "Leave out the trailing slash." if request.path.endswith("/") else SEE_SCHEMA
+    return NotFound("NOT_FOUND", f"Nothing is at {request.path!r:.200}.", hint)
+
+
+def _as_domain_error(request: HttpRequest, error: Exception) -> DomainError:
+    match error:
+        case DomainError():
+            return error
+        case drf_errors.ValidationError():
+            faults = list(_field_faults(error.detail))[:MAX_FIELDS_NAMED]
+            return Invalid("VALIDATION_ERROR", " ".join(faults), f"Correct the request. {SEE_SCHEMA}")
+        case drf_errors.APIException():
+            refusal = DomainError(error.default_code.upper(), str(error.detail))
+            refusal.status = error.status_code
+            return refusal
+        case Http404():
+            return no_route(request)
+        case django_errors.PermissionDenied():
+            return Forbidden("FORBIDDEN", "You may not do this.", "Ask an administrator for the permission.")
+        case django_errors.DisallowedHost():
+            host = request.META.get("HTTP_HOST", "")
+            return Invalid("BAD_HOST", f"{host!r:.200} is not a name of this server.", "See TENDRIL_ALLOWED_HOSTS.")
+        case django_errors.SuspiciousOperation() | django_errors.BadRequest():
+            return Invalid("BAD_REQUEST", str(error))
+        case db.OperationalError() | db.InterfaceError():
+            logger.error("The database failed %s %r: %s", request.method, request.path, error)
+            return Unavailable("DATABASE_UNAVAILABLE", "The database is not answering.", "Try again shortly.")
+    logger.error("%s %r failed", request.method, request.path, exc_info=error)
+    return Unexpected()
+
+
+def _field_faults(detail: Any, field: str = "") -> Iterator[str]:
+    """Flatten a serializer's nested errors to sentences that each name their field."""
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            yield from _field_faults(inner, field if key == "non_field_errors" else f"{field}.{key}")
+    elif isinstance(detail, list):
+        for index, inner in enumerate(detail):
+            yield from _field_faults(inner, field if isinstance(inner, str) else f"{field}[{index}]")
+    else:
+        yield f"{field.removeprefix('.') or 'body'}: {detail}"

@@ -1,0 +1,115 @@
+"""The base of every API view."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponseBase
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from tendril.core import callers
+from tendril.core.callers import Caller
+from tendril.core.errors import Forbidden
+from tendril.core.http import bodies, deprecation, limits, problems
+from tendril.core.http.replies import Reply
+from tendril.core.http.requests import ApiRequest
+
+__all__ = ["ApiRequest", "ApiViewSet", "Reply"]
+
+
+class ApiViewSet(GenericViewSet):
+    """Authenticates, counts and authorises a request, and presents whatever goes wrong.
+
+    A subclass says who may call it. One that says nothing admits only admins.
+    """
+
+    resource = ""  # needs the scope <resource>:read for GET, and <resource>:write otherwise
+    task_store = False  # admits admin and agent tokens; errors keep their `error` key
+    admin_only: bool | Collection[str] = False  # True, or the names of actions
+    public = False  # needs no token; `request.auth` may be None
+    unthrottled: Collection[str] = ()  # actions that the rate limit neither counts nor refuses
+    body_limits: Mapping[str, int] = {}  # bytes by action, where `bodies.MAX_BYTES` does not fit
+
+    request: ApiRequest
+    format_kwarg = None
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        """Stands in for DRF's, which builds its policy objects anew and negotiates formats on every request."""
+        self.action = action = self.action_map.get(str(request.method).lower(), "")
+        self.request = ApiRequest(request, self.body_limits.get(action, bodies.MAX_BYTES))
+        handler = getattr(self, action, None)
+        self.headers = {"X-Content-Type-Options": "nosniff", **deprecation.headers_of(handler)}
+        try:
+            self._admit(request)
+            if handler is None:
+                raise self._wrong_method()
+            response = handler(self.request, *args, **kwargs)
+            if isinstance(response, Response):
+                response = Reply(response.data, response.status_code, _own_headers(response))
+        except Exception as error:
+            response = problems.reply(request, error, task_store=self.task_store)
+        for name, value in self.headers.items():
+            response[name] = value
+        return response
+
+    def scopes_accepted(self, method: str) -> list[str]:
+        """The scopes of which a caller needs one."""
+        return [f"{self.resource}:{'read' if method in ('GET', 'HEAD') else 'write'}"] if self.resource else []
+
+    def needs_admin(self) -> bool:
+        return self.admin_only if isinstance(self.admin_only, bool) else self.action in self.admin_only
+
+    def _admit(self, request: HttpRequest) -> None:
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        token = token.strip() if scheme.lower() == "bearer" else ""
+        caller = None
+        try:
+            caller = callers.identify(token) if token else None
+        finally:  # a reply says where the limit stands even when the database is down
+            self._throttle(caller.credential if caller else limits.address(request))
+        if caller:
+            self.request.auth = caller
+        if not self.public:
+            request.get_host()
+            if caller is None:
+                raise _unauthorized(token)
+            if self.action and not caller.is_admin:
+                self._authorize(caller, str(request.method))
+        if "\0" in request.path:
+            raise problems.no_route(request)
+
+    def _throttle(self, key: str) -> None:
+        counted = self.action not in self.unthrottled
+        usage = limits.count("api", key, settings.TENDRIL_RATE_LIMIT, increment=counted)
+        self.headers.update(usage.headers())
+        if counted and usage.exceeded:
+            self.headers["Retry-After"] = str(usage.reset)
+            raise limits.refusal(usage)
+
+    def _authorize(self, caller: Caller, method: str) -> None:
+        accepted = self.scopes_accepted(method)
+        if self.needs_admin() or not (accepted or self.task_store):
+            raise Forbidden("ADMIN_ONLY", "Only an admin token may do this.", "Send an admin token.")
+        if self.task_store:
+            if caller.agent_id is None:
+                detail = "The task store takes only admin and agent tokens."
+                raise Forbidden("AGENT_TOKEN_REQUIRED", detail, "An admin mints one with POST /tokens.")
+        elif caller.scopes.isdisjoint(accepted):
+            needed = " or ".join(accepted)
+            raise Forbidden("INSUFFICIENT_SCOPE", f"This needs the scope {needed}.", "Get a token that has it.")
+
+    def _wrong_method(self) -> problems.WrongMethod:
+        allowed = self.headers["Allow"] = ", ".join(method.upper() for method in self.action_map)
+        return problems.WrongMethod("METHOD_NOT_ALLOWED", f"This path has no {self.request.method}.", f"Use {allowed}.")
+
+
+def _unauthorized(token: str) -> problems.Unauthorized:
+    if token:
+        hint = "Refresh it, or ask an admin for a new one."
+        return problems.Unauthorized("INVALID_TOKEN", "The token is unknown, expired or revoked.", hint)
+    return problems.Unauthorized("UNAUTHORIZED", "This needs a token.", "Send `Authorization: Bearer <token>`.")
+
+
+def _own_headers(response: Response) -> dict[str, str]:
+    return {name: value for name, value in response.items() if name != "Content-Type"}
