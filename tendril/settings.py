@@ -6,6 +6,8 @@ from typing import Any
 import environ
 
 from tendril import home
+from tendril.console.settings import *  # noqa: F403
+from tendril.console.settings import CONSOLE_MIDDLEWARE
 
 env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
@@ -17,6 +19,9 @@ TENDRIL_RATE_LIMIT = env.str("TENDRIL_RATE_LIMIT", "6000/m")
 TENDRIL_PROXIES = env.int("TENDRIL_PROXIES", 0)  # how many of the operator's proxies add to X-Forwarded-For
 TENDRIL_CLAIM_TTL_SECONDS = env.float("TENDRIL_CLAIM_TTL_SECONDS", 3900)
 TENDRIL_RUN_LEASE_SECONDS = env.float("TENDRIL_RUN_LEASE_SECONDS", 60)
+TENDRIL_GATE_PARALLEL = env.int("TENDRIL_GATE_PARALLEL", 4)
+TENDRIL_CHROMIUM = env.str("TENDRIL_CHROMIUM", "")
+TENDRIL_RETENTION_DAYS = env.float("TENDRIL_RETENTION_DAYS", 90)
 TENDRIL_REDIS_URL = env.str("TENDRIL_REDIS_URL", "")
 TENDRIL_GITHUB_TOKEN = env.str("TENDRIL_GITHUB_TOKEN", "")
 TENDRIL_GITHUB_URL = env.str("TENDRIL_GITHUB_URL", "https://api.github.com")
@@ -64,6 +69,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    *CONSOLE_MIDDLEWARE,
 ]
 
 TEMPLATES = [

@@ -109,6 +109,9 @@ os.register_at_fork(after_in_child=_in_file.cache_clear)  # an inherited descrip
 class CounterCache(BaseCache):
     """Every key exists, at zero, so that django-ratelimit's `add` and then `incr` are a single atomic step."""
 
+    def __init__(self, location: str, params: dict[str, Any]) -> None:
+        super().__init__(params)
+
     def add(self, key: str, value: Any, timeout: Any = None, version: int | None = None) -> bool:
         self.default_timeout = timeout  # Django gives each thread its own instance
         return False

@@ -1,4 +1,5 @@
 import django.utils.timezone
+import tendril.core.ids
 from django.db import migrations, models
 
 
@@ -10,6 +11,22 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name='Token',
+            fields=[
+                ('id', models.CharField(default=tendril.core.ids.new_id, editable=False, max_length=26, primary_key=True, serialize=False)),
+                ('label', models.TextField(blank=True, null=True)),
+                ('agent_id', models.TextField(blank=True, null=True)),
+                ('repos', models.JSONField(blank=True, null=True)),
+                ('scopes', models.JSONField(blank=True, null=True)),
+                ('hash', models.CharField(editable=False, max_length=64, unique=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('revoked_at', models.DateTimeField(blank=True, null=True)),
+            ],
+            options={
+                'ordering': ['created_at', 'id'],
+            },
+        ),
         migrations.CreateModel(
             name='Worker',
             fields=[
