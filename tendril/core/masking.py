@@ -1,0 +1,145 @@
+"""Keeps known secret values out of logs, prompts and reports."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from django.conf import settings
+from dotenv.parser import parse_stream
+
+MASK = "[masked]"
+SHORTEST_SECRET = 6
+LARGEST_FILE = 1024 * 1024
+
+GENERATED_SECRETS = ("secret-key", "admin-token", "admin-password")
+OWN_VARIABLES = ("TENDRIL_", "TASK_STORE_", "SHIPWRIGHT_")
+
+SECRET_NAME = re.compile(r"secret|token|passw|pass$|pwd|key$|key_base|credential|auth$|salt|webhook|dsn$", re.I)
+URL_PASSWORD = re.compile(r"://(?:[^\s/:@]*:([^\s/]+)|([^\s/:@]{16,}))@")
+RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}")
+PEM_LINE = re.compile(r"^[A-Za-z0-9+/=]{16,}$", re.M)
+SETTING = re.compile(r"""^[ \t]*["']?(\S{1,200}?)["']?[ \t]*(?:=|:[ \t])[ \t]*["']?([^\s"']+)["']?,?[ \t]*$""", re.M)
+# Ordinary settings: a word, a number or address, a path, a host, a URL, a time zone, a locale.
+ORDINARY = re.compile(
+    r"[A-Za-z]{1,15}|[\d.:]+|[.~]*/[\w./-]*|[a-z0-9_-]+(\.[a-z0-9_-]+)+(:\d+)?|localhost:\d+|[\w+]+://\S*"
+    r"|[A-Z][a-z]+/[A-Za-z_]+|[a-z]{2}_[A-Z]{2}\S*|[a-z]{2}-[a-z]+-\d"
+)
+# Masking these would garble every log and protect nothing.
+PLACEHOLDERS = frozenset(
+    {"changeme", "default", "development", "disabled", "enabled", "example", "localhost", "password", "postgres"}
+    | {"production", "required", "secret", "tendril", "testing"}
+)
+
+
+class Masker:
+    """Replaces the given secrets, and Tendril's own, also where they are JSON-escaped or URL-encoded."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        forms = {form for secret in (*secrets, *own_secrets()) for form in _forms(secret)}
+        self._forms = sorted(forms, key=len, reverse=True)  # a secret may contain another
+        self._longest = len(self._forms[0]) if forms else 0
+
+    def __call__(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        return text
+
+    def before_cut(self, text: str) -> str:
+        """Mask text whose end was cut off, perhaps in the middle of a secret."""
+        masked = self(text)
+        return masked[: max(0, len(masked) - self._longest)]
+
+    def after_cut(self, text: str) -> str:
+        return self(text)[self._longest :]
+
+
+def mask(text: str, secrets: Iterable[str] = ()) -> str:
+    return Masker(secrets)(text)
+
+
+def own_secrets() -> list[str]:
+    found = secrets_among((name, os.environ[name]) for name in os.environ if name.startswith(OWN_VARIABLES))
+    found += [settings.SECRET_KEY, settings.TENDRIL_GITHUB_TOKEN, *settings.TENDRIL_NOTIFY.split()]
+    for name in GENERATED_SECRETS:
+        found.append(_text_of(settings.TENDRIL_HOME / name))
+    return found
+
+
+def secrets_among(variables: Iterable[tuple[str, str]]) -> list[str]:
+    """Return the values that their names call secret, and the passwords inside URLs."""
+    found = []
+    for name, value in variables:
+        if SECRET_NAME.search(name) and not (value.isdigit() and not name.lower().endswith(("password", "secret"))):
+            found.append(value)
+        for password, token in URL_PASSWORD.findall(value):
+            found += [password or token, unquote(password or token)]
+    return [value for value in found if _worth_masking(value)]
+
+
+def secrets_in(path: Path, *, named_only: bool = False) -> list[str]:
+    """Return what looks secret in a dotenv, JSON, PEM, INI or YAML file, or in a file that is one bare token."""
+    text = _text_of(path)
+    pairs = list(_settings_in(text)) if text else []
+    found = secrets_among(pairs) + [value for _, value in pairs if not named_only and _looks_secret(value)]
+    if "PRIVATE KEY" in text:
+        found += PEM_LINE.findall(text)
+    return list(dict.fromkeys(found))
+
+
+def _text_of(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE)
+    except OSError:
+        return ""
+    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    text = content.decode(encoding, "replace").replace("\r\n", "\n")
+    return "" if "\0" in text else text
+
+
+def _settings_in(text: str) -> Iterator[tuple[str, str]]:
+    try:
+        document = json.loads(text)
+        yield from list(_strings_in(document, ""))
+        return
+    except (ValueError, RecursionError):
+        pass
+    yield from ((pair.key, pair.value) for pair in parse_stream(io.StringIO(text)) if pair.key and pair.value)
+    yield from SETTING.findall(text)
+    if len(words := text.split()) == 1 and "=" not in words[0].rstrip("="):
+        yield "", words[0]
+
+
+def _strings_in(value: object, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _strings_in(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings_in(item, name)
+
+
+def _looks_secret(value: str) -> bool:
+    """Judge a value whose name says nothing."""
+    if RANDOM_PART.search(value):
+        return True
+    return len(value) >= 12 and " " not in value and not ORDINARY.fullmatch(value)
+
+
+def _worth_masking(value: str) -> bool:
+    return len(value) >= SHORTEST_SECRET and value.lower() not in PLACEHOLDERS
+
+
+def _forms(secret: str) -> Iterator[str]:
+    # Output is masked line by line, so each line of a key is a secret of its own.
+    for line in map(str.strip, secret.split("\n")):
+        if _worth_masking(line) and not line.startswith("-----"):
+            yield from (line, json.dumps(line)[1:-1], quote(line, safe="", errors="replace"))

@@ -1,0 +1,71 @@
+"""What to run, and what came of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from django.conf import settings
+
+
+@dataclass(frozen=True)
+class Access:
+    """Paths that a command may write, may read, or may not read. The rule on the longest path wins."""
+
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+
+    def __or__(self, other: "Access") -> "Access":
+        return Access(
+            (*self.writable, *other.writable), (*self.readable, *other.readable), (*self.hidden, *other.hidden)
+        )
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    cwd: Path  # readable, and writable unless `read_only`
+    scratch: Path  # holds the private HOME and temporary folder
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    timeout: float = 3600
+    idle_timeout: float | None = None
+    stdin: str = field(default="", repr=False)
+    access: Access = Access()
+    secrets: Sequence[str] = field(default=(), repr=False)
+    home_links: Sequence[str | Path] = ()  # a CLI's login and settings, relative to the user's HOME
+    read_only: bool = False
+    subfolder: str = ""  # where in `cwd` to start; it may be a link that an agent made, so it grants nothing
+    cache: str = "agent"  # commands with the same name here share package caches
+
+    @property
+    def home(self) -> Path:
+        return self.scratch / "home"
+
+    @property
+    def tmp(self) -> Path:
+        return self.scratch / "tmp"
+
+    @property
+    def cache_folder(self) -> Path:
+        return settings.TENDRIL_HOME / "caches" / self.cache
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    TIMED_OUT = "timed_out"
+    IDLE = "idle"
+    STOPPED = "stopped"
+    NOT_FOUND = "not_found"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    exit_code: int  # as a shell gives it: 128 plus the signal, 127 for a program that could not start
+    output: str
+    seconds: float
+
+    @property
+    def ok(self) -> bool:
+        return self.ending is Ending.EXITED and self.exit_code == 0

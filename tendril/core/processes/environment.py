@@ -1,0 +1,73 @@
+"""The environment of an untrusted command: what tools need from the worker's, and nothing else."""
+
+import os
+import re
+from pathlib import Path
+
+from tendril.core.processes.command import Command
+
+ALLOWED = re.compile(
+    r"""
+    USER | LOGNAME | SHELL | TZ | LANG | LANGUAGE | LC_\w+ | LOCALE_ARCHIVE | GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)
+    # Proxies and certificate authorities
+    | (HTTPS?|ALL|NO|FTP)_PROXY | \w*SSL_CERT_(FILE|DIR) | \w+_CA_(BUNDLE|CERTS) | GIT_SSL_CA(INFO|PATH)
+    # Package indexes
+    | PIP_(\w*INDEX\w* | FIND_LINKS | TRUSTED_HOST | CERT | PROXY | \w*TIMEOUT | RETRIES | CONFIG_FILE | CONSTRAINT
+          | DISABLE_PIP_VERSION_CHECK | \w+_BINARY)
+    | UV_(\w*INDEX\w* | FIND_LINKS | NATIVE_TLS | SYSTEM_CERTS | INSECURE_HOST | HTTP_\w+ | CONFIG_FILE | OFFLINE
+         | PYTHON_(INSTALL_DIR|INSTALL_MIRROR|DOWNLOADS|PREFERENCE))
+    | NPM_CONFIG_(\S*REGISTRY | \w*PROXY | CA | CAFILE | STRICT_SSL | FETCH_\w+ | \w*OFFLINE | AUDIT | FUND)
+    | YARN_(\w*REGISTRY\w* | \w+_PROXY | HTTPS_CA_FILE_PATH) | COREPACK_(NPM_REGISTRY|INTEGRITY_KEYS|ENABLE_\w+)
+    | CARGO_(HTTP_\w+ | NET_\w+ | REGISTRIES_\w+_(INDEX|PROTOCOL))
+    | GO(PROXY|NOPROXY|PRIVATE|SUMDB|NOSUMDB|INSECURE|FLAGS|TOOLCHAIN|ROOT) | CGO_\w+
+    # Toolchains
+    | (PYENV|RBENV|NODENV|GOENV|DOTNET)_ROOT | (RBENV|NODENV)_VERSION | NVM_DIR | FNM_DIR | SDKMAN_DIR | VOLTA_HOME
+    | ASDF_\w*(DIR|VERSION) | MISE_(DATA|CONFIG)_DIR | RUSTUP_(HOME|TOOLCHAIN|DIST_SERVER|AUTO_INSTALL)
+    | (JAVA|ANDROID|MAVEN)_HOME | PLAYWRIGHT_BROWSERS_PATH | SDKROOT | DEVELOPER_DIR | NIX_(CC|CFLAGS_COMPILE|LDFLAGS)
+    | CC | CXX | (C|CXX|CPP|LD)FLAGS | CPATH | (LD_)?LIBRARY_PATH | PKG_CONFIG_PATH
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+NO_PROMPTS = {
+    "CI": "true",  # test runners run once instead of watching
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "EDITOR": "true",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PIP_NO_INPUT": "1",
+    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",  # a script that is at work must not look idle
+}
+
+
+def for_command(command: Command) -> dict[str, str]:
+    cache, tmp = command.cache_folder, command.tmp
+    return {
+        "LANG": "C.UTF-8",
+        **{name: os.environ[name] for name in os.environ if ALLOWED.fullmatch(name)},
+        **NO_PROMPTS,
+        "PATH": search_path(),
+        "PWD": str(command.cwd / command.subfolder),
+        "HOME": str(command.home),
+        "TMPDIR": str(tmp),
+        "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={tmp}" "-Duser.home={command.home}"',  # Java reads neither variable
+        "TAR_OPTIONS": "--no-same-owner",  # root's tar would chown, which takes a capability
+        # These win over a cache that the user's own settings name.
+        "PIP_CACHE_DIR": str(cache / "pip"),
+        "UV_CACHE_DIR": str(cache / "uv"),
+        "npm_config_cache": str(cache / "npm"),
+        "GOMODCACHE": str(cache / "go-mod"),
+        "GOCACHE": str(cache / "go-build"),
+        "UV_LINK_MODE": "copy",  # with hard links, an edit in .venv would edit the cache
+        **{name: str(value) for name, value in command.env.items()},
+    }
+
+
+def search_path() -> str:
+    """Return the worker's PATH without virtual environments: neither Tendril's nor the user's belongs to a checkout."""
+    folders = dict.fromkeys(folder for folder in os.get_exec_path() if folder.startswith("/"))
+    return os.pathsep.join(folder for folder in folders if not os.access(Path(folder).parent / "pyvenv.cfg", os.F_OK))

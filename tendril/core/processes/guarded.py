@@ -1,0 +1,61 @@
+"""File operations inside a folder that an untrusted process can write, where any name may be a link to elsewhere."""
+
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
+
+LARGEST_READ = 1024 * 1024
+
+
+class GuardedFolder:
+    """Follows no link below its root. Where one is in the way, it reads nothing and writes nothing."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def read(self, name: str) -> bytes | None:
+        with suppress(OSError), self._parent_of(name) as (folder, leaf):
+            with open(os.open(leaf, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    return file.read(LARGEST_READ)
+        return None
+
+    def write(self, name: str, content: bytes, mode: int = 0o600) -> None:
+        with suppress(OSError), self._replacing(name) as (folder, draft):
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
+                file.write(content)
+
+    def link(self, name: str, target: Path) -> None:
+        with suppress(OSError), self._replacing(name) as (folder, draft):
+            os.symlink(target, draft, dir_fd=folder)
+
+    def remove(self, name: str) -> None:
+        with suppress(OSError), self._parent_of(name) as (folder, leaf):
+            os.unlink(leaf, dir_fd=folder)
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[tuple[int, str]]:
+        draft = f".tendril-{secrets.token_hex(8)}"
+        with self._parent_of(name) as (folder, leaf):
+            try:
+                yield folder, draft
+                os.replace(draft, leaf, src_dir_fd=folder, dst_dir_fd=folder)
+            except OSError:
+                os.unlink(draft, dir_fd=folder)
+
+    @contextmanager
+    def _parent_of(self, name: str) -> Iterator[tuple[int, str]]:
+        *parents, leaf = PurePath(name).parts
+        folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for part in parents:
+                with suppress(FileExistsError):
+                    os.mkdir(part, 0o700, dir_fd=folder)
+                outer, folder = folder, os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                os.close(outer)
+            yield folder, leaf
+        finally:
+            os.close(folder)

@@ -1,0 +1,75 @@
+"""The sandbox on Linux. The worker builds a ruleset, and the launcher applies it to the command."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from py_landlock import AccessFs as Fs
+from py_landlock import LandlockError, PathBeneathAttr, RulesetAttr, Scope, add_rule, create_ruleset, get_abi_version
+
+from tendril.core.processes.rules import Level, Rules, level_of
+
+SINCE_ABI = {Fs.REFER: 2, Fs.TRUNCATE: 3, Fs.IOCTL_DEV: 5}
+SCOPES_SINCE_ABI = 6
+FILE_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.WRITE_FILE | Fs.TRUNCATE | Fs.IOCTL_DEV)
+READ_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.READ_DIR)
+
+
+def problem() -> str | None:
+    try:
+        get_abi_version()
+    except LandlockError as error:
+        return f"Landlock cannot be used here: {error}."
+    return None
+
+
+@contextmanager
+def ruleset(rules: Rules) -> Iterator[int]:
+    abi = get_abi_version()
+    every_right = sum(right for right in Fs if abi >= SINCE_ABI.get(right, 1))
+    scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET if abi >= SCOPES_SINCE_ABI else 0
+    descriptor = create_ruleset(RulesetAttr(handled_access_fs=every_right, scoped=scopes))
+
+    def allow(path: str, rights: int) -> None:
+        with suppress(OSError):  # it has vanished, or is closed to this user anyway
+            target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+            try:
+                mode = os.fstat(target).st_mode
+                if not stat.S_ISLNK(mode):  # a link is judged by where it leads
+                    rights &= every_right if stat.S_ISDIR(mode) else FILE_RIGHTS
+                    add_rule(descriptor, PathBeneathAttr(allowed_access=rights, parent_fd=target))
+            finally:
+                os.close(target)
+
+    try:
+        allow("/", Fs.READ_DIR)
+        for path, level in rules.items():
+            if level is not Level.HIDDEN:
+                for part in _around_exceptions(path, rules):
+                    allow(part, every_right if level is Level.WRITE else READ_RIGHTS)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _around_exceptions(root: Path, rules: Rules) -> Iterator[str]:
+    """Cover `root` but for the stricter rules below it. Landlock only allows, so that takes each of their siblings."""
+    prefix = str(root).rstrip("/") + "/"
+    exceptions = [
+        path
+        for path, level in rules.items()
+        if level < rules[root] and str(path).startswith(prefix) and level_of(path.parent, rules) >= rules[root]
+    ]
+    if not exceptions:
+        yield str(root)
+        return
+    on_the_way = {str(folder) for path in exceptions for folder in path.parents if folder.is_relative_to(root)}
+    closed = set(map(str, exceptions))
+    for folder in on_the_way:
+        if level_of(Path(folder), rules) >= rules[root]:
+            with suppress(OSError), os.scandir(folder) as entries:
+                yield from (
+                    entry.path for entry in entries if entry.path not in closed and entry.path not in on_the_way
+                )

@@ -1,0 +1,105 @@
+"""Lends an agent CLI its login and settings.
+
+The CLI works on copies in its private HOME. Only a refreshed login is written back, so an agent cannot leave a hook
+or a setting for the user's own CLI to run outside the sandbox.
+"""
+
+import json
+import os
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path, PurePath
+from typing import Self
+
+from tendril.core.masking import secrets_in
+from tendril.core.processes.command import Access, Command
+from tendril.core.processes.guarded import GuardedFolder
+from tendril.core.processes.user_files import locate
+
+LOGIN_FILES = {".credentials.json", "auth.json", "oauth_creds.json"}
+HISTORY_SUFFIXES = (".jsonl", ".log", ".lock", ".db", ".sqlite", "-wal", "-shm")
+# The user's extensions, and the CLI itself where it is installed here. Other folders hold the user's conversations.
+READ_ONLY_FOLDERS = {"agent", "agents", "command", "commands", "extensions", "hooks", "plugin", "plugins", "prompts"}
+READ_ONLY_FOLDERS |= {"rules", "skills", "bin", "local", "packages"}
+SYNC_SECONDS = 1
+
+
+class Logins:
+    def __init__(self, command: Command) -> None:
+        self._home = GuardedFolder(command.home)
+        self._names = [_within_home(link) for link in command.home_links]
+        self._agreed: dict[str, bytes] = {}  # each login as it was when both copies were last the same
+        self._next_sync = 0.0
+        self.access = Access()
+        self.secrets: list[str] = []
+
+    def __enter__(self) -> Self:
+        for name in self._names:
+            if name.startswith(".cache/"):
+                continue  # Tendril's own cache stands in for it
+            real = locate(name)
+            with suppress(OSError):
+                for entry in [f"{name}/{child.name}" for child in real.iterdir()] if real.is_dir() else [name]:
+                    self._lend(entry)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for name in self._agreed:
+            self._sync(name)
+            self._home.remove(name)  # `setup` or another agent may get this HOME next
+
+    def keep_in_step(self) -> None:
+        """A refresh token works once, so the user and other running agents need the new one soon."""
+        if time.monotonic() >= self._next_sync:
+            self._next_sync = time.monotonic() + SYNC_SECONDS
+            for name in self._agreed:
+                self._sync(name)
+
+    def _lend(self, name: str) -> None:
+        real, copy = locate(name), self._home.root / name
+        with suppress(OSError):
+            if real.is_dir() and real.name in READ_ONLY_FOLDERS:
+                self.access |= Access(readable=(real,))
+                for child in real.glob("[!.]*"):
+                    self._home.link(f"{name}/{child.name}", child)
+            elif real.is_file() and real.name in LOGIN_FILES:
+                self._agreed[name] = real.read_bytes()
+                self._home.write(name, self._agreed[name])
+                self.secrets += secrets_in(real)
+            elif real.is_file() and not name.endswith(HISTORY_SUFFIXES):
+                status = real.stat()
+                if not copy.exists() or copy.lstat().st_mtime < status.st_mtime:
+                    self._home.write(name, real.read_bytes(), 0o600 | status.st_mode & 0o100)
+
+    def _sync(self, name: str) -> None:
+        real, agreed = locate(name).resolve(), self._agreed[name]
+        with suppress(OSError):  # such as after the user logged out
+            if (theirs := real.read_bytes()) != agreed:
+                self._home.write(name, theirs)
+                self._agreed[name] = theirs
+            elif (ours := self._home.read(name)) and ours != agreed and _is_refresh(agreed, ours):
+                with tempfile.NamedTemporaryFile(dir=real.parent, delete=False) as draft:
+                    draft.write(ours)
+                    draft.flush()
+                    os.fsync(draft.fileno())
+                Path(draft.name).replace(real)
+                self._agreed[name] = ours
+
+
+def _within_home(link: str | Path) -> str:
+    path = PurePath(str(link).removeprefix("~/"))
+    return str(path.relative_to(Path.home()) if path.is_absolute() else path)
+
+
+def _is_refresh(before: bytes, after: bytes) -> bool:
+    """Tell new tokens from a half-written file, a logout, or a further account or provider."""
+    try:
+        old, new = json.loads(before), json.loads(after)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(old, dict) and isinstance(new, dict) and _accounts(old) == _accounts(new) and bool(new)
+
+
+def _accounts(login: dict) -> dict:
+    return {name: entry.get("type") for name, entry in login.items() if isinstance(entry, dict)}

@@ -1,0 +1,53 @@
+"""Chooses this system's sandbox, and refuses to run without one unless it was switched off."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+
+from tendril.core.errors import Unavailable
+from tendril.core.processes import seatbelt
+from tendril.core.processes.rules import Rules
+
+if sys.platform == "linux":
+    from tendril.core.processes import landlock
+
+WAY_FORWARD = (
+    "Use macOS, or Linux 5.13 or later with Landlock enabled (a container's seccomp profile must allow it too). "
+    "To run agents with all the rights of this user instead, set TENDRIL_SANDBOX=off."
+)
+
+
+def enabled() -> bool:
+    return settings.TENDRIL_SANDBOX.strip().lower() != "off"
+
+
+def problem() -> str | None:
+    """Say why commands would be refused, and the way forward."""
+    reason = _missing()
+    return reason and f"{reason} {WAY_FORWARD}"
+
+
+def require() -> None:
+    if reason := _missing():
+        raise Unavailable("NO_SANDBOX", reason, WAY_FORWARD)
+
+
+@contextmanager
+def confinement(rules: Rules | None) -> Iterator[tuple[list[str], int | None]]:
+    """Give what enforces the rules: words to put before the command, or a Landlock ruleset."""
+    if rules is None:
+        yield [], None
+    elif sys.platform == "linux":
+        with landlock.ruleset(rules) as ruleset:
+            yield [], ruleset
+    else:
+        yield [seatbelt.PROGRAM, "-p", seatbelt.profile(rules)], None
+
+
+def _missing() -> str | None:
+    if not enabled():
+        return None
+    reason = landlock.problem() if sys.platform == "linux" else seatbelt.problem()
+    return reason and f"There is no sandbox for agents and gates. {reason}"

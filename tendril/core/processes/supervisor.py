@@ -1,0 +1,169 @@
+"""Runs one command under the launcher, feeding and draining its pipes until the launcher reports."""
+
+import marshal
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, cast
+
+from tendril.core.masking import Masker, secrets_among
+from tendril.core.processes import denials, environment, homes, sandbox
+from tendril.core.processes.command import Command, Ending, Outcome
+from tendril.core.processes.logins import Logins
+from tendril.core.processes.output import Listener, OnLine, Stream, Transcript
+from tendril.core.processes.rules import Rules, rules_for
+
+LAUNCHER = Path(__file__).with_name("launcher.py")
+TICK_SECONDS = 0.1
+CHUNK = 64 * 1024
+LARGEST_PIPE = 1024 * 1024
+
+
+def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callable[[], bool] = lambda: False) -> Outcome:
+    """Run the command to its end. However this returns or raises, none of the command's processes is left."""
+    sandbox.require()
+    started = time.monotonic()
+    homes.prepare(command)
+    env = environment.for_command(command)
+    with Logins(command) as logins:
+        mask = Masker([*command.secrets, *secrets_among(env.items()), *homes.secrets(), *logins.secrets])
+        transcript = Transcript(mask)
+        stdout, stderr = (
+            Stream(transcript, Listener(name, on_line, mask) if on_line else None) for name in ("stdout", "stderr")
+        )
+        rules = rules_for(command, logins.access) if sandbox.enabled() else None
+        with _launch(command, env, rules) as (launcher, channel):
+            supervision = Supervision(command, launcher, channel, stdout, stderr)
+            ending, exit_code = supervision.finish(should_stop, each_tick=logins.keep_in_step)
+    output = transcript.text()
+    for note in denials.explain(output, command, rules) if rules else ():
+        output += ("" if output.endswith("\n") else "\n") + note + "\n"
+        if on_line:
+            on_line("stderr", note)
+    return Outcome(ending, exit_code, output, time.monotonic() - started)
+
+
+@contextmanager
+def _launch(
+    command: Command, env: dict[str, str], rules: Rules | None
+) -> Iterator[tuple[subprocess.Popen[bytes], socket.socket]]:
+    channel, far_end = socket.socketpair()
+    with channel:
+        with far_end, sandbox.confinement(rules) as (prefix, ruleset):
+            # The launcher is not confined, so the command's environment (LD_PRELOAD, say) must not be its own.
+            launcher = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-X", "utf8", LAUNCHER, str(far_end.fileno())],
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                cwd="/",
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=[far_end.fileno()] + ([] if ruleset is None else [ruleset]),
+                start_new_session=True,  # a signal to the worker's group must leave it to clean up
+            )
+        order = {
+            "argv": [*prefix, *map(str, command.argv)],
+            "cwd": str(command.cwd / command.subfolder),
+            "env": env,
+            "timeout": float(command.timeout),
+            "ruleset": ruleset,
+            "worker": os.getpid(),
+        }
+        with launcher:  # waits for it, and so for the end of every descendant
+            try:
+                channel.sendall(marshal.dumps(order))
+                yield launcher, channel
+            finally:
+                _ask_to_stop(channel)
+
+
+def _ask_to_stop(channel: socket.socket) -> None:
+    with suppress(OSError):
+        channel.shutdown(socket.SHUT_WR)
+
+
+class Supervision:
+    def __init__(
+        self, command: Command, launcher: subprocess.Popen[bytes], channel: socket.socket, out: Stream, err: Stream
+    ) -> None:
+        self._idle_timeout = command.idle_timeout
+        self._channel = channel
+        self._stdin = cast(IO[bytes], launcher.stdin)
+        self._unsent = memoryview(command.stdin.encode(errors="replace"))
+        self._streams = {
+            cast(IO[bytes], launcher.stdout).fileno(): out,
+            cast(IO[bytes], launcher.stderr).fileno(): err,
+        }
+        self._report = b""
+        self._last_heard = time.monotonic()
+        self._selector = selectors.PollSelector()
+        self._selector.register(channel, selectors.EVENT_READ)
+        self._selector.register(self._stdin, selectors.EVENT_WRITE)
+        os.set_blocking(self._stdin.fileno(), False)
+        for pipe in self._streams:
+            os.set_blocking(pipe, False)
+            self._selector.register(pipe, selectors.EVENT_READ)
+
+    def finish(self, should_stop: Callable[[], bool], each_tick: Callable[[], None]) -> tuple[Ending, int]:
+        stopped_as = None
+        next_tick = 0.0
+        while self._exchange():
+            if time.monotonic() < next_tick:
+                continue
+            idle = self._idle_timeout and time.monotonic() - self._last_heard > self._idle_timeout
+            if not stopped_as and (idle or should_stop()):
+                stopped_as = Ending.IDLE if idle else Ending.STOPPED
+                _ask_to_stop(self._channel)
+            each_tick()
+            for stream in self._streams.values():
+                if stream.listener:
+                    stream.listener.catch_up()
+            next_tick = time.monotonic() + TICK_SECONDS
+        ending, exit_code = self._read_report()
+        for pipe, stream in self._streams.items():
+            # One read empties a pipe. Waiting for its end could take for ever: an outsider may hold it open.
+            with suppress(BlockingIOError):
+                stream.add(os.read(pipe, LARGEST_PIPE))
+            stream.close()
+        return (stopped_as if stopped_as and ending is Ending.STOPPED else ending), exit_code
+
+    def _exchange(self) -> bool:
+        """Move whatever is ready, and return whether the launcher is still there."""
+        for key, _ in self._selector.select(TICK_SECONDS):
+            if key.fileobj is self._stdin:
+                self._feed()
+            elif key.fileobj is self._channel:
+                if not (data := self._channel.recv(CHUNK)):
+                    return False
+                self._report += data
+            elif data := os.read(key.fd, CHUNK):
+                self._streams[key.fd].add(data)
+                self._last_heard = time.monotonic()
+            else:
+                self._selector.unregister(key.fd)
+        return True
+
+    def _feed(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent[:CHUNK]) :]
+        except BrokenPipeError:
+            self._unsent = self._unsent[:0]
+        if not self._unsent:
+            self._selector.unregister(self._stdin)
+            self._stdin.close()
+
+    def _read_report(self) -> tuple[Ending, int]:
+        words = self._report.decode().split()
+        if len(words) >= 3:
+            return Ending(words[1]), int(words[-1])
+        if words:  # the launcher was killed, so the process group is all that can still be found
+            with suppress(OSError):
+                os.killpg(int(words[0]), signal.SIGKILL)
+        return Ending.EXITED, 128 + signal.SIGKILL
