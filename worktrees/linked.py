@@ -1,0 +1,95 @@
+"""The worktrees that git knows of: the user's own, and those that Tendril links to a repository."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from worktrees import disk
+from worktrees.git import Git
+
+if TYPE_CHECKING:
+    from worktrees.clones import Clone
+
+# Whatever the user has chosen for their own checkout, ours hold every file and have a plain index.
+PLAIN_CHECKOUT = {
+    "core.sparseCheckout": "false",
+    "core.splitIndex": "false",
+    "core.ignoreStat": "false",
+    "core.trustctime": "true",
+    "core.checkStat": "default",
+    "core.untrackedCache": "false",
+    "core.safecrlf": "false",
+    "index.sparse": "false",
+}
+LFS_FILTER = {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
+
+
+class Linked(NamedTuple):
+    path: Path
+    git_dir: Path
+    branch: str
+
+
+def having(clone: "Clone", branch: str) -> list[Linked]:
+    """The worktrees in which `branch` is checked out."""
+    found = []
+    fields = clone.git.fields("worktree", "list", "--porcelain", "-z")
+    for position, field in enumerate(fields):
+        if field == f"branch refs/heads/{branch}":
+            path = Path(fields[position - 2].removeprefix("worktree "))
+            if position == 2:  # the main one, whose path git gets wrong if its git directory is elsewhere
+                found.append(Linked(clone.path if path == clone.common_dir else path, clone.common_dir, branch))
+            elif git_dir := git_dir_of(clone, path):
+                found.append(Linked(path, git_dir, branch))
+    return [worktree for worktree in found if worktree.path.is_dir()]
+
+
+def is_being_rebased(clone: "Clone", branch: str) -> bool:
+    git_dirs = [clone.common_dir, *clone.common_dir.glob("worktrees/*")]
+    notes = (git_dir / kind / "head-name" for git_dir in git_dirs for kind in ("rebase-merge", "rebase-apply"))
+    return any(disk.read_plain(note, 4096).strip() == f"refs/heads/{branch}".encode() for note in notes)
+
+
+def git_dir_of(clone: "Clone", path: Path) -> Path | None:
+    """Ask the repository, because the worktree's own `.git` may have been changed to point anywhere."""
+    return next((git_dir for git_dir in clone.common_dir.glob("worktrees/*") if belongs_to(git_dir, path)), None)
+
+
+def belongs_to(git_dir: Path, path: Path) -> bool:
+    noted = os.fsdecode(disk.read_plain(git_dir / "gitdir", 8192)).rstrip("\n")
+    return os.path.normpath(git_dir / noted) == str(path / ".git")
+
+
+def git_for(clone: "Clone", path: Path, git_dir: Path) -> Git:
+    """Git for a worktree that Tendril made."""
+    return clone.git.at(path, git_dir).with_config(PLAIN_CHECKOUT | lfs_filter())
+
+
+def lfs_filter() -> dict[str, str]:
+    return LFS_FILTER if shutil.which("git-lfs") else {}
+
+
+def add(clone: "Clone", path: Path, *target: str) -> Path:
+    """Link an empty worktree and return its git directory. Filling it is slow, and needs no lock."""
+    with disk.locked(clone.common_dir, "worktrees"):
+        clone.git.with_config(PLAIN_CHECKOUT).run("worktree", "add", "--quiet", "--no-checkout", path, *target)
+    return path / os.fsdecode((path / ".git").read_bytes()).removeprefix("gitdir: ").rstrip("\n")
+
+
+def fill(git: Git) -> None:
+    git.with_config({"checkout.workers": "0"}).run("read-tree", "--reset", "-u", "HEAD")
+
+
+def remove(clone: "Clone", path: Path) -> None:
+    """Remove one of our worktrees. `git worktree prune` would also forget the user's, if their disk is away."""
+    disk.remove(path)
+    with disk.locked(clone.common_dir, "worktrees"):
+        if git_dir := git_dir_of(clone, path):
+            disk.remove(git_dir)
+
+
+def point_at(path: Path, git_dir: Path) -> None:
+    disk.remove(path / ".git")
+    with (path / ".git").open("xb") as link:
+        link.write(b"gitdir: " + os.fsencode(git_dir) + b"\n")
