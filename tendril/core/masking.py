@@ -18,7 +18,7 @@ LARGEST_FILE = 1024 * 1024
 GENERATED_SECRETS = ("secret-key", "admin-token", "admin-password")
 OWN_VARIABLES = ("TENDRIL_", "TASK_STORE_", "SHIPWRIGHT_")
 
-SECRET_NAME = re.compile(r"secret|token|passw|pass$|pwd|key$|key_base|credential|auth$|salt|webhook|dsn$", re.I)
+SECRET_NAME = re.compile(r"secret|token|passw|pass$|_pwd|key$|key_base|credential|auth$|salt|webhook|dsn$", re.I)
 URL_PASSWORD = re.compile(r"://(?:[^\s/:@]*:([^\s/]+)|([^\s/:@]{16,}))@")
 RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}")
 PEM_LINE = re.compile(r"^[A-Za-z0-9+/=]{16,}$", re.M)

@@ -18,14 +18,16 @@ class GuardedFolder:
 
     def read(self, name: str) -> bytes | None:
         with suppress(OSError), self._parent_of(name) as (folder, leaf):
-            with open(os.open(leaf, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+            descriptor = os.open(leaf, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            with os.fdopen(descriptor, "rb") as file:
                 if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     return file.read(LARGEST_READ)
         return None
 
     def write(self, name: str, content: bytes, mode: int = 0o600) -> None:
         with suppress(OSError), self._replacing(name) as (folder, draft):
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(content)
 
     def link(self, name: str, target: Path) -> None:

@@ -66,10 +66,10 @@ def _around_exceptions(root: Path, rules: Rules) -> Iterator[str]:
         yield str(root)
         return
     on_the_way = {str(folder) for path in exceptions for folder in path.parents if folder.is_relative_to(root)}
-    closed = set(map(str, exceptions))
+    left_out = on_the_way.union(map(str, exceptions))
     for folder in on_the_way:
         if level_of(Path(folder), rules) >= rules[root]:
             with suppress(OSError), os.scandir(folder) as entries:
                 yield from (
-                    entry.path for entry in entries if entry.path not in closed and entry.path not in on_the_way
+                    entry.path for entry in entries if entry.path not in left_out
                 )
