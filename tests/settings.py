@@ -1,15 +1,29 @@
-"""The product's settings, in a home of their own, on a database file that threads and processes can share."""
+"""The product's settings, in a home of their own, and never on a database or broker that is really in use.
+
+The database is a file that threads and processes can share or, under `make test-shared`, PostgreSQL.
+"""
 
 import atexit
 import os
 import shutil
 import tempfile
 
+for _name in [name for name in os.environ if name.startswith("TENDRIL_") and not name.startswith("TENDRIL_TEST_")]:
+    del os.environ[_name]
+
 _home = os.environ["TENDRIL_HOME"] = tempfile.mkdtemp(prefix="tendril-tests-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 
+if _database_url := os.environ.get("TENDRIL_TEST_DATABASE_URL"):
+    _number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    os.environ["TENDRIL_DATABASE_URL"] = _database_url
+    os.environ["TENDRIL_REDIS_URL"] = f"{os.environ['TENDRIL_TEST_REDIS_URL'].rpartition('/')[0]}/{_number}"
+
 from tendril.settings import *  # noqa: E402, F403
 from tendril.settings import EMBEDDED_DATABASE  # noqa: E402
+
+for _name in ("TENDRIL_DATABASE_URL", "TENDRIL_REDIS_URL"):  # processes that tests start get their own
+    os.environ.pop(_name, None)
 
 EMBEDDED_DATABASE["TEST"] = {"NAME": f"{_home}/test.sqlite3"}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (operate.up, operate.serve, operate.worker, operate.backup):
+for command in (operate.up, operate.serve, operate.worker, operate.backup, operate.restore):
     app.command()(command)
 
 

@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tendril.ops import launch
+from tendril.ops.address import Address
+from tendril.ops.boot import load_django
 
 Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]
 Host = Annotated[str, Option(help="The address to listen on.")]
@@ -20,12 +22,12 @@ def up(
     demo: Annotated[bool, Option("--demo", help="Work a sample project with a scripted agent.")] = False,
 ) -> None:
     """Start everything: the web server, a worker and the sweeper."""
-    launch.up(repo, launch.Address(host, port), workers, demo=demo)
+    launch.up(repo, Address(host, port), workers, demo=demo)
 
 
 def serve(port: Port = 5010, host: Host = "127.0.0.1") -> None:
     """Start only the web server, after migrating the database."""
-    launch.serve(launch.Address(host, port))
+    launch.serve(Address(host, port))
 
 
 def worker(workers: Workers = None) -> None:
@@ -33,5 +35,21 @@ def worker(workers: Workers = None) -> None:
     launch.work(workers)
 
 
-def backup(archive: Annotated[Path, Argument(help="The file to write.")]) -> None:
+def backup(archive: Annotated[Path, Argument(help="The file to write, such as tendril.tar.gz.")]) -> None:
     """Save the database and secrets to one file, also while Tendril runs."""
+    archive = archive.absolute()
+    load_django()
+    from tendril.ops import backups
+
+    backups.save(archive)
+    print(f"Saved {archive}")
+
+
+def restore(archive: Annotated[Path, Argument(help="A file that `tendril backup` wrote.")]) -> None:
+    """Load a backup into a new home or an empty database, SQLite or PostgreSQL."""
+    archive = archive.absolute()
+    with launch.only_instance():
+        load_django()
+        from tendril.ops import backups
+
+        print(f"Restored {backups.restore(archive):,} rows from {archive}")

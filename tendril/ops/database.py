@@ -7,25 +7,36 @@ from contextlib import contextmanager
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import DatabaseError, connection
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
-from tendril.core.errors import Unavailable
+from tendril.core.errors import Conflict, Unavailable
 
 logger = logging.getLogger(__name__)
 
 ADVISORY_LOCK = int.from_bytes(b"tendril")
+OUR_APPS = {"core", "plans", "tasks", "verification", "worktrees"}
 
 
-def migrated() -> bool:
-    executor = MigrationExecutor(connection)
-    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+def has_tables() -> bool:
+    return bool(connection.introspection.table_names())
 
 
-def migrate() -> None:
-    if not migrated():
-        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+def migrated(alias: str = DEFAULT_DB_ALIAS) -> bool:
+    executor = MigrationExecutor(connections[alias])
+    loader = executor.loader
+    known = {*loader.disk_migrations, *(old for new in loader.disk_migrations.values() for old in new.replaces)}
+    if newer := sorted(f"{app}.{name}" for app, name in loader.applied_migrations.keys() - known if app in OUR_APPS):
+        raise Conflict(
+            "NEWER_DATABASE", f"The data is from a newer Tendril (migration {newer[0]}).", "Upgrade Tendril."
+        )
+    return not executor.migration_plan(loader.graph.leaf_nodes())
+
+
+def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:
+    if not migrated(alias):
+        call_command("migrate", database=alias, verbosity=0, interactive=False, skip_checks=True)
 
 
 @contextmanager
@@ -37,7 +48,7 @@ def setup_lock() -> Iterator[None]:
                 connection.cursor().execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
             yield
     except DatabaseError as error:
-        raise Unavailable("DATABASE_UNAVAILABLE", f"Cannot use the database: {_first_line(error)}") from error
+        raise Unavailable("DATABASE_UNAVAILABLE", f"Cannot use the database: {first_line(error)}") from error
     finally:
         connection.close()  # which ends the advisory lock
 
@@ -54,10 +65,10 @@ def _problem() -> str | None:
     try:
         return None if migrated() else "`tendril serve` has not migrated it yet"
     except DatabaseError as error:
-        return _first_line(error)
+        return first_line(error)
     finally:
         connection.close()
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]

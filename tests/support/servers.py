@@ -1,6 +1,7 @@
 """Real `tendril` processes."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -107,6 +108,11 @@ class Program:
         finally:
             self.kill()
 
+    def close(self):
+        """Stop it at once: a worker would wait for its agents after a single SIGTERM."""
+        self.process.send_signal(signal.SIGINT)
+        self.stop()
+
     def _to_family(self, act):
         for process in self.family():
             with suppress(psutil.NoSuchProcess):
@@ -123,3 +129,7 @@ class Server(Program):
         self.token, self.password = self.env.get("TENDRIL_ADMIN_TOKEN"), self.env.get("TENDRIL_ADMIN_PASSWORD")
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         self.client = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+
+    def close(self):
+        super().close()
+        self.client.close()

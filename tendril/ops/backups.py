@@ -1,0 +1,104 @@
+"""A backup is a tar file of the secrets and one SQLite database, whichever database it was taken from."""
+
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
+
+from tendril.core.errors import Conflict, Invalid, Unavailable
+from tendril.ops import copying, database
+
+SNAPSHOT = "tendril.sqlite3"
+SECRETS = ("secret-key", "admin-token", "admin-password")
+ALIAS = "backup"
+
+
+def save(archive: Path) -> None:
+    if archive.exists():
+        raise Conflict("BACKUP_EXISTS", f"{archive} exists already.", "Name a new file.")
+    with _scratch_folder() as folder:
+        if not database.has_tables():
+            raise Invalid("NOTHING_TO_SAVE", "The database is empty.", "Check TENDRIL_HOME and TENDRIL_DATABASE_URL.")
+        _snapshot(folder / SNAPSHOT)
+        files = [folder / SNAPSHOT, *(settings.TENDRIL_HOME / name for name in SECRETS)]
+        # The draft is private to its owner, and takes the archive's name only once it is whole.
+        with tempfile.NamedTemporaryFile(dir=archive.parent, prefix=f".{archive.name}.") as draft:
+            with tarfile.open(fileobj=draft, mode="w:gz", compresslevel=1, dereference=True) as tar:
+                for file in filter(Path.exists, files):
+                    tar.add(file, file.name)
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).rename(archive)
+            Path(draft.name).touch()  # for the `with` to remove
+
+
+def restore(archive: Path) -> int:
+    """Return the number of rows."""
+    with _scratch_folder() as folder, database.setup_lock():
+        _unpack(archive, folder)
+        database.migrate()
+        if User.objects.exists():
+            hint = "Restore into a new TENDRIL_HOME, or an empty PostgreSQL database."
+            raise Conflict("DATABASE_IN_USE", "This database is in use, and a restore would replace it.", hint)
+        with _attached(folder / SNAPSHOT):
+            database.migrate(ALIAS)
+            rows = copying.copy_rows(ALIAS, DEFAULT_DB_ALIAS)
+        for name in SECRETS:
+            if (folder / name).exists():
+                (folder / name).replace(settings.TENDRIL_HOME / name)
+    return rows
+
+
+def _snapshot(path: Path) -> None:
+    if connection.vendor == "sqlite":
+        connection.cursor().execute("VACUUM INTO %s", [str(path)])
+    elif not database.migrated():
+        raise Invalid("NOT_MIGRATED", "The database is from an older Tendril.", "Back it up with that version.")
+    else:
+        with _attached(path):
+            database.migrate(ALIAS)
+            copying.copy_rows(DEFAULT_DB_ALIAS, ALIAS)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Take only the names that we know, so that an archive cannot write anywhere else."""
+    try:
+        with tarfile.open(archive, "r:gz") as tar:
+            for member in tar:
+                if member.name in (SNAPSHOT, *SECRETS) and member.isfile() and (content := tar.extractfile(member)):
+                    (folder / member.name).touch(mode=0o600)
+                    with (folder / member.name).open("wb") as file:
+                        shutil.copyfileobj(content, file)
+            tar.fileobj.read()  # gzip compares its checksum only at the very end
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise Invalid("BAD_BACKUP", f"{archive} is not a whole backup: {error}.") from error
+    if not (folder / SNAPSHOT).exists():
+        raise Invalid("BAD_BACKUP", f"{archive} is not a backup: it has no {SNAPSHOT}.")
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(dir=settings.TENDRIL_HOME, prefix="backup-") as folder:
+            yield Path(folder)
+    except (OSError, DatabaseError) as error:
+        raise Unavailable("BACKUP_FAILED", database.first_line(error)) from error
+
+
+@contextmanager
+def _attached(path: Path) -> Iterator[None]:
+    sqlite = {"ENGINE": "django.db.backends.sqlite3", "NAME": path}
+    connections.settings[ALIAS] = connections.configure_settings({DEFAULT_DB_ALIAS: sqlite})[DEFAULT_DB_ALIAS]
+    try:
+        yield
+    finally:
+        connections[ALIAS].close()
+        del connections[ALIAS], connections.settings[ALIAS]
