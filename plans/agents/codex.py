@@ -1,0 +1,65 @@
+"""OpenAI's Codex."""
+
+import re
+
+from plans.agents.agent import Agent, Launch, option
+from plans.agents.failures import classify
+from plans.agents.fields import Fields
+from plans.agents.transcript import EventTranscript, uncached
+from plans.agents.turns import Turn, Usage, Workspace
+
+
+class Codex(Agent):
+    name = "codex"
+    program = "codex"
+    install_hint = "Install it with `npm install -g @openai/codex`."
+    login_hint = "Run `codex login`, or set CODEX_API_KEY for Tendril's workers."
+    models = re.compile(r"(gpt-|codex-|o\d)[\w.-]*")
+    credentials = ("CODEX_API_KEY", "OPENAI_API_KEY")
+    home_links = (".codex",)
+    login_files = (".codex/auth.json",)
+
+    def launch(self, turn: Turn, workspace: Workspace) -> Launch:
+        transcript = CodexTranscript(turn.session)
+        permissions = ["--sandbox", "read-only"] if turn.read_only else ["--dangerously-bypass-approvals-and-sandbox"]
+        argv = [self.program, "exec", "--json", *permissions, *option("--model", turn.model)]
+        return Launch([*argv, *option("resume", transcript.session_id), "-"], transcript)
+
+
+class CodexTranscript(EventTranscript):
+    unknown_session = re.compile("no rollout found|thread/resume failed")
+
+    def read_event(self, kind: str, event: Fields) -> None:
+        item = event["item"]
+        if kind == "thread.started":
+            self.identify(event["thread_id"].text)
+        elif kind == "item.started" and item["type"].text == "command_execution":
+            self.call("shell", item)
+        elif kind == "item.completed":
+            self.read_item(item)
+        elif kind == "error":
+            self.retry(classify(event["message"].text))
+        elif kind == "turn.failed":
+            self.fail(classify(event["error"]["message"].text))
+        elif kind == "turn.completed":
+            self.finished = True
+            usage = event["usage"]
+            read, written = usage["cached_input_tokens"].count, usage["cache_write_input_tokens"].count
+            fresh = uncached(usage["input_tokens"].count, read, written)
+            self.usage = Usage(fresh, usage["output_tokens"].count, read, written).since(self.earlier_usage)
+
+    def read_item(self, item: Fields) -> None:
+        match item["type"].text:
+            case "agent_message":
+                self.say(item["text"].text)
+            case "command_execution":
+                self.add("output", item["aggregated_output"].text)
+            case "file_change":
+                for change in item["changes"]:
+                    self.call(change["kind"].text or "edit", change)
+            case "mcp_tool_call":
+                self.call(item["tool"].text, item["arguments"])
+            case "web_search":
+                self.call("web_search", item)
+            case "error":  # only a warning
+                self.add("notice", item["message"].text)

@@ -1,0 +1,123 @@
+"""Running one turn of any agent."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from plans.agents.agent import Agent
+from plans.agents.failures import Failure
+from plans.agents.transcript import Transcript
+from plans.agents.turns import Session, Step, Turn, TurnEnding, TurnResult, Usage, Workspace
+from tendril.core.masking import Masker
+from tendril.core.processes import Ending, Outcome
+
+# A prompt that began with "/" would be taken for one of the CLI's own commands, and never reach the model.
+FIRST_LINE = "Your task, from Tendril:"
+STEP_LIMIT = 8000
+DETAIL_LIMIT = 2000
+
+
+def take_turn(
+    agent: Agent,
+    turn: Turn,
+    workspace: Workspace,
+    *,
+    on_step: Callable[[Step], object] = lambda step: None,
+    on_usage: Callable[[Usage], object] = lambda usage: None,
+    on_session: Callable[[Session], object] = lambda session: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> TurnResult:
+    if turn.model and not agent.knows_model(turn.model):
+        on_step(Step("notice", f"{agent.name} does not know the model {turn.model!r}, and uses its default."))
+        turn = replace(turn, model=None)
+    launch = agent.launch(turn, workspace)
+    transcript = launch.transcript
+    login = agent.secrets()
+    # Lines arrive masked, but a message that is streamed in pieces can split a secret over two of them.
+    mask = Masker((*login, *workspace.secrets))
+    usage, session = transcript.usage, transcript.session
+
+    def report() -> None:
+        nonlocal usage, session
+        steps, transcript.steps = transcript.steps, []
+        for step in steps:
+            on_step(Step(step.kind, shorten(mask(step.text), STEP_LIMIT)))
+        if (latest := transcript.session) and latest != session:
+            on_session(session := latest)
+        if transcript.usage != usage:
+            on_usage(usage := transcript.usage)
+
+    def on_line(stream: str, line: str) -> None:
+        (transcript.read_stdout if stream == "stdout" else transcript.read_stderr)(line)
+        report()
+
+    def over_budget() -> bool:
+        return turn.usd_left is not None and (transcript.usage.cost_usd or 0) > turn.usd_left
+
+    outcome = workspace.run(
+        launch.argv,
+        env=agent.environment(turn) | launch.env,
+        stdin=f"{FIRST_LINE}\n\n{turn.prompt}",
+        timeout=turn.timeout,
+        idle_timeout=turn.idle_timeout,
+        home_links=agent.home_links,
+        secrets=login,
+        read_only=turn.read_only,
+        on_line=on_line,
+        should_stop=lambda: should_stop() or transcript.hopeless is not None or over_budget(),
+    )
+    transcript.close()
+    report()
+    failure = judge(agent, turn, transcript, outcome, over_budget=over_budget())
+    ending = failure.ending if failure else TurnEnding.DONE
+    return TurnResult(
+        ending=ending,
+        detail=explain(agent, ending, shorten(mask(failure.message), DETAIL_LIMIT)) if failure else "",
+        answer=storable(mask(transcript.answer)),
+        session=None if ending is TurnEnding.RESUME_FAILED else transcript.session,
+        usage=transcript.usage,
+        seconds=outcome.seconds,
+    )
+
+
+def judge(agent: Agent, turn: Turn, transcript: Transcript, outcome: Outcome, *, over_budget: bool) -> Failure | None:
+    refusal = transcript.last_refusal
+    match outcome.ending:
+        case Ending.EXITED:
+            return transcript.failure(outcome.exit_code)
+        case Ending.NOT_FOUND:
+            return Failure(TurnEnding.NOT_INSTALLED, f"{agent.program} was not found, or cannot be run.")
+        case Ending.TIMED_OUT:
+            return Failure(TurnEnding.TIMED_OUT, f"It was still working after {turn.timeout:.0f} s.")
+        case Ending.IDLE if refusal and refusal.ending is TurnEnding.RATE_LIMITED:
+            return refusal  # it fell silent because the provider told it to wait
+        case Ending.IDLE:
+            return Failure(TurnEnding.IDLE, f"It printed nothing for {turn.idle_timeout:g} s.")
+    if over_budget:
+        return Failure(TurnEnding.OVER_BUDGET, f"It spent more than the ${turn.usd_left:.2f} that was left.")
+    return transcript.hopeless or Failure(TurnEnding.STOPPED, "It was asked to stop.")
+
+
+def explain(agent: Agent, ending: TurnEnding, message: str) -> str:
+    match ending:
+        case TurnEnding.NOT_INSTALLED:
+            return f"{agent.name} is not installed: {message} {agent.install_hint}"
+        case TurnEnding.LOGIN_FAILED:
+            return f"{agent.name} could not log in: {message}\n{agent.login_hint}"
+        case TurnEnding.RATE_LIMITED:
+            return f"{agent.name} met its provider's rate limit or quota: {message}"
+        case TurnEnding.RESUME_FAILED:
+            return f"{agent.name} could not resume its conversation: {message}"
+        case TurnEnding.FAILED:
+            return f"{agent.name} failed: {message}"
+    return f"{agent.name} was stopped: {message}"
+
+
+def shorten(text: str, limit: int) -> str:
+    if len(text) > limit:
+        text = f"{text[: limit // 2]}\n[{len(text) - limit} characters left out]\n{text[-limit // 2 :]}"
+    return storable(text)
+
+
+def storable(text: str) -> str:
+    """PostgreSQL refuses NUL, which a JSON escape can bring back."""
+    return text.replace("\0", "")

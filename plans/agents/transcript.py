@@ -1,0 +1,134 @@
+"""What is known about a turn so far, gathered line by line from the agent's output."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import asdict
+
+from plans.agents.failures import Failure, classify
+from plans.agents.fields import Fields
+from plans.agents.turns import Session, Step, StepKind, TurnEnding, Usage
+
+ANSWER_LIMIT = 1_000_000
+# After this many refusals in a row the caller's back-off takes over, which holds no worker and spends no budget.
+RATE_LIMIT_TRIES = 4
+# An id goes back on a command line, so it must not look like an option.
+SESSION_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "url", "query", "description")
+
+
+class Transcript(ABC):
+    def __init__(self, resumed: Session | None = None) -> None:
+        self.steps: list[Step] = []  # those that the runner has not yet passed on
+        self.usage = Usage()
+        self.resumed = resumed
+        self.session_id = resumed["id"] if resumed else ""
+        self.earlier_usage = Usage(**resumed.get("totals", {})) if resumed else Usage()
+        self.stderr: deque[str] = deque(maxlen=20)
+        self.hopeless: Failure | None = None  # a reason not to wait for the CLI's own retries
+        self.last_refusal: Failure | None = None  # the error being retried, until the model answers again
+
+    @abstractmethod
+    def read_stdout(self, line: str) -> None: ...
+
+    @abstractmethod
+    def failure(self, exit_code: int | None) -> Failure | None:
+        """Why the turn failed, now that the process has exited; None if it succeeded."""
+
+    @property
+    @abstractmethod
+    def answer(self) -> str: ...
+
+    def read_stderr(self, line: str) -> None:
+        line = COLOUR.sub("", line)
+        self.add("notice", line)
+        if line.strip():
+            self.stderr.append(line[:500])
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Take in whatever was waiting for the end of the output."""
+
+    def add(self, kind: StepKind, text: str) -> None:
+        if text.strip():
+            self.steps.append(Step(kind, text.rstrip()))
+
+    @property
+    def session(self) -> Session | None:
+        return {"id": self.session_id, "totals": asdict(self.earlier_usage + self.usage)} if self.session_id else None
+
+    def exit_message(self, exit_code: int | None) -> str:
+        return "\n".join([f"It exited with code {exit_code}.", *self.stderr])
+
+
+class EventTranscript(Transcript):
+    """The transcript of a CLI that prints one JSON event a line."""
+
+    unknown_session: re.Pattern[str]  # what the CLI says when it cannot resume
+
+    def __init__(self, resumed: Session | None = None) -> None:
+        super().__init__(resumed)
+        self.last_message = ""
+        self.model_spoke = False
+        self.finished = False
+        self.error: Failure | None = None
+        self.rate_limits = 0
+
+    @abstractmethod
+    def read_event(self, kind: str, event: Fields) -> None: ...
+
+    @property
+    def answer(self) -> str:
+        return self.last_message
+
+    def read_stdout(self, line: str) -> None:
+        event = Fields.parse(line)
+        if event["type"].text:
+            self.read_event(event["type"].text, event)
+        else:
+            self.add("notice", line)
+
+    def identify(self, session_id: str) -> None:
+        if session_id != self.session_id and SESSION_ID.fullmatch(session_id):
+            self.session_id, self.earlier_usage = session_id, Usage()
+
+    def say(self, text: str) -> None:
+        self.progress()
+        self.add("text", text)
+        if text.strip():
+            self.last_message = text
+
+    def call(self, tool: str, arguments: Fields) -> None:
+        self.progress()
+        subject = next((arguments[name].text for name in MAIN_ARGUMENTS if arguments[name].text), "")
+        self.add("tool", f"{tool}: {subject}" if subject else tool)
+
+    def progress(self) -> None:
+        self.model_spoke, self.last_refusal, self.rate_limits = True, None, 0
+
+    def retry(self, failure: Failure) -> None:
+        self.add("notice", failure.message)
+        self.last_refusal = failure
+        self.rate_limits += failure.ending is TurnEnding.RATE_LIMITED
+        if failure.ending is TurnEnding.LOGIN_FAILED or self.rate_limits >= RATE_LIMIT_TRIES:
+            self.hopeless = failure
+
+    def fail(self, failure: Failure) -> None:
+        self.add("error", failure.message)
+        self.error = failure
+
+    def failure(self, exit_code: int | None) -> Failure | None:
+        if exit_code == 0 and not self.error:
+            return None if self.finished else Failure(TurnEnding.FAILED, "It exited before finishing its turn.")
+        message = self.error.message if self.error else self.exit_message(exit_code)
+        if self.model_spoke:
+            # From here on stderr may quote a tool's output, so only events are believed.
+            return self.error or Failure(TurnEnding.FAILED, message)
+        if self.resumed and self.unknown_session.search("\n".join([message, *self.stderr])):
+            return Failure(TurnEnding.RESUME_FAILED, message)
+        return self.error or classify(message)
+
+
+def uncached(input_tokens: int | None, *cached: int | None) -> int | None:
+    """For CLIs that count cached tokens as input too."""
+    return None if input_tokens is None else max(0, input_tokens - sum(count or 0 for count in cached))

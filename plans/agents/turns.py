@@ -1,0 +1,100 @@
+"""What goes into an agent's turn and what comes out, whichever agent takes it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from tendril.core.processes import Outcome
+
+# A conversation's id and its usage so far. Callers store it as JSON and hand it back.
+Session = dict[str, Any]
+StepKind = Literal["text", "tool", "output", "notice", "error"]
+
+
+@dataclass(frozen=True)
+class Turn:
+    prompt: str
+    session: Session | None = None
+    model: str | None = None
+    read_only: bool = False
+    usd_left: float | None = None
+    timeout: float = 3600
+    idle_timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: StepKind
+    text: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """None is unknown, which is not zero. `input_tokens` leaves out the cached ones, so the four counts add up."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_creation_tokens: int | None = None
+    cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        counts = (self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_creation_tokens)
+        known = [count for count in counts if count is not None]
+        return sum(known) if known else None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return self._merge(other, lambda a, b: b if a is None else a + (b or 0))
+
+    def since(self, earlier: "Usage") -> "Usage":
+        """The part of a running total that came after `earlier`. A total that fell was started afresh."""
+        return self._merge(earlier, lambda now, then: now if None in (now, then) or now < then else now - then)
+
+    def updated(self, later: "Usage") -> "Usage":
+        """These figures, with each one that `later` knows in its place."""
+        return self._merge(later, lambda old, new: old if new is None else new)
+
+    def _merge(self, other: "Usage", merge: Callable[[Any, Any], Any]) -> "Usage":
+        return Usage(*map(merge, vars(self).values(), vars(other).values()))
+
+
+class TurnEnding(StrEnum):
+    DONE = "done"
+    FAILED = "failed"
+    NOT_INSTALLED = "not_installed"
+    LOGIN_FAILED = "login_failed"
+    RATE_LIMITED = "rate_limited"
+    RESUME_FAILED = "resume_failed"
+    TIMED_OUT = "timed_out"
+    IDLE = "idle"
+    STOPPED = "stopped"
+    OVER_BUDGET = "over_budget"
+
+
+@dataclass(frozen=True)
+class TurnResult:
+    ending: TurnEnding
+    detail: str
+    answer: str
+    session: Session | None
+    usage: Usage
+    seconds: float
+
+
+class Workspace(Protocol):
+    """A checkout that can run an untrusted command."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def scratch(self) -> Path: ...
+
+    @property
+    def secrets(self) -> tuple[str, ...]: ...
+
+    @property
+    def run(self) -> Callable[..., Outcome]: ...
