@@ -21,6 +21,11 @@ def some_of(names: Sequence[str], shown: int = 5) -> str:
     return ", ".join(names[:shown]) + more
 
 
+def printable(path: str) -> str:
+    """Git allows file names that are not UTF-8; databases and JSON do not."""
+    return path.encode(errors="backslashreplace").decode()
+
+
 def excerpt(output: str, limit: int = EXCERPT_CHARS) -> str:
     """The end of the output, where runners sum up, and before it the first errors, which tend to cause the rest."""
     lines = [line[:LINE_CHARS] for line in COLOUR.sub("", output).strip().splitlines()]

@@ -1,0 +1,57 @@
+"""Reusing a result when everything that it depends on is the same."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+
+import orjson
+from django.utils.crypto import salted_hmac
+
+from verification.models import GateResult, Status
+from verification.rounds import Job
+from verification.selection import Gates, builds
+
+# They differ on every run. With them in the key, the merge queue could never reuse a plan's pass.
+PER_RUN = ("TENDRIL_PLAN_ID", "TENDRIL_ATTEMPT")
+
+
+def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
+    config = job.config
+    shared = [
+        job.clone.repository.pk,
+        tree,
+        config.setup,
+        config.sandbox.model_dump(),
+        list(_copied_files(job)),
+        {name: os.environ.get(name) for name in config.env},
+        {name: value for name, value in job.env.items() if name not in PER_RUN},
+        [gate.model_dump() for gate in builds(gates).values()],
+    ]
+    return {
+        name: _digest([shared, name, gate.model_dump(), base_tree if gate.serve else None])
+        for name, gate in gates.items()
+    }
+
+
+def passes(keys: dict[str, str]) -> dict[str, GateResult]:
+    """By gate name, the passes that can be reused: those whose last real run under that key passed."""
+    return {name: result for name, result in last_runs(keys).items() if result.success}
+
+
+def last_runs(keys: dict[str, str]) -> dict[str, GateResult]:
+    ran = GateResult.objects.filter(cached=False).exclude(status=Status.NOT_RUN).order_by("-id")
+    return {name: result for name, key in keys.items() if (result := ran.filter(key=key).first())}
+
+
+def _digest(inputs: object) -> str:
+    # Keyed, because the inputs hold secrets that could be guessed from a plain hash.
+    return salted_hmac(__name__, orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS), algorithm="sha256").hexdigest()
+
+
+def _copied_files(job: Job) -> Iterator[tuple[str, str]]:
+    for name in job.config.copy_files:
+        source = job.clone.path / name
+        for path in [source, *sorted(source.rglob("*"))]:
+            if path.is_file():
+                with path.open("rb") as file:
+                    yield ascii(path.relative_to(job.clone.path)), hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,119 @@
+"""Running a visual gate on one checkout: start its server, and have the browser photograph its pages."""
+
+import json
+import shutil
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+
+from django.conf import settings
+from worktrees.checkouts import Checkout
+
+from tendril.core import processes
+from tendril.core.errors import Unavailable
+from tendril.core.masking import mask
+from tendril.core.processes import Access, Command, Outcome
+from verification.commands import why_failed
+from verification.feedback import excerpt, some_of
+from verification.models import Status
+from verification.runs import GateRun, Shot
+from worktrees.config import Gate
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+MACOS_BROWSERS = (
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+CAMERA = Path(__file__).with_name("camera.py")
+START_SECONDS = 120  # for the server to listen, unless the gate's timeout is shorter
+SHOT_SECONDS = 120  # for each page, at both sizes
+
+
+def chromium() -> str:
+    names = [settings.TENDRIL_CHROMIUM] if settings.TENDRIL_CHROMIUM else BROWSERS + MACOS_BROWSERS
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return found
+    raise Unavailable(
+        "NO_CHROMIUM",
+        f"The visual suite needs Chromium, and there is none at {settings.TENDRIL_CHROMIUM or 'any folder of PATH'}.",
+        "Install Chromium on the worker, or set TENDRIL_CHROMIUM to its program.",
+    )
+
+
+def run(checkout: Checkout, gate: Gate, env: Mapping[str, str], should_stop: Callable[[], bool]) -> GateRun:
+    started, port, finished = time.monotonic(), int(env["PORT"]), threading.Event()
+    patience = min(gate.timeout, START_SECONDS)
+    camera_seconds = SHOT_SECONDS * len(gate.pages)
+    shots: list[Shot] = []
+    with ThreadPoolExecutor(1, thread_name_prefix="gate-server") as pool:
+        server = pool.submit(
+            checkout.run,
+            gate.serve,
+            dir=gate.dir,
+            env=dict(env),
+            timeout=patience + camera_seconds,
+            should_stop=lambda: finished.is_set() or should_stop(),
+        )
+        try:
+            if _listens(port, server, started + patience):
+                shots, problems = _photograph(port, gate, camera_seconds, should_stop)
+                reason = f"found page errors: {some_of(problems, 3)}" if problems else ""
+            elif server.done():
+                reason = (
+                    f"has a server that ended before it answered: it {why_failed(server.result(), gate) or 'exited 0'}"
+                )
+            else:
+                reason = f"has a server that did not answer on $PORT within {patience:g} s"
+        finally:
+            finished.set()
+    status = Status.FAILED if reason else Status.PASSED
+    return GateRun(
+        status,
+        mask(reason, checkout.secrets),
+        exit_code=1 if reason else 0,
+        output=server.result().output,
+        seconds=time.monotonic() - started,
+        shots=shots,
+    )
+
+
+def _listens(port: int, server: Future[Outcome], deadline: float) -> bool:
+    while not server.done() and time.monotonic() < deadline:
+        try:
+            socket.create_connection(("localhost", port), timeout=1).close()
+        except OSError:
+            wait([server], 0.05)
+        else:
+            return True
+    return False
+
+
+def _photograph(port: int, gate: Gate, seconds: float, should_stop: Callable[[], bool]) -> tuple[list[Shot], list[str]]:
+    """The page is untrusted, so the browser is a sandboxed process too, with a folder that the server cannot write."""
+    with tempfile.TemporaryDirectory(prefix="camera-", dir=settings.TENDRIL_HOME) as name:
+        folder, scratch = Path(name, "shots"), Path(name, "scratch")
+        folder.mkdir()
+        scratch.mkdir()
+        order = {"chromium": chromium(), "port": port, "pages": gate.pages, "seconds": min(gate.timeout, 30)}
+        command = Command(
+            [sys.executable, "-P", str(CAMERA)],
+            cwd=folder,
+            scratch=scratch,
+            stdin=json.dumps(order),
+            timeout=seconds,
+            access=Access(readable=(CAMERA.parent, Path(sys.prefix))),
+        )
+        outcome = processes.run(command, should_stop=should_stop)
+        if outcome.ending in (processes.Ending.TIMED_OUT, processes.Ending.STOPPED):
+            return [], [f"the pages did not come to rest within {seconds:g} s"]
+        if not outcome.ok:
+            hint = "Check that it starts on the worker, or set TENDRIL_CHROMIUM to another."
+            raise Unavailable("NO_CHROMIUM", f"Chromium could not be run: {excerpt(outcome.output, 1500)}", hint)
+        found = json.loads((folder / "found.json").read_bytes())
+        shots = [Shot(shot["page"], shot["viewport"], (folder / shot["file"]).read_bytes()) for shot in found["shots"]]
+        return shots, found["problems"]

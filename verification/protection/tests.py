@@ -1,0 +1,105 @@
+"""Whether a change leaves every existing test as strong as it was."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from verification.models import Report
+from verification.protection.names import TEST_FILES
+from verification.rounds import Job
+from verification.runs import PASSED, SKIPPED
+from verification.selection import matching
+from verification.verify import results_on_base
+from worktrees.config import Gate
+
+RUST_TESTS = re.compile(rb"#\[cfg\(test\)\]\s*(?:pub\S* )?mod \w+ \{.*", re.DOTALL)  # by custom, at the file's end
+MAX_LOST = 100
+
+
+class Evidence:
+    """Per-test results with the change, beside those of the base. With none of the former, the base is not run."""
+
+    def __init__(self, job: Job, report: Report) -> None:
+        self._job, self._report = job, report
+        results = [result for result in report.gates.all() if result.name in job.config.gates]
+        self._gates = {result.name: job.config.gates[result.name] for result in results if result.suite == "unit"}
+        self._now = {result.name: result for result in results if result.name in self._gates and result.tests_id}
+        on_base = results_on_base(job, report, self._now) if self._now else {}
+        self._before = {name: result for name, result in on_base.items() if name in self._now and result.tests_id}
+
+    def lost(self) -> dict[str, str]:
+        """Tests that passed on the base and did not run now, by file where it can be told."""
+        passed = [(gate, test) for gate, test, outcome in self._not_run if outcome == PASSED][:MAX_LOST]
+        return {self._file_of(gate, test) or test: f"no longer runs {test}" for gate, test in reversed(passed)}
+
+    def all_still_ran(self, path: str) -> bool:
+        """Whether the results speak for this file, and show that no test of the base was dropped."""
+        covering = {name for name, gate in self._gates.items() if _covers(gate, path)}
+        spoken_for = (covering and covering <= self._before.keys()) or path in self._tested_files
+        return bool(spoken_for) and not self._not_run
+
+    @cached_property
+    def _not_run(self) -> list[tuple[str, str, str]]:
+        dropped = []
+        for name, before in self._before.items():
+            if before.tests_id != self._now[name].tests_id:
+                now = self._now[name].outcomes()
+                ran = ((test, outcome) for test, outcome in before.outcomes().items() if outcome != SKIPPED)
+                dropped += [(name, test, outcome) for test, outcome in ran if now.get(test, SKIPPED) == SKIPPED]
+        return dropped
+
+    @cached_property
+    def _tested_files(self) -> set[str | None]:
+        return {self._file_of(name, test) for name, before in self._before.items() for test in before.outcomes()}
+
+    @cached_property
+    def _files_by_ending(self) -> dict[str, list[str]]:
+        """tests/test_cart.py is known to runners as that, as tests.test_cart, or as test_cart."""
+        files = defaultdict(list)
+        for path in sorted(matching(TEST_FILES, self._job.clone.files(self._report.base_commit))):
+            *folders, name = path.split("/")
+            for start in range(len(folders) + 1):
+                files["/".join([*folders[start:], name])].append(path)
+                files[".".join([*folders[start:], name.rpartition(".")[0]])].append(path)
+        return files
+
+    def _file_of(self, gate: str, test: str) -> str | None:
+        name = test.partition("::")[0]
+        while name:
+            if paths := [path for path in self._files_by_ending.get(name, ()) if _covers(self._gates[gate], path)]:
+                return paths[0]
+            name = name.rpartition(".")[0]
+        return None
+
+
+def weakened(
+    existing: Sequence[str], versions: Callable[[str], tuple[bytes, bytes]], evidence: Evidence | None
+) -> dict[str, str]:
+    """Why each needs a person, among the changed files that the base had, and the tests that went missing."""
+    reasons = evidence.lost() if evidence else {}
+    test_files = matching(TEST_FILES, existing)
+    for path in existing:
+        if path in test_files:
+            before, after = versions(path)
+        elif path.endswith(".rs"):
+            before, after = (b"".join(RUST_TESTS.findall(content)) for content in versions(path))
+        else:
+            continue
+        if before == after or not before.strip():
+            continue
+        if not only_adds_lines(before.splitlines(), after.splitlines()):
+            reasons.setdefault(path, "changes or deletes an existing test")
+        elif not (evidence and evidence.all_still_ran(path)):
+            reasons.setdefault(path, "adds to a test file, and no per-test results show that its tests all still ran")
+    return reasons
+
+
+def only_adds_lines(before: Iterable[bytes], after: Iterable[bytes]) -> bool:
+    remaining = iter(after)
+    return all(line in remaining for line in before)
+
+
+def _covers(gate: Gate, path: str) -> bool:
+    return bool(matching(gate.paths, [path])) if gate.paths else PurePosixPath(path).is_relative_to(gate.dir)

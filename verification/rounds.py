@@ -1,0 +1,110 @@
+"""One round of gates on one clean checkout: builds first, then the rest side by side."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from django.conf import settings
+from worktrees.checkouts import Checkout
+
+from tendril.core.processes import reserve_slot
+from verification import commands, locks, pages
+from verification.models import Status
+from verification.runs import GateRun
+from verification.selection import Gates, builds
+from worktrees import checkouts
+from worktrees.clones import Clone
+from worktrees.config import Config, Gate
+from worktrees.errors import Stopped
+
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the rounds of one verification share."""
+
+    clone: Clone
+    config: Config
+    env: Mapping[str, str]
+    log: Callable[[str], object]
+    should_stop: Callable[[], bool]
+
+
+def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
+    first = builds(gates)
+    rest = {name: gate for name, gate in gates.items() if name not in first}
+    with checkouts.borrow(
+        job.clone, commit, job.config, purpose="gates", env=dict(job.env), log=job.log, should_stop=job.should_stop
+    ) as checkout:
+        runs = _Stage(job, checkout).run(first)
+        if broken := [name for name, run in runs.items() if run.failed]:
+            return {name: runs.get(name) or _not_run(broken[0]) for name in gates}
+        return runs | _Stage(job, checkout).run(rest)
+
+
+def _not_run(build: str) -> GateRun:
+    return GateRun(Status.NOT_RUN, f"did not run, because {build} failed")
+
+
+def _chains(gates: Gates) -> list[Gates]:
+    """Gates that must take turns: the builds of one folder, and gates that write the same report."""
+    chains: defaultdict[object, Gates] = defaultdict(dict)
+    for name, gate in gates.items():
+        shared = gate.dir if gate.suite == "build" else (gate.dir, gate.junit or name)
+        chains[shared][name] = gate
+    return list(chains.values())
+
+
+class _Stage:
+    """Gates run in threads. The job's callbacks may use the database, so only the calling thread touches them."""
+
+    def __init__(self, job: Job, checkout: Checkout) -> None:
+        self.job, self.checkout = job, checkout
+        self.stop = threading.Event()
+        self.lines: SimpleQueue[str] = SimpleQueue()
+
+    def run(self, gates: Gates) -> dict[str, GateRun]:
+        runs: dict[str, GateRun] = {}
+        with ThreadPoolExecutor(max(settings.TENDRIL_GATE_PARALLEL, 1), thread_name_prefix="gate") as pool:
+            pending = {pool.submit(self._run_chain, chain) for chain in _chains(gates)}
+            try:
+                while pending:
+                    done, pending = wait(pending, POLL_SECONDS)
+                    while not self.lines.empty():
+                        self.job.log(self.lines.get())
+                    if self.job.should_stop():
+                        raise Stopped
+                    for future in done:
+                        runs |= future.result()
+            finally:
+                self.stop.set()
+        return runs
+
+    def _run_chain(self, chain: Gates) -> dict[str, GateRun]:
+        runs = {}
+        for name, gate in chain.items():
+            runs[name] = run = self._run_gate(name, gate)
+            if run.failed and gate.suite == "build":
+                break
+        return runs
+
+    def _run_gate(self, name: str, gate: Gate) -> GateRun:
+        if self.stop.is_set():
+            raise Stopped
+        if not (self.checkout.path / gate.dir).is_dir():
+            return GateRun(Status.FAILED, f"could not be run: there is no folder {gate.dir}")
+        with ExitStack() as held:
+            if gate.lock:
+                waiting = f"Gate {name} waits for the lock {gate.lock}, which another gate holds"
+                held.enter_context(
+                    locks.hold(gate.lock, on_wait=lambda: self.lines.put(waiting), should_stop=self.stop.is_set)
+                )
+            slot = held.enter_context(reserve_slot())
+            self.lines.put(f"Gate {name}: {gate.serve or gate.run}")
+            runner = pages if gate.serve else commands
+            return runner.run(self.checkout, gate, {**self.job.env, **slot.env}, self.stop.is_set)
