@@ -12,13 +12,19 @@ from django.conf import settings
 from dotenv.parser import parse_stream
 
 MASK = "[masked]"
+BROKEN_CHARACTER = "\N{REPLACEMENT CHARACTER}"
 SHORTEST_SECRET = 6
 LARGEST_FILE = 1024 * 1024
+MOST_GUESSES = 200  # per file: every secret costs a pass over the output, and a data file is full of ids
 
 GENERATED_SECRETS = ("secret-key", "admin-token", "admin-password")
 OWN_VARIABLES = ("TENDRIL_", "TASK_STORE_", "SHIPWRIGHT_")
 
-SECRET_NAME = re.compile(r"secret|token|passw|pass$|_pwd|key$|key_base|credential|auth$|salt|webhook|dsn$", re.I)
+SECRET_NAME = re.compile(
+    r"secret|token|passw|pass$|_pwd|(?<!env_)key$|key_base|credential|auth$|salt|webhook|dsn$", re.I
+)
+CERTAIN_NAME = re.compile(r"(password|passwd|pass|secret|token|api_?key)$", re.I)
+WORD_OR_NUMBER = re.compile(r"[a-z]{1,11}|\d{1,11}")
 URL_PASSWORD = re.compile(r"://(?:[^\s/:@]*:([^\s/]+)|([^\s/:@]{16,}))@")
 RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20,}")
 PEM_LINE = re.compile(r"^[A-Za-z0-9+/=]{16,}$", re.M)
@@ -28,10 +34,11 @@ ORDINARY = re.compile(
     r"[A-Za-z]{1,15}|[\d.:]+|[.~]*/[\w./-]*|[a-z0-9_-]+(\.[a-z0-9_-]+)+(:\d+)?|localhost:\d+|[\w+]+://\S*"
     r"|[A-Z][a-z]+/[A-Za-z_]+|[a-z]{2}_[A-Z]{2}\S*|[a-z]{2}-[a-z]+-\d"
 )
-# Masking these would garble every log and protect nothing.
+# Masking these would garble logs and agents' events, and protect nothing.
 PLACEHOLDERS = frozenset(
     {"changeme", "default", "development", "disabled", "enabled", "example", "localhost", "password", "postgres"}
-    | {"production", "required", "secret", "tendril", "testing"}
+    | {"production", "required", "secret", "tendril", "testing", "123456"}
+    | {"assistant", "command", "content", "message", "output", "result", "session", "success", "system"}
 )
 
 
@@ -41,7 +48,6 @@ class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         forms = {form for secret in (*secrets, *own_secrets()) for form in _forms(secret)}
         self._forms = sorted(forms, key=len, reverse=True)  # a secret may contain another
-        self._longest = len(self._forms[0]) if forms else 0
 
     def __call__(self, text: str) -> str:
         for form in self._forms:
@@ -50,11 +56,14 @@ class Masker:
 
     def before_cut(self, text: str) -> str:
         """Mask text whose end was cut off, perhaps in the middle of a secret."""
-        masked = self(text)
-        return masked[: max(0, len(masked) - self._longest)]
+        text = self(text).rstrip(BROKEN_CHARACTER)
+        parts = (size for form in self._forms for size in range(len(form)) if text.endswith(form[:size]))
+        return text[: len(text) - max(parts, default=0)]
 
     def after_cut(self, text: str) -> str:
-        return self(text)[self._longest :]
+        text = self(text).lstrip(BROKEN_CHARACTER)
+        parts = (size for form in self._forms for size in range(1, len(form)) if text.startswith(form[-size:]))
+        return text[max(parts, default=0) :]
 
 
 def mask(text: str, secrets: Iterable[str] = ()) -> str:
@@ -63,17 +72,23 @@ def mask(text: str, secrets: Iterable[str] = ()) -> str:
 
 def own_secrets() -> list[str]:
     found = secrets_among((name, os.environ[name]) for name in os.environ if name.startswith(OWN_VARIABLES))
-    found += [settings.SECRET_KEY, settings.TENDRIL_GITHUB_TOKEN, *settings.TENDRIL_NOTIFY.split()]
+    found += [settings.SECRET_KEY, settings.TENDRIL_GITHUB_TOKEN, *settings.TENDRIL_NOTIFY.replace(",", " ").split()]
     for name in GENERATED_SECRETS:
         found.append(_text_of(settings.TENDRIL_HOME / name))
     return found
+
+
+def is_own_secret(variable: str) -> bool:
+    is_connection = variable.endswith(("_DATABASE_URL", "_REDIS_URL", "_NOTIFY"))
+    return variable.startswith(OWN_VARIABLES) and (is_connection or bool(SECRET_NAME.search(variable)))
 
 
 def secrets_among(variables: Iterable[tuple[str, str]]) -> list[str]:
     """Return the values that their names call secret, and the passwords inside URLs."""
     found = []
     for name, value in variables:
-        if SECRET_NAME.search(name) and not (value.isdigit() and not name.lower().endswith(("password", "secret"))):
+        # TOKEN_LIFETIME=3600000 and SORT_KEY=created are settings, but a password may be a number or a word.
+        if CERTAIN_NAME.search(name) or (SECRET_NAME.search(name) and not WORD_OR_NUMBER.fullmatch(value)):
             found.append(value)
         for password, token in URL_PASSWORD.findall(value):
             found += [password or token, unquote(password or token)]
@@ -81,10 +96,15 @@ def secrets_among(variables: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def secrets_in(path: Path, *, named_only: bool = False) -> list[str]:
-    """Return what looks secret in a dotenv, JSON, PEM, INI or YAML file, or in a file that is one bare token."""
+    """Return what looks secret in a dotenv, JSON, PEM, INI or YAML file, or in a file that is one bare token.
+
+    With `named_only`, a value's looks alone are not enough.
+    """
     text = _text_of(path)
     pairs = list(_settings_in(text)) if text else []
-    found = secrets_among(pairs) + [value for _, value in pairs if not named_only and _looks_secret(value)]
+    found = secrets_among(pairs)
+    if not named_only:
+        found += [value for _, value in pairs if _looks_secret(value)][:MOST_GUESSES]
     if "PRIVATE KEY" in text:
         found += PEM_LINE.findall(text)
     return list(dict.fromkeys(found))
@@ -142,4 +162,5 @@ def _forms(secret: str) -> Iterator[str]:
     # Output is masked line by line, so each line of a key is a secret of its own.
     for line in map(str.strip, secret.split("\n")):
         if _worth_masking(line) and not line.startswith("-----"):
-            yield from (line, json.dumps(line)[1:-1], quote(line, safe="", errors="replace"))
+            yield from (line, quote(line, safe="", errors="replace"))
+            yield from (json.dumps(line, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))

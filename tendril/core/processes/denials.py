@@ -22,6 +22,8 @@ def explain(output: str, command: Command, rules: Rules) -> list[str]:
     for refusal in islice(REFUSAL.finditer(output), MOST_REFUSALS):
         before = output[max(0, refusal.start() - NEARBY) : refusal.start()].rpartition("\n")[2]
         after = output[refusal.end() : refusal.end() + NEARBY].partition("\n")[0]
+        if before.startswith("[tendril]"):
+            continue  # a program that is not executable
         # A shell names itself or the script first, and the path that it could not open last.
         for name in PATH.findall(after)[:1] or PATH.findall(before)[-1:]:
             if note := _note(Path(os.path.realpath(command.cwd / command.subfolder / name)), command, rules):
@@ -32,6 +34,9 @@ def explain(output: str, command: Command, rules: Rules) -> list[str]:
 def _note(path: Path, command: Command, rules: Rules) -> str | None:
     level = level_of(path, rules)
     if level is Level.WRITE:
+        protected = [other for other in rules if rules[other] is not Level.WRITE and path.parent in other.parents]
+        if protected and not os.path.lexists(path):
+            return f"cannot allow new files in {path.parent}, which also holds {protected[0]}. Use a subfolder."
         return None
     if path.is_relative_to(command.cwd.resolve()):
         return f"keeps {path} read-only: this step may not change the checkout." if command.read_only else None
@@ -39,6 +44,8 @@ def _note(path: Path, command: Command, rules: Rules) -> str | None:
         return f"protects {path}: it belongs to Tendril or to another run."
     verb, key = ("hides", "read") if level is Level.HIDDEN else ("does not allow writing to", "write")
     advice = f'To allow it, add `{key} = ["{path}"]` under [sandbox] in .tendril.toml on the base branch.'
+    if not os.path.lexists(path):
+        advice += " Create it first, or name its folder."
     if path.is_relative_to("/tmp") and level is Level.READ:
         advice += " Temporary files belong in $TMPDIR."
     return f"{verb} {path}. {advice}"

@@ -4,7 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from tendril.core.masking import is_own_secret
 from tendril.core.processes.command import Command
+from tendril.core.processes.homes import PROGRAM_FOLDERS
 
 ALLOWED = re.compile(
     r"""
@@ -44,13 +46,13 @@ NO_PROMPTS = {
 }
 
 
-def for_command(command: Command) -> dict[str, str]:
-    cache, tmp = command.cache_folder, command.tmp
+def for_command(command: Command, tmp: Path) -> dict[str, str]:
+    cache = command.cache_folder
     return {
         "LANG": "C.UTF-8",
         **{name: os.environ[name] for name in os.environ if ALLOWED.fullmatch(name)},
         **NO_PROMPTS,
-        "PATH": search_path(),
+        "PATH": os.pathsep.join([search_path(), *(str(command.home / name) for name in PROGRAM_FOLDERS)]),
         "PWD": str(command.cwd / command.subfolder),
         "HOME": str(command.home),
         "TMPDIR": str(tmp),
@@ -63,7 +65,10 @@ def for_command(command: Command) -> dict[str, str]:
         "GOMODCACHE": str(cache / "go-mod"),
         "GOCACHE": str(cache / "go-build"),
         "UV_LINK_MODE": "copy",  # with hard links, an edit in .venv would edit the cache
-        **{name: str(value) for name, value in command.env.items()},
+        # An environment belongs to its checkout, which is reset between runs, not to HOME or a cache.
+        "POETRY_VIRTUALENVS_IN_PROJECT": "true",
+        "PIPENV_VENV_IN_PROJECT": "1",
+        **{name: str(value) for name, value in command.env.items() if not is_own_secret(name)},
     }
 
 

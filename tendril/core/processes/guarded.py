@@ -34,6 +34,15 @@ class GuardedFolder:
         with suppress(OSError), self._replacing(name) as (folder, draft):
             os.symlink(target, draft, dir_fd=folder)
 
+    def link_each(self, name: str, source: Path) -> None:
+        """Fill the folder `name` with links to what `source` holds, keeping what is there already."""
+        with suppress(OSError):
+            entries = [entry for entry in source.iterdir() if not entry.name.startswith(".")]
+            with self._parent_of(f"{name}/*") as (folder, _):
+                for entry in entries:
+                    with suppress(FileExistsError):
+                        os.symlink(entry, entry.name, dir_fd=folder)
+
     def remove(self, name: str) -> None:
         with suppress(OSError), self._parent_of(name) as (folder, leaf):
             os.unlink(leaf, dir_fd=folder)

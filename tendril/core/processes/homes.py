@@ -3,8 +3,10 @@
 import os
 import re
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 
 from django.conf import settings
 from filelock import FileLock
@@ -17,16 +19,24 @@ from tendril.core.processes.user_files import locate
 # Linked, and so read-only: version managers look for these in HOME.
 TOOLCHAINS = """
     .pyenv .python-version .nvm .nvmrc .volta .fnm .nodenv .rustup .asdf .asdfrc .tool-versions .rbenv .goenv .sdkman
-    .bun/bin .deno/bin .cargo/bin .cargo/env go/bin sdk .nix-profile .local/bin .config/mise .local/share/mise
-    .local/share/fnm .local/share/uv/python .cache/ms-playwright
+    .cargo/env sdk .nix-profile .config/mise .local/share/mise .local/share/fnm
 """.split()  # noqa: SIM905
+# Linked program by program, so that the command can install more beside them.
+PROGRAM_FOLDERS = (".local/bin", ".cargo/bin", "go/bin", ".bun/bin", ".deno/bin")
 PACKAGE_SETTINGS = """
     .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .condarc .npmrc .yarnrc .yarnrc.yml .config/pnpm/rc
     .cargo/config.toml .cargo/config .config/go/env
 """.split()  # noqa: SIM905
 # Only downloads are shared. The settings beside them, such as .cargo/config.toml, stay private to one HOME.
-CACHED_FOLDERS = (".cache", ".cargo/registry", ".cargo/git", ".m2/repository", ".local/share/pnpm/store")
+CACHES = """
+    .cargo/registry .cargo/git .m2/repository .local/share/pnpm .cache/yarn .yarn/berry .bun/install .cache/node
+    .cache/node-gyp .cache/pypoetry .cache/pre-commit
+""".split()  # noqa: SIM905
 CACHE_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")
+# Caches of interpreters and browsers. They start with links to those that the user has.
+SEEDED_CACHES = (".local/share/uv/python", ".cache/ms-playwright", ".cache/puppeteer", ".cache/Cypress")
+
+LONGEST_TMPDIR = 55  # a socket's path has about 104 bytes, and Chromium dies if its own does not fit
 
 GIT_SETTINGS = r"^(user\.(name|email)|init\.defaultbranch|filter\.lfs\..*|http\.(proxy|sslcainfo|sslcapath))$"
 DEFAULT_GIT_SETTINGS = {"user.name": "Tendril", "user.email": "tendril@localhost"}
@@ -37,9 +47,9 @@ def prepare(command: Command) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     home = GuardedFolder(command.home)
     with FileLock(command.scratch / "home.lock"):  # gates start side by side
-        if not (command.home / ".gitconfig").exists():
-            _link_caches(home, command.cache_folder)
-            _link_toolchains(home, command.cache_folder)
+        if not os.path.lexists(command.home / ".gitconfig"):
+            _link_caches(command)
+            _link_toolchains(home)
             _copy_package_settings(home)
             home.write(".gitconfig", _git_settings().encode(errors="surrogateescape"))
     # A tool finds a path that the config grants, such as ~/.aws, through HOME.
@@ -49,27 +59,48 @@ def prepare(command: Command) -> None:
             home.link(str(path.relative_to(user_home)), path)
 
 
+@contextmanager
+def temporary_folder(command: Command) -> Iterator[Path]:
+    """Give a short name for the command's temporary folder."""
+    alias = Path("/tmp", f"tendril-{token_hex(6)}")
+    if len(bytes(command.tmp)) <= LONGEST_TMPDIR or not os.access(alias.parent, os.W_OK):
+        yield command.tmp
+        return
+    alias.symlink_to(command.tmp)
+    try:
+        yield alias
+    finally:
+        alias.unlink(missing_ok=True)
+
+
 def secrets() -> list[str]:
     """Return the index passwords and tokens that come with the package settings."""
     return [secret for name in PACKAGE_SETTINGS for secret in secrets_in(locate(name), named_only=True)]
 
 
-def _link_caches(home: GuardedFolder, cache: Path) -> None:
-    for name in (*CACHED_FOLDERS, *CACHE_LOCKS):
-        shared = cache / name.replace("/", "-").lstrip(".")
-        if name in CACHED_FOLDERS:
-            with suppress(FileExistsError):
-                shared.mkdir()
-        home.link(name, shared)
+def link_cache(command: Command, name: str) -> str:
+    """Make `name` in the private HOME lead to a folder of Tendril's caches, and return that folder's name."""
+    shared = command.cache_folder / name.replace("/", "-").lstrip(".")
+    if name not in CACHE_LOCKS:
+        with suppress(FileExistsError):
+            shared.mkdir()
+    GuardedFolder(command.home).link(name, shared)
+    return shared.name
 
 
-def _link_toolchains(home: GuardedFolder, cache: Path) -> None:
+def _link_caches(command: Command) -> None:
+    for name in (*CACHES, *CACHE_LOCKS):
+        link_cache(command, name)
+    for name in SEEDED_CACHES:
+        GuardedFolder(command.cache_folder).link_each(link_cache(command, name), locate(name))
+
+
+def _link_toolchains(home: GuardedFolder) -> None:
     for name in TOOLCHAINS:
         if os.access(real := locate(name), os.F_OK):
-            if name.startswith(".cache/"):
-                GuardedFolder(cache).link(name.lstrip("."), real)
-            else:
-                home.link(name, real)
+            home.link(name, real)
+    for name in PROGRAM_FOLDERS:
+        home.link_each(name, locate(name))
     # What `pip install --user` put there stays importable, and the command can still install more of its own.
     for packages in Path.home().glob(".local/lib/python*/site-packages"):
         line = f"import site; site.addsitedir({str(packages)!a})\n"

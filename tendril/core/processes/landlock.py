@@ -11,10 +11,11 @@ from py_landlock import LandlockError, PathBeneathAttr, RulesetAttr, Scope, add_
 
 from tendril.core.processes.rules import Level, Rules, level_of
 
-SINCE_ABI = {Fs.REFER: 2, Fs.TRUNCATE: 3, Fs.IOCTL_DEV: 5}
+CONNECT = 1 << 16  # to a Unix socket by its path: LANDLOCK_ACCESS_FS_RESOLVE_UNIX, newer than the library
+SINCE_ABI: dict[int, int] = {Fs.REFER: 2, Fs.TRUNCATE: 3, Fs.IOCTL_DEV: 5, CONNECT: 9}
 SCOPES_SINCE_ABI = 6
-FILE_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.WRITE_FILE | Fs.TRUNCATE | Fs.IOCTL_DEV)
-READ_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.READ_DIR)
+FILE_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.WRITE_FILE | Fs.TRUNCATE | Fs.IOCTL_DEV) | CONNECT
+READ_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.READ_DIR) | CONNECT
 
 
 def problem() -> str | None:
@@ -28,7 +29,7 @@ def problem() -> str | None:
 @contextmanager
 def ruleset(rules: Rules) -> Iterator[int]:
     abi = get_abi_version()
-    every_right = sum(right for right in Fs if abi >= SINCE_ABI.get(right, 1))
+    every_right = sum(right for right in (*Fs, CONNECT) if abi >= SINCE_ABI.get(right, 1))
     scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET if abi >= SCOPES_SINCE_ABI else 0
     descriptor = create_ruleset(RulesetAttr(handled_access_fs=every_right, scoped=scopes))
 
@@ -38,13 +39,13 @@ def ruleset(rules: Rules) -> Iterator[int]:
             try:
                 mode = os.fstat(target).st_mode
                 if not stat.S_ISLNK(mode):  # a link is judged by where it leads
-                    rights &= every_right if stat.S_ISDIR(mode) else FILE_RIGHTS
+                    rights &= every_right if stat.S_ISDIR(mode) else every_right & FILE_RIGHTS
                     add_rule(descriptor, PathBeneathAttr(allowed_access=rights, parent_fd=target))
             finally:
                 os.close(target)
 
     try:
-        allow("/", Fs.READ_DIR)
+        allow("/", int(Fs.READ_DIR))
         for path, level in rules.items():
             if level is not Level.HIDDEN:
                 for part in _around_exceptions(path, rules):
@@ -70,6 +71,4 @@ def _around_exceptions(root: Path, rules: Rules) -> Iterator[str]:
     for folder in on_the_way:
         if level_of(Path(folder), rules) >= rules[root]:
             with suppress(OSError), os.scandir(folder) as entries:
-                yield from (
-                    entry.path for entry in entries if entry.path not in left_out
-                )
+                yield from (entry.path for entry in entries if entry.path not in left_out)

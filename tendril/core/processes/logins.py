@@ -15,6 +15,7 @@ from typing import Self
 from tendril.core.masking import secrets_in
 from tendril.core.processes.command import Access, Command
 from tendril.core.processes.guarded import GuardedFolder
+from tendril.core.processes.homes import link_cache
 from tendril.core.processes.user_files import locate
 
 LOGIN_FILES = {".credentials.json", "auth.json", "oauth_creds.json"}
@@ -22,11 +23,14 @@ HISTORY_SUFFIXES = (".jsonl", ".log", ".lock", ".db", ".sqlite", "-wal", "-shm")
 # The user's extensions, and the CLI itself where it is installed here. Other folders hold the user's conversations.
 READ_ONLY_FOLDERS = {"agent", "agents", "command", "commands", "extensions", "hooks", "plugin", "plugins", "prompts"}
 READ_ONLY_FOLDERS |= {"rules", "skills", "bin", "local", "packages"}
+KEYCHAINS = "Library/Keychains"  # on macOS a login may be kept there, and is looked up through HOME
+LARGEST_SETTINGS = 256 * 1024
 SYNC_SECONDS = 1
 
 
 class Logins:
     def __init__(self, command: Command) -> None:
+        self._command = command
         self._home = GuardedFolder(command.home)
         self._names = [_within_home(link) for link in command.home_links]
         self._agreed: dict[str, bytes] = {}  # each login as it was when both copies were last the same
@@ -37,11 +41,14 @@ class Logins:
     def __enter__(self) -> Self:
         for name in self._names:
             if name.startswith(".cache/"):
-                continue  # Tendril's own cache stands in for it
+                link_cache(self._command, name)  # not the user's: a CLI runs code from its cache
+                continue
             real = locate(name)
             with suppress(OSError):
                 for entry in [f"{name}/{child.name}" for child in real.iterdir()] if real.is_dir() else [name]:
                     self._lend(entry)
+        if self._names and locate(KEYCHAINS).exists():
+            self._home.link(KEYCHAINS, locate(KEYCHAINS))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,16 +68,17 @@ class Logins:
         with suppress(OSError):
             if real.is_dir() and real.name in READ_ONLY_FOLDERS:
                 self.access |= Access(readable=(real,))
-                for child in real.glob("[!.]*"):
-                    self._home.link(f"{name}/{child.name}", child)
+                self._home.link_each(name, real)
             elif real.is_file() and real.name in LOGIN_FILES:
                 self._agreed[name] = real.read_bytes()
                 self._home.write(name, self._agreed[name])
-                self.secrets += secrets_in(real)
+                self.secrets += secrets_in(real, named_only=True)
             elif real.is_file() and not name.endswith(HISTORY_SUFFIXES):
                 status = real.stat()
                 if not copy.exists() or copy.lstat().st_mtime < status.st_mtime:
                     self._home.write(name, real.read_bytes(), 0o600 | status.st_mode & 0o100)
+                if status.st_size < LARGEST_SETTINGS:
+                    self.secrets += secrets_in(real, named_only=True)
 
     def _sync(self, name: str) -> None:
         real, agreed = locate(name).resolve(), self._agreed[name]

@@ -7,7 +7,7 @@ from pathlib import Path
 from django.conf import settings
 
 from tendril.core.processes.command import Access, Command
-from tendril.core.processes.user_files import credential_stores
+from tendril.core.processes.user_files import CREDENTIAL_VARIABLES, credential_stores
 
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 
@@ -25,12 +25,13 @@ Rules = dict[Path, Level]
 def rules_for(command: Command, extra: Access) -> Rules:
     access = command.access | extra
     hidden = (Path("/dev"), *credential_stores(), *access.hidden)  # root could read the disks in /dev
+    passed_on = [Path(value) for name in CREDENTIAL_VARIABLES if (value := command.env.get(name))]
     own = (command.home, command.tmp, command.cache_folder, *(Path("/dev", name) for name in DEVICES))
     rules: Rules = {}
     for paths, level in (  # for one and the same path, the later line wins
         ((Path("/"),), Level.READ),
         (hidden, Level.HIDDEN),
-        (access.readable, Level.READ),
+        ((*access.readable, *passed_on), Level.READ),
         ((*access.writable, *own), Level.WRITE),
         (_tendril_files(), Level.HIDDEN),
         ((command.cwd,), Level.READ if command.read_only else Level.WRITE),
@@ -45,9 +46,6 @@ def level_of(path: Path, rules: Rules) -> Level:
 
 def _tendril_files() -> list[Path]:
     files = [settings.TENDRIL_HOME]
-    database = settings.DATABASES["default"]
-    if "sqlite" in database["ENGINE"] and not Path(database["NAME"]).is_relative_to(settings.TENDRIL_HOME):
-        files += [Path(f"{database['NAME']}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
     # A deployment keeps its secrets beside docker-compose.yml, or where it was started.
     for folder in (Path(__file__).parents[3], os.environ.get("PWD", "/")):
         if os.access(dotenv := Path(folder, ".env"), os.F_OK):

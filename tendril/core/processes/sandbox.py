@@ -20,7 +20,7 @@ WAY_FORWARD = (
 
 
 def enabled() -> bool:
-    return settings.TENDRIL_SANDBOX.strip().lower() != "off"
+    return settings.TENDRIL_SANDBOX != "off"
 
 
 def problem() -> str | None:

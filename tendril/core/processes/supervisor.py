@@ -31,8 +31,8 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
     sandbox.require()
     started = time.monotonic()
     homes.prepare(command)
-    env = environment.for_command(command)
-    with Logins(command) as logins:
+    with homes.temporary_folder(command) as tmp, Logins(command) as logins:
+        env = environment.for_command(command, tmp)
         mask = Masker([*command.secrets, *secrets_among(env.items()), *homes.secrets(), *logins.secrets])
         transcript = Transcript(mask)
         stdout, stderr = (
@@ -94,7 +94,7 @@ class Supervision:
         self, command: Command, launcher: subprocess.Popen[bytes], channel: socket.socket, out: Stream, err: Stream
     ) -> None:
         self._idle_timeout = command.idle_timeout
-        self._channel = channel
+        self._launcher, self._channel = launcher, channel
         self._stdin = cast(IO[bytes], launcher.stdin)
         self._unsent = memoryview(command.stdin.encode(errors="replace"))
         self._streams = {
@@ -121,6 +121,7 @@ class Supervision:
             if not stopped_as and (idle or should_stop()):
                 stopped_as = Ending.IDLE if idle else Ending.STOPPED
                 _ask_to_stop(self._channel)
+            self._launcher.send_signal(signal.SIGCONT)  # where signals are not confined, the command can freeze it
             each_tick()
             for stream in self._streams.values():
                 if stream.listener:

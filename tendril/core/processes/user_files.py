@@ -42,7 +42,13 @@ CREDENTIAL_VARIABLES = (
     "GNUPGHOME",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "KUBECONFIG",
+    "SSH_AUTH_SOCK",
 )
+# Mounted secrets, and the sockets of services that run any command for whoever connects.
+SYSTEM_STORES = """
+    /run/secrets /run/docker.sock /run/podman /run/containerd /run/systemd/private /run/dbus /run/user/{uid}
+    /tmp/tmux-{uid}
+""".split()  # noqa: SIM905
 
 
 def locate(name: str) -> Path:
@@ -59,7 +65,8 @@ def credential_stores() -> list[Path]:
     homes = {str(Path.home())}
     with suppress(KeyError):  # a container's user may have no entry
         homes.add(pwd.getpwuid(os.getuid()).pw_dir)
-    places = {f"{home}/{name}" for home in homes for name in CREDENTIAL_STORES} | {"/run/secrets"}
+    places = {f"{home}/{name}" for home in homes for name in CREDENTIAL_STORES}
+    places.update(place.format(uid=os.getuid()) for place in SYSTEM_STORES)
     for usual, variable in MOVED_BY.items():
         if variable in os.environ:
             places.update(str(locate(name)) for name in CREDENTIAL_STORES if name.startswith(usual))
