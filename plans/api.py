@@ -1,0 +1,202 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+
+from plans import checks, editing, logs, pauses, proposals, runs
+from plans import serializers as shapes
+from plans.models import Diff, Pause, Plan, Proposal, State
+from plans.serializers import PlanSerializer, in_full, valid
+from plans.states import find
+from tendril.core.errors import Invalid
+from tendril.core.http import paging
+from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from worktrees import repositories
+
+FILTERS = [OpenApiParameter("status", enum=State.values), OpenApiParameter("repo"), OpenApiParameter("task")]
+
+
+def step(operation_id: str, description: str, verb: Callable[[Plan, str], Plan]) -> Callable[..., Reply]:
+    """An operation that takes no body and answers with the plan."""
+
+    @extend_schema(operation_id=operation_id, description=description, request=None, responses=PlanSerializer)
+    def operation(self: ApiViewSet, request: ApiRequest, id: str) -> Reply:
+        return Reply(in_full(verb(find(id), request.auth.name)))
+
+    return operation
+
+
+class PlanViewSet(ApiViewSet):
+    resource = "plans"
+
+    @extend_schema(
+        operation_id="listPlans", parameters=[*FILTERS, *paging.PARAMETERS], responses=PlanSerializer(many=True)
+    )
+    def list(self, request: ApiRequest) -> Reply:
+        """List plans, newest first."""
+        asked = request.query_params
+        if asked.get("status", State.DRAFT) not in State.values:
+            raise Invalid("INVALID_PARAMETER", "status is not a plan's state.", f"Use {', '.join(State.values)}.")
+        columns = {"status": "state", "repo": "repository__name", "task": "task"}
+        plans = Plan.objects.filter(**{column: asked[name] for name, column in columns.items() if name in asked})
+        return Reply(shapes.summaries([*paging.page(request, plans.prefetch_related("repository"))]))
+
+    @extend_schema(
+        operation_id="createPlan", request=shapes.CreatePlanRequestSerializer, responses={201: PlanSerializer}
+    )
+    def create(self, request: ApiRequest) -> Reply:
+        """Create a Draft."""
+        fields = valid(shapes.CreatePlanRequestSerializer, request.data)
+        plan = editing.create(repositories.choose(fields.pop("repo", None)), request.auth.name, **fields)
+        return Reply(in_full(plan), 201, {"Location": f"/api/v1/plans/{plan.pk}"})
+
+    @extend_schema(operation_id="getPlan", responses=PlanSerializer)
+    def retrieve(self, request: ApiRequest, id: str) -> Reply:
+        """Get a plan by its ULID or its slug."""
+        return Reply(in_full(find(id)))
+
+    @extend_schema(operation_id="updatePlan", request=shapes.EditPlanRequestSerializer, responses=PlanSerializer)
+    def partial_update(self, request: ApiRequest, id: str) -> Reply:
+        """Edit a plan. A new text returns it to Draft."""
+        fields = valid(shapes.EditPlanRequestSerializer, request.data, partial=True)
+        return Reply(in_full(editing.edit(find(id), request.auth.name, **fields)))
+
+    @extend_schema(operation_id="deletePlan", responses={204: None})
+    def destroy(self, request: ApiRequest, id: str) -> Reply:
+        """Delete a plan that is not running. Its branch stays."""
+        editing.delete(find(id), request.auth.name)
+        return Reply(status=204)
+
+    @extend_schema(operation_id="runPlan", request=shapes.RunPlanRequestSerializer, responses=PlanSerializer)
+    def run(self, request: ApiRequest, id: str) -> Reply:
+        """Run an Approved plan, or continue a Failed one on its branch."""
+        profile = valid(shapes.RunPlanRequestSerializer, request.data).get("verification_profile")
+        return Reply(in_full(runs.run(find(id), request.auth.name, profile)))
+
+    approve = step("approvePlan", "Allow a plan to run.", editing.approve)
+    icebox = step("iceboxPlan", "Park a plan that is not running.", editing.icebox)
+    cancel = step("cancelPlan", "Stop its run, keeping the work, or take it out of the merge queue.", runs.cancel)
+    revise = step("revisePlan", "Run the agent again on the open comments.", runs.revise)
+    draft = step("draftPlan", "Have a read-only agent write the plan out.", runs.draft)
+    split = step("splitPlan", "Have a read-only agent propose dependent tasks.", runs.split)
+    accept = step("acceptPlanVisuals", "Accept the visual differences of its commit as intended.", runs.accept_visual)
+
+    @extend_schema(operation_id="answerPlan", request=shapes.AnswerRequestSerializer, responses=PlanSerializer)
+    def answer(self, request: ApiRequest, id: str) -> Reply:
+        """Answer the agent's question, which resumes the plan."""
+        text = valid(shapes.AnswerRequestSerializer, request.data)["text"]
+        return Reply(in_full(runs.answer(find(id), request.auth.name, text)))
+
+    @extend_schema(operation_id="listAnnotations", responses=shapes.AnnotationSerializer(many=True))
+    def annotations(self, request: ApiRequest, id: str) -> Reply:
+        """List a plan's comments, oldest first."""
+        return Reply(shapes.AnnotationSerializer(find(id).annotations.all(), many=True).data)
+
+    @extend_schema(
+        operation_id="createAnnotation",
+        request=shapes.AnnotationSerializer,
+        responses={201: shapes.AnnotationSerializer},
+    )
+    def annotate(self, request: ApiRequest, id: str) -> Reply:
+        """Comment on a plan, or on a line of its diff."""
+        comment = editing.annotate(find(id), request.auth.name, **valid(shapes.AnnotationSerializer, request.data))
+        return Reply(shapes.AnnotationSerializer(comment).data, 201)
+
+    @extend_schema(operation_id="listRevisions", responses=shapes.RevisionSerializer(many=True))
+    def revisions(self, request: ApiRequest, id: str) -> Reply:
+        """List a plan's earlier texts, oldest first."""
+        return Reply(shapes.RevisionSerializer(find(id).revisions.all(), many=True).data)
+
+    @extend_schema(
+        operation_id="getPlanLog", parameters=[OpenApiParameter("after", int)], responses=shapes.LogPageSerializer
+    )
+    def log(self, request: ApiRequest, id: str) -> Reply:
+        """Read a plan's log, a page at a time."""
+        plan, after = find(id), paging.number(request, "after", default=0)
+        lines, more = logs.page(plan, after)
+        return Reply(
+            {
+                "lines": [{"id": line.pk, "at": line.at, "kind": line.kind, "text": line.text} for line in lines],
+                "after": lines[-1].pk if lines else after,
+                "more": more,
+                "running": plan.state == State.RUNNING,
+            }
+        )
+
+    @extend_schema(operation_id="getPlanDiff", responses={(200, "text/plain"): OpenApiTypes.STR})
+    def diff(self, request: ApiRequest, id: str) -> HttpResponse:
+        """Get the unified diff of a plan's branch against its base."""
+        diff = Diff.objects.filter(plan=find(id)).first()
+        return HttpResponse(diff.text if diff else "", content_type="text/plain; charset=utf-8")
+
+    @extend_schema(
+        operation_id="runVerification",
+        request=shapes.RunVerificationRequestSerializer,
+        responses={200: shapes.VerificationResultSerializer},
+    )
+    def verify(self, request: ApiRequest) -> Reply:
+        """Run the gates on a plan's present content, uncommitted edits included, and wait for the result."""
+        asked = valid(shapes.RunVerificationRequestSerializer, request.data)
+        return Reply(checks.check(find(asked["plan_id"]), asked["suite"]))
+
+
+class ProposalViewSet(ApiViewSet):
+    resource = "plans"
+    admin_only = {"approve"}  # only an admin can hand a task to Tendril
+
+    @extend_schema(operation_id="getProposal", responses=shapes.ProposalSerializer)
+    def retrieve(self, request: ApiRequest, id: str) -> Reply:
+        """Get the tasks that an agent proposed for a plan."""
+        return self._reply(proposals.of(find(id)))
+
+    @extend_schema(
+        operation_id="updateProposal", request=shapes.ProposalSerializer, responses=shapes.ProposalSerializer
+    )
+    def update(self, request: ApiRequest, id: str) -> Reply:
+        """Replace the proposed tasks."""
+        tasks = valid(shapes.ProposalSerializer, request.data)["tasks"]
+        return self._reply(proposals.edit(find(id), request.auth.name, tasks))
+
+    @extend_schema(operation_id="discardProposal", responses={204: None})
+    def destroy(self, request: ApiRequest, id: str) -> Reply:
+        """Discard the proposed tasks."""
+        proposals.discard(find(id), request.auth.name)
+        return Reply(status=204)
+
+    @extend_schema(operation_id="approveProposal", request=None, responses=shapes.ProposalSerializer)
+    def approve(self, request: ApiRequest, id: str) -> Reply:
+        """Queue the proposed tasks for Tendril."""
+        return self._reply(proposals.approve(find(id), request.auth.name))
+
+    def _reply(self, proposal: Proposal) -> Reply:
+        return Reply(
+            {"tasks": proposal.tasks, "approved_at": proposal.approved_at, "notice": proposals.notice(proposal)}
+        )
+
+
+class PauseViewSet(ApiViewSet):
+    resource = "plans"
+    admin_only = {"create", "resume"}
+
+    @extend_schema(operation_id="listPauses", responses=shapes.PauseSerializer(many=True))
+    def list(self, request: ApiRequest) -> Reply:
+        """List what holds new work back."""
+        return Reply([self._present(pause) for pause in Pause.objects.in_force().order_by("since")])
+
+    @extend_schema(operation_id="pauseFactory", request=shapes.PauseRequestSerializer, responses=shapes.PauseSerializer)
+    def create(self, request: ApiRequest) -> Reply:
+        """Pause the whole factory. Agents finish the turn that they are in."""
+        reason = valid(shapes.PauseRequestSerializer, request.data).get("reason", "")
+        return Reply(self._present(pauses.pause_factory(request.auth.name, reason)))
+
+    @extend_schema(operation_id="resume", request=shapes.ResumeRequestSerializer, responses={204: None})
+    def resume(self, request: ApiRequest) -> Reply:
+        """Lift a pause: the factory's, unless `kind` and `name` say which."""
+        asked = valid(shapes.ResumeRequestSerializer, request.data)
+        pauses.resume(asked["kind"], asked.get("name", ""), request.auth.name)
+        return Reply(status=204)
+
+    def _present(self, pause: Pause) -> dict[str, Any]:
+        return {"kind": pause.kind, "name": pause.name, "since": pause.since, "detail": pauses.explain(pause)}

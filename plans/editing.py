@@ -1,0 +1,104 @@
+"""What people do to a plan that is not running."""
+
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.utils.text import slugify
+
+from plans import choosing
+from plans.models import Annotation, Plan, Revision, State
+from plans.states import NO_OUTCOME, announce, changing, move, update
+from tendril.core.errors import Invalid
+from worktrees import repositories
+from worktrees.models import Repository
+
+MAX_TITLE = 500
+MAX_DESCRIPTION = 500_000
+MAX_COMMENT = 50_000
+MAX_COMMENTS = 1000
+
+
+def create(
+    repository: Repository, actor: str, *, title: str, description: str = "", agent: str = "", **fields: Any
+) -> Plan:
+    _check_agent(repository, agent)
+    plan = Plan(repository=repository, title=title, description=description, agent=agent, created_by=actor, **fields)
+    name = slugify(title)[:40].strip("-_") or "plan"
+    unique_name = f"{name}-{plan.pk[-8:].lower()}"
+    plan.branch = f"tendril/{unique_name}"
+    try:
+        # A slug as long as a ULID could be taken for one.
+        _insert(plan, unique_name if len(name) == len(plan.pk) and name.isalnum() else name)
+    except IntegrityError:
+        _insert(plan, unique_name)
+    return plan
+
+
+def edit(plan: Plan, actor: str, **fields: str) -> Plan:
+    """Change the title, description, agent or model. Approval was for the old text, so a new text needs it again."""
+    if fields.get("agent", plan.agent) != plan.agent:
+        _check_agent(plan.repository, fields["agent"])
+    with changing(plan, "edit"):
+        changes: dict[str, Any] = {name: value for name, value in fields.items() if value != getattr(plan, name)}
+        if not changes:
+            return plan
+        note = ", ".join(changes)
+        if changes.keys() & {"title", "description"}:
+            keep_revision(plan, actor)
+            changes |= {**NO_OUTCOME, "state": State.ICEBOX if plan.state == State.ICEBOX else State.DRAFT}
+        if changes.keys() - {"model"}:
+            changes["session"] = None
+        move(plan, "edited", actor, note, **changes)
+    return plan
+
+
+def keep_revision(plan: Plan, replaced_by: str) -> None:
+    Revision.objects.create(plan=plan, title=plan.title, description=plan.description, replaced_by=replaced_by)
+
+
+def approve(plan: Plan, actor: str) -> Plan:
+    return _put_in(State.APPROVED, plan, "approve", "approved", actor)
+
+
+def icebox(plan: Plan, actor: str) -> Plan:
+    return _put_in(State.ICEBOX, plan, "icebox", "iceboxed", actor)
+
+
+def delete(plan: Plan, actor: str) -> None:
+    """The branch stays: it may be the only copy of the work."""
+    with changing(plan, "delete"):
+        announce(plan, "deleted", actor, plan.title)
+        Plan.objects.filter(pk=plan.pk).delete()
+
+
+def annotate(plan: Plan, actor: str, *, text: str, path: str = "", line: int | None = None) -> Annotation:
+    if line and not path:
+        raise Invalid("BAD_REQUEST", "`line` needs `path`.", "Name the file that the line is in.")
+    with changing(plan):
+        if plan.annotations.count() >= MAX_COMMENTS:
+            raise Invalid("TOO_MANY_COMMENTS", f"A plan holds {MAX_COMMENTS} comments.", "Go on in a new plan.")
+        announce(plan, "commented", actor)
+        return plan.annotations.create(text=text, path=path, line=line, commit=plan.commit, author=actor)
+
+
+def detach_from_task(plan: Plan) -> None:
+    update(plan, task="")
+
+
+@transaction.atomic
+def _insert(plan: Plan, slug: str) -> None:
+    plan.slug = slug
+    plan.save(force_insert=True)
+    announce(plan, "created", plan.created_by)
+
+
+def _put_in(state: State, plan: Plan, step: str, action: str, actor: str) -> Plan:
+    if plan.state != state:  # asking twice is no mistake
+        with changing(plan, step):
+            move(plan, action, actor, state=state, **NO_OUTCOME)
+    return plan
+
+
+def _check_agent(repository: Repository, name: str) -> None:
+    if name and name not in choosing.BUILT_IN:
+        choosing.agent_named(name, repositories.known_config(repository))

@@ -1,0 +1,137 @@
+"""A plan's log: written in batches within a fixed size, and read by cursor."""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+from itertools import groupby
+
+from django.db.models import Sum
+
+from plans.models import LogLine, Plan, Run
+from tendril.core.leases import Lease
+
+KB, MB = 1000, 1000_000
+START_BYTES = 15 * MB  # kept from the start of a run,
+END_BYTES = 2 * MB  # and from its end; so a run stores under 20 MB
+LINE_CHARS = 16 * KB
+TAIL_BYTES = 64 * KB
+PAGE_BYTES = 500 * KB
+PAGE_LINES = 500
+CUT = "The log is at its size limit. From here on only its end is kept."
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    kind: str
+    text: str
+    size: int
+
+
+class RunLog:
+    """Any thread may write; `flush` stores what has gathered."""
+
+    def __init__(self, lease: Lease[Run]) -> None:
+        self._lease = lease
+        self._lock, self._flushing = threading.Lock(), threading.Lock()
+        self._start: list[Entry] = []
+        self._end: deque[Entry] = deque()
+        self._end_size = 0
+        stored = lease.row.log
+        self._cut_at = stored.filter(kind="tendril", text=CUT).values_list("id", flat=True).first()
+        self._room = 0 if self._cut_at else START_BYTES - (stored.aggregate(total=Sum("size"))["total"] or 0)
+
+    def say(self, text: str) -> None:
+        self.write("tendril", text)
+
+    def output(self, text: str) -> None:
+        self.write("output", text)
+
+    def write(self, kind: str, text: str) -> None:
+        text = text.replace("\0", "").removesuffix("\n")
+        with self._lock:
+            for start in range(0, len(text) or 1, LINE_CHARS):
+                encoded = text[start : start + LINE_CHARS].encode(errors="replace")
+                self._keep(Entry(kind, encoded.decode(), len(encoded) + 1))
+
+    def flush(self) -> None:
+        with self._flushing:
+            with self._lock:
+                start, end = self._start, list(self._end)
+                self._start, self._end, self._end_size = [], deque(), 0
+            if not start and not end:
+                return
+            with self._lease.guard():
+                self._store(start)
+                if end:
+                    self._cut_at = self._cut_at or self._store([Entry("tendril", CUT, len(CUT))])[0].pk
+                    self._store(end)
+                    self._drop_middle(self._cut_at)
+
+    def _keep(self, entry: Entry) -> None:
+        if self._room > 0:
+            self._room -= entry.size
+            self._start.append(entry)
+            return
+        self._end.append(entry)
+        self._end_size += entry.size
+        while self._end_size > END_BYTES:
+            self._end_size -= self._end.popleft().size
+
+    def _store(self, entries: list[Entry]) -> list[LogLine]:
+        run = self._lease.row
+        return LogLine.objects.bulk_create(
+            LogLine(plan_id=run.plan_id, run=run, kind=entry.kind, text=entry.text, size=entry.size)
+            for entry in _joined(entries)
+        )
+
+    def _drop_middle(self, cut_at: int) -> None:
+        after_cut, size = self._lease.row.log.filter(pk__gt=cut_at), 0
+        for pk, line_size in after_cut.order_by("-id").values_list("id", "size"):
+            size += line_size
+            if size > END_BYTES:
+                after_cut.filter(pk__lte=pk).delete()
+                return
+
+
+def _joined(entries: list[Entry]) -> list[Entry]:
+    """Join lines of plain output, so that a chatty process costs few rows."""
+    rows: list[Entry] = []
+    for kind, same_kind in groupby(entries, lambda entry: entry.kind):
+        texts: list[str] = []
+        size = 0
+        for entry in same_kind:
+            if texts and (kind != "output" or size + entry.size > LINE_CHARS):
+                rows.append(Entry(kind, "\n".join(texts), size))
+                texts, size = [], 0
+            texts.append(entry.text)
+            size += entry.size
+        rows.append(Entry(kind, "\n".join(texts), size))
+    return rows
+
+
+def page(plan: Plan, after: int = 0) -> tuple[list[LogLine], bool]:
+    """The lines that follow the id `after`, and whether there are more."""
+    lines = plan.log.filter(pk__gt=after)
+    sizes = list(lines.values_list("size", flat=True)[: PAGE_LINES + 1])
+    count = _how_many_fill(sizes[:PAGE_LINES], PAGE_BYTES)
+    return list(lines[:count]), count < len(sizes)
+
+
+def last_lines(plan: Plan, size: int = TAIL_BYTES) -> list[LogLine]:
+    """Just enough of the newest lines to fill `size` bytes, oldest first."""
+    newest = plan.log.order_by("-id")
+    sizes = newest.values_list("size", flat=True)[: size // 8]
+    return list(newest[: _how_many_fill(list(sizes), size)])[::-1]
+
+
+def tail(plan: Plan) -> str:
+    text = "".join(f"{line.text}\n" for line in last_lines(plan))
+    return text.encode()[-TAIL_BYTES:].decode(errors="ignore")
+
+
+def _how_many_fill(sizes: list[int], room: int) -> int:
+    for count, size in enumerate(sizes, start=1):
+        room -= size
+        if room <= 0:
+            return count
+    return len(sizes)

@@ -1,0 +1,292 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tendril.core.ids import new_id
+from tendril.core.leases import FREE, Leased
+
+
+class State(models.TextChoices):
+    DRAFT = "Draft"
+    APPROVED = "Approved"
+    RUNNING = "Running"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    ICEBOX = "Icebox"
+
+
+class Phase(models.TextChoices):
+    """What a Running plan is doing."""
+
+    QUEUED = "queued"
+    WAITING = "waiting"
+    SETUP = "setup"
+    AGENT = "agent"
+    GATES = "gates"
+
+
+class Landing(models.TextChoices):
+    QUEUED = "queued"
+    MERGED = "merged"
+    PR_OPEN = "pr_open", "PR open"
+    REJECTED = "rejected"
+
+
+class Spent(models.Model):
+    """What agents reported. Null is unknown, which is not zero."""
+
+    input_tokens = models.BigIntegerField(null=True, editable=False)
+    output_tokens = models.BigIntegerField(null=True, editable=False)
+    cache_read_tokens = models.BigIntegerField(null=True, editable=False)
+    cache_creation_tokens = models.BigIntegerField(null=True, editable=False)
+    cost_usd = models.FloatField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+
+class Plan(Spent):
+    id = models.CharField(primary_key=True, max_length=26, default=new_id, editable=False)
+    slug = models.SlugField(max_length=60, unique=True, editable=False)
+    title = models.CharField(max_length=500)
+    description = models.TextField(blank=True)
+    agent = models.CharField(max_length=100, blank=True, help_text="Blank leaves it to the repository's config.")
+    model = models.CharField(max_length=200, blank=True, help_text="Passed on only to an agent that knows it.")
+    repository = models.ForeignKey("worktrees.Repository", models.PROTECT, related_name="plans")
+    task = models.TextField(blank=True, editable=False)  # an id, which outlives a deleted task so that its run stops
+    branch = models.CharField(max_length=255, editable=False)
+    created_by = models.TextField(editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    moved_at = models.DateTimeField(default=timezone.now, editable=False)  # when its state or landing last changed
+
+    state = models.CharField(max_length=10, choices=State, default=State.DRAFT, editable=False)
+    phase = models.CharField(max_length=10, choices=Phase, blank=True, editable=False)
+    phase_detail = models.TextField(blank=True, editable=False)
+    profile = models.CharField(max_length=100, default="standard", editable=False)
+    attempts = models.PositiveIntegerField(default=0, editable=False)
+    session = models.JSONField(null=True, editable=False)  # the agent's conversation, to resume
+    conflicts = models.JSONField(default=list, editable=False)  # files that may still hold conflict markers
+    base_commit = models.CharField(max_length=64, blank=True, editable=False)
+    commit = models.CharField(max_length=64, blank=True, editable=False)
+
+    # The outcome of the last run. All of it belongs to `commit`.
+    report = models.ForeignKey("verification.Report", models.PROTECT, null=True, editable=False, related_name="plans")
+    verification = models.JSONField(null=True, editable=False)
+    failure_code = models.CharField(max_length=40, blank=True, editable=False)
+    failure_detail = models.TextField(blank=True, editable=False)
+    question = models.TextField(blank=True, editable=False)
+    visual_difference = models.BooleanField(
+        default=False, editable=False
+    )  # all that failed, and a person may accept it
+    protected_changes = models.JSONField(default=list, editable=False)
+    doubts = models.JSONField(default=list, editable=False)  # other reasons for a person to look before it lands
+
+    landing = models.CharField(max_length=10, choices=Landing, blank=True, editable=False)
+    landing_detail = models.TextField(blank=True, editable=False)
+    landing_by = models.TextField(blank=True, editable=False)  # who consented to land `commit`
+    queued_at = models.DateTimeField(null=True, editable=False)
+    landed_at = models.DateTimeField(null=True, editable=False)
+    landed_commit = models.CharField(max_length=64, blank=True, editable=False)
+
+    class Meta:
+        ordering = ("-id",)
+        indexes = (
+            models.Index(fields=("state", "id")),
+            models.Index(fields=("landing", "state", "moved_at")),
+            models.Index(fields=("landed_at",)),
+        )
+        constraints = (models.UniqueConstraint(fields=("task",), condition=~Q(task=""), name="one_plan_per_task"),)
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def failure(self) -> dict[str, str] | None:
+        return {"code": self.failure_code, "detail": self.failure_detail} if self.failure_code else None
+
+
+class Diff(models.Model):
+    """A plan's change against its base, kept here because the web host may have no clone."""
+
+    plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="diff")
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return f"diff of {self.plan_id}"
+
+
+class Annotation(models.Model):
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="annotations")
+    text = models.TextField()
+    path = models.CharField(max_length=4096, blank=True)
+    line = models.PositiveIntegerField(null=True, blank=True)
+    commit = models.CharField(max_length=64, blank=True, editable=False)  # whose diff `line` counts in
+    author = models.TextField(editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    is_open = models.BooleanField(default=True, editable=False)  # until an agent has worked on it
+
+    class Meta:
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.path, self.line) if part)
+        return f"{place}: {self.text}" if place else self.text
+
+
+class Revision(models.Model):
+    """An earlier text of a plan."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="revisions")
+    title = models.CharField(max_length=500)
+    description = models.TextField(blank=True)
+    replaced_by = models.TextField()
+    replaced_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Proposal(models.Model):
+    """The tasks that an agent would split a plan into. None is queued until a person approves them."""
+
+    plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="proposal")
+    tasks = models.JSONField()  # as `plans.proposals.Graph` describes them
+    created_at = models.DateTimeField(default=timezone.now)
+    approved_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"tasks for {self.plan}"
+
+
+class RunKind(models.TextChoices):
+    WORK = "work"
+    DRAFT = "draft"
+    SPLIT = "split"
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def live(self) -> "RunQuerySet":
+        return self.filter(ended_at=None)
+
+    def due(self) -> "RunQuerySet":
+        """Those that a worker should take now, oldest first. A dead worker's run is among them."""
+        return self.live().filter(FREE, Q(not_before=None) | Q(not_before__lte=Now())).order_by("id")
+
+
+class Run(Leased):
+    """One go at a plan. It holds all that another worker needs to carry on."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="runs")
+    kind = models.CharField(max_length=10, choices=RunKind, default=RunKind.WORK)
+    config = models.JSONField(null=True)  # the copy that it started with
+    attempt = models.PositiveIntegerField(default=0)  # agent turns used
+    needs_turn = models.BooleanField(default=True)  # false while the last turn's work awaits the gates
+    feedback = models.TextField(blank=True)  # for the next turn
+    last_comment = models.BigIntegerField(default=0)  # the id of the newest one that the agent has seen
+    not_before = models.DateTimeField(null=True)
+    rate_limits = models.PositiveIntegerField(default=0)  # in a row
+    in_hand = models.BooleanField(default=False)  # still true on taking it: the last worker was lost
+    workers_lost = models.PositiveIntegerField(default=0)
+    cancelled_by = models.TextField(blank=True)
+    started_by = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+    outcome = models.CharField(max_length=40, blank=True)  # "OK", or the failure's code
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        ordering = ("id",)
+        indexes = (models.Index(fields=("ended_at",)),)
+        constraints = (models.UniqueConstraint(fields=("plan",), condition=Q(ended_at=None), name="one_live_run"),)
+
+    def __str__(self) -> str:
+        return f"{self.kind} run {self.pk}"
+
+
+class Turn(Spent):
+    """One call of an agent. It outlives its plan, so that deleting plans frees no budget."""
+
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="turns")
+    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="turns")
+    agent = models.CharField(max_length=100)
+    attempt = models.PositiveIntegerField()
+    seconds = models.FloatField(default=0)
+    ending = models.CharField(max_length=20, blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    reported_at = models.DateTimeField(default=timezone.now, db_index=True)  # decides which day pays for it
+
+    class Meta:
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        return f"attempt {self.attempt} by {self.agent}"
+
+
+class LogLine(models.Model):
+    """One step of a run, or several lines of plain output."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="log", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="log")
+    kind = models.CharField(max_length=10)  # "tendril", or a kind of `plans.agents.Step`
+    text = models.TextField()
+    size = models.PositiveIntegerField()  # in bytes
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ("id",)
+        indexes = (models.Index(fields=("plan", "id")),)
+
+    def __str__(self) -> str:
+        return self.text[:80]
+
+
+class Check(Leased):
+    """A request to run the gates now. The web process waits on this row while a worker does it."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="checks")
+    suite = models.CharField(max_length=10)
+    host = models.CharField(max_length=200, blank=True)  # that has the plan's worktree; blank: any
+    answer = models.JSONField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"check of {self.plan_id}"
+
+
+class PauseKind(models.TextChoices):
+    FACTORY = "factory", "the whole factory"
+    AGENT = "agent", "an agent that keeps failing"
+    SETUP = "setup", "a repository whose set-up keeps failing"
+    BASE = "base", "a repository whose base is red"
+
+
+class PauseQuerySet(models.QuerySet["Pause"]):
+    def in_force(self) -> "PauseQuerySet":
+        return self.exclude(since=None)
+
+
+class Pause(models.Model):
+    """A reason to start no new work, or the failures that are adding up to one."""
+
+    kind = models.CharField(max_length=10, choices=PauseKind)
+    name = models.CharField(max_length=200, blank=True)  # of the agent or the repository
+    reason = models.TextField(blank=True)
+    since = models.DateTimeField(null=True)
+    failures = models.PositiveIntegerField(default=0)  # in a row
+    failed_plans = models.JSONField(default=list)  # their ids
+    probe_at = models.DateTimeField(null=True)  # when one task may try again
+    red_commit = models.CharField(max_length=64, blank=True)
+    red_gates = models.JSONField(default=list)
+
+    objects = PauseQuerySet.as_manager()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("kind", "name"), name="one_pause_per_subject"),)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}".strip()

@@ -1,0 +1,94 @@
+"""Reasons to start no new work: an operator's word, an agent or set-up that keeps failing, a red base."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from plans.models import Pause, PauseKind
+from tendril.core import events
+
+FAILURES_TO_PAUSE = 3
+FIRST_PROBE = timedelta(seconds=30)
+LONGEST_PROBE = timedelta(minutes=30)
+
+
+def factory() -> Pause | None:
+    return Pause.objects.in_force().filter(kind=PauseKind.FACTORY).first()
+
+
+def holding(repository: str, agent: str) -> list[Pause]:
+    """The pauses that keep a task of this repository and agent from being dispatched."""
+    applies = (
+        Q(kind=PauseKind.FACTORY)
+        | Q(kind=PauseKind.AGENT, name=agent)
+        | Q(kind__in=(PauseKind.SETUP, PauseKind.BASE), name=repository)
+    )
+    return list(Pause.objects.in_force().filter(applies))
+
+
+def explain(pause: Pause) -> str:
+    probing = "One task tries again now and then, and a success resumes the rest; an operator can resume it sooner."
+    return {
+        PauseKind.FACTORY: f"The factory is paused. {pause.reason} An operator can resume it.",
+        PauseKind.AGENT: f"{pause.name} failed {pause.failures} times in a row: {pause.reason} {probing}",
+        PauseKind.SETUP: f"Set-up of {pause.name} failed {pause.failures} times in a row: {pause.reason} {probing}",
+        PauseKind.BASE: f"{pause.reason} Tasks wait until it is green again; a person can let a fixing task through.",
+    }[PauseKind(pause.kind)]
+
+
+@transaction.atomic
+def pause_factory(actor: str, reason: str = "") -> Pause:
+    """Agents finish the turn that they are in. No other turn, dispatch or merge starts."""
+    return _enforce(_row(PauseKind.FACTORY, ""), f"Paused by {actor}{f': {reason}' if reason else '.'}", actor)
+
+
+@transaction.atomic
+def pause_for_red_base(repository: str, branch: str, commit: str, gates: Sequence[str]) -> None:
+    pause = _row(PauseKind.BASE, repository)
+    pause.red_commit, pause.red_gates = commit, list(gates)
+    _enforce(pause, f"{branch} of {repository} fails {', '.join(gates)} at {commit[:10]}.", events.SYSTEM)
+
+
+@transaction.atomic
+def count_failure(kind: PauseKind, name: str, plan_id: str, reason: str) -> None:
+    pause = _row(kind, name)
+    pause.failures += 1
+    pause.failed_plans = list(dict.fromkeys([*pause.failed_plans, plan_id]))
+    if pause.failures < FAILURES_TO_PAUSE:
+        pause.save()
+    else:
+        pause.probe_at = _next_probe(pause)
+        _enforce(pause, reason, events.SYSTEM)
+
+
+def take_probe(pause: Pause) -> bool:
+    """Win the right to let one task through, if it is time for that."""
+    due = Pause.objects.filter(pk=pause.pk, probe_at__lte=timezone.now())
+    return bool(due.update(probe_at=_next_probe(pause)))
+
+
+def resume(kind: str, name: str, actor: str) -> None:
+    """Lift a pause, and forget the failures that counted towards one."""
+    if pause := Pause.objects.filter(kind=kind, name=name).first():
+        with transaction.atomic():
+            if Pause.objects.filter(pk=pause.pk).delete()[0] and pause.since:
+                events.record("pause", pause, "resumed", actor)
+
+
+def _row(kind: PauseKind, name: str) -> Pause:
+    return Pause.objects.select_for_update().get_or_create(kind=kind, name=name)[0]
+
+
+def _enforce(pause: Pause, reason: str, actor: str) -> Pause:
+    pause.reason, pause.since = reason, pause.since or timezone.now()
+    pause.save()
+    events.record("pause", pause, "paused", actor, note=reason)
+    return pause
+
+
+def _next_probe(pause: Pause) -> datetime:
+    doublings = min(pause.failures - FAILURES_TO_PAUSE, 16)
+    return timezone.now() + min(FIRST_PROBE * 2**doublings, LONGEST_PROBE)

@@ -1,0 +1,122 @@
+"""A run while a worker holds it: its lease, its log and its stop signal."""
+
+import logging
+import threading
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, Self
+
+from django.db import DatabaseError, connection
+
+from plans import choosing
+from plans.agents import Agent
+from plans.logs import RunLog
+from plans.models import Phase, Run
+from plans.runs import Ending
+from plans.states import update
+from tendril.core import lanes
+from tendril.core.leases import Lease, LeaseLost
+from worktrees import checkouts, clones
+from worktrees.checkouts import Checkout
+from worktrees.clones import Base, Clone
+from worktrees.config import Config
+
+logger = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.25
+
+
+class Ended(Exception):
+    """The run cannot go on."""
+
+    def __init__(self, code: str, detail: str, **plan_changes: Any) -> None:
+        self.ending = Ending(code, detail, plan_changes)
+
+
+class Wait(Exception):
+    """The run gives up its slot and is taken again later. That uses no attempt."""
+
+    def __init__(self, reason: str, delay: timedelta = timedelta(seconds=15)) -> None:
+        self.reason, self.delay = reason, delay
+
+
+class ActiveRun:
+    def __init__(self, lease: Lease[Run]) -> None:
+        self.lease, self.run, self.plan = lease, lease.row, lease.row.plan
+        self.log = RunLog(lease)
+        self.cancelled = bool(self.run.cancelled_by)
+        self._done = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._watch, name="run-watcher", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    def should_stop(self) -> bool:
+        return self.cancelled or self.lease.lost or lanes.stopping.is_set()
+
+    @cached_property
+    def clone(self) -> Clone:
+        return clones.open_clone(self.plan.repository)
+
+    @cached_property
+    def present_base(self) -> Base:
+        return self.clone.base()
+
+    @cached_property
+    def base(self) -> Base:
+        """The present base, under the config that the run started with."""
+        if self.run.config is not None:
+            return self.present_base._replace(config=Config.model_validate(self.run.config))
+        self.lease.write(config=self.present_base.config.model_dump(mode="json"))
+        if self.present_base.note:
+            self.log.say(self.present_base.note)
+        return self.present_base
+
+    @cached_property
+    def agent(self) -> Agent:
+        return choosing.agent_for(self.plan.agent, self.base.config)
+
+    def environment(self, attempt: int) -> dict[str, str]:
+        return {"TENDRIL_PLAN_ID": self.plan.pk, "TENDRIL_ATTEMPT": str(max(attempt, 1))}
+
+    def borrow_checkout(self, commit: str) -> AbstractContextManager[Checkout]:
+        self.enter(Phase.SETUP, "Preparing a worktree.")
+        return checkouts.borrow(
+            self.clone,
+            commit,
+            self.base.config,
+            purpose="agent",
+            branch=self.plan.branch,
+            prefer=self.plan.pk,
+            env=self.environment(self.run.attempt + 1),
+            log=self.log.output,
+            should_stop=self.should_stop,
+        )
+
+    def enter(self, phase: Phase, detail: str, **plan_changes: Any) -> None:
+        if detail != self.plan.phase_detail:
+            self.log.say(detail)
+        self.update_plan(phase=phase, phase_detail=detail, **plan_changes)
+
+    def update_plan(self, **changes: Any) -> None:
+        with self.lease.guard():
+            update(self.plan, **changes)
+
+    def _watch(self) -> None:
+        """Store the log and look out for a cancel, in one thread, however many gates run side by side."""
+        try:
+            while not self._done.wait(WATCH_SECONDS):
+                try:
+                    self.log.flush()
+                    self.cancelled = Run.objects.filter(pk=self.run.pk).exclude(cancelled_by="").exists()
+                except DatabaseError as error:
+                    logger.warning("Could not store the log of plan %s: %s", self.plan.pk, error)
+                    connection.close()
+        except LeaseLost:
+            pass  # `should_stop` says so from now on
+        finally:
+            connection.close()

@@ -1,0 +1,89 @@
+"""Take a waiting run, do it, and record how it ended, whatever happens on the way."""
+
+import logging
+from datetime import timedelta
+
+from django.db import DatabaseError, InterfaceError
+from django.utils import timezone
+
+from plans import pauses, runs
+from plans.models import PauseKind, Phase, Run, RunKind
+from plans.running import drafting, work
+from plans.running.active import ActiveRun, Ended, Wait
+from plans.runs import Ending
+from tendril.core import leases
+from tendril.core.errors import DomainError
+from tendril.core.leases import LeaseLost
+from tendril.core.masking import mask
+from worktrees.errors import SetupFailed, Stopped
+
+logger = logging.getLogger(__name__)
+
+MOST_WORKERS_LOST = 20  # beyond that, the run itself is probably what kills them
+DETAIL_CHARS = 4000
+STEPS = {RunKind.WORK: work.work, RunKind.DRAFT: drafting.draft, RunKind.SPLIT: drafting.split}
+
+
+def execute_next() -> bool:
+    lease = leases.take(Run.objects.due())
+    if not lease:
+        return False
+    with lease, ActiveRun(lease) as active:
+        try:
+            _finish(active, _attempt(active))
+        except Wait as wait:
+            _put_back(active, wait)
+        except Stopped:
+            if active.cancelled:
+                _finish(active, Ending(runs.CANCELLED, "Cancelled."))
+            else:
+                _put_back(active, Wait("Its worker stopped. The next one carries on.", timedelta(0)))
+    return True
+
+
+def _attempt(active: ActiveRun) -> Ending:
+    try:
+        _take_over(active)
+        return STEPS[RunKind(active.run.kind)](active)
+    except (Wait, Stopped, LeaseLost, DatabaseError, InterfaceError):
+        raise  # none of these is the plan's fault
+    except Ended as ended:
+        return ended.ending
+    except SetupFailed as error:
+        pauses.count_failure(PauseKind.SETUP, active.plan.repository.name, active.plan.pk, _shorten(error.detail, 300))
+        return Ending(error.code, _shorten(str(error)))
+    except DomainError as error:
+        return Ending(error.code, _shorten(str(error)))
+    except OSError as error:
+        return Ending("SYSTEM_ERROR", f"The worker's machine refused: {error}. Mend that, and run the plan again.")
+    except Exception as error:
+        logger.exception("The run of plan %s crashed", active.plan.pk)
+        return Ending("INTERNAL_ERROR", _shorten(f"Tendril itself failed: {error!r}. The worker's log has the trace."))
+
+
+def _take_over(active: ActiveRun) -> None:
+    run = active.run
+    if run.in_hand:
+        active.log.say("Its last worker was lost. Carrying on from the work so far.")
+    active.lease.write(in_hand=True, workers_lost=run.workers_lost + run.in_hand)
+    if run.workers_lost > MOST_WORKERS_LOST:
+        raise Ended("WORKER_LOST", f"{run.workers_lost} workers died during this run. Check their memory and disk.")
+    if active.should_stop():
+        raise Stopped
+
+
+def _finish(active: ActiveRun, ending: Ending) -> None:
+    active.log.say(f"{ending.code}: {ending.detail}" if ending.code else "Done.")
+    active.log.flush()
+    runs.end(active.lease, ending)
+
+
+def _put_back(active: ActiveRun, wait: Wait) -> None:
+    active.enter(Phase.WAITING, wait.reason)
+    active.log.flush()
+    active.lease.write(in_hand=False, not_before=timezone.now() + wait.delay)
+
+
+def _shorten(text: str, limit: int = DETAIL_CHARS) -> str:
+    text = mask(text).replace("\0", "")
+    return text if len(text) <= limit else f"{text[: limit // 4]}\n…\n{text[-limit * 3 // 4 :]}"

@@ -1,0 +1,182 @@
+"""What the plans API reads and writes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from rest_framework import serializers
+
+from plans import budgets, editing, logs
+from plans.models import Annotation, Landing, PauseKind, Phase, Plan, State
+from plans.states import allowed_steps
+
+
+class Text(serializers.CharField):
+    """Only a JSON string, kept as it was sent."""
+
+    def __init__(self, max_length: int, *, optional: bool = False, **options: Any) -> None:
+        options = {"required": not optional, "allow_blank": optional, "trim_whitespace": not optional, **options}
+        super().__init__(max_length=max_length, **options)
+
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            self.fail("invalid")
+        return super().to_internal_value(data)
+
+
+class EditPlanRequestSerializer(serializers.Serializer):
+    title = Text(editing.MAX_TITLE)
+    description = Text(editing.MAX_DESCRIPTION, optional=True, help_text="The agent's prompt, in Markdown.")
+    agent = Text(100, optional=True, help_text="A built-in agent or one from .tendril.toml. Default: the config's.")
+    model = Text(200, optional=True, help_text="Passed on only to an agent that knows it.")
+
+
+class CreatePlanRequestSerializer(EditPlanRequestSerializer):
+    repo = Text(200, optional=True, help_text="Needed only when several repositories are registered.")
+
+
+class RunPlanRequestSerializer(serializers.Serializer):
+    verification_profile = Text(100, optional=True, help_text="standard, strict, none, or one from .tendril.toml.")
+
+
+class RunVerificationRequestSerializer(serializers.Serializer):
+    plan_id = Text(1000)
+    suite = serializers.ChoiceField(["all", "build", "lint", "unit", "visual"], default="all")
+
+
+class AnswerRequestSerializer(serializers.Serializer):
+    text = Text(editing.MAX_COMMENT)
+
+
+class PauseRequestSerializer(serializers.Serializer):
+    reason = Text(500, optional=True)
+
+
+class ResumeRequestSerializer(serializers.Serializer):
+    kind = serializers.ChoiceField(PauseKind.values, default=PauseKind.FACTORY)
+    name = Text(200, optional=True)
+
+
+class PauseSerializer(ResumeRequestSerializer):
+    since = serializers.DateTimeField()
+    detail = serializers.CharField()
+
+
+class ProposalSerializer(serializers.Serializer):
+    tasks = serializers.ListField(
+        child=serializers.DictField(), help_text="Each has key, title, description, acceptance_criteria and depends_on."
+    )
+    approved_at = serializers.DateTimeField(read_only=True, allow_null=True)
+    notice = serializers.CharField(read_only=True, help_text="How many of the tasks will wait for a person.")
+
+
+class AnnotationSerializer(serializers.ModelSerializer):
+    text = Text(editing.MAX_COMMENT)
+    path = Text(4096, optional=True)
+    line = serializers.IntegerField(min_value=1, max_value=2**31 - 1, required=False, allow_null=True)
+
+    class Meta:
+        model = Annotation
+        fields = ("id", "text", "path", "line", "commit", "author", "is_open", "created_at")
+
+
+class RevisionSerializer(serializers.Serializer):
+    title = serializers.CharField()
+    description = serializers.CharField()
+    replaced_by = serializers.CharField()
+    replaced_at = serializers.DateTimeField()
+
+
+class LogLineSerializer(serializers.Serializer):
+    id = serializers.IntegerField()
+    at = serializers.DateTimeField()
+    kind = serializers.CharField(help_text="tendril, text, tool, output, notice or error")
+    text = serializers.CharField()
+
+
+class LogPageSerializer(serializers.Serializer):
+    lines = LogLineSerializer(many=True)
+    after = serializers.IntegerField(help_text="Send it back to get what follows.")
+    more = serializers.BooleanField(help_text="Whether further lines are stored already.")
+    running = serializers.BooleanField(help_text="Whether further lines may still come.")
+
+
+class GateSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    suite = serializers.CharField()
+    success = serializers.BooleanField()
+    exit_code = serializers.IntegerField(allow_null=True)
+    cached = serializers.BooleanField()
+    flaky = serializers.BooleanField()
+
+
+class VerificationResultSerializer(serializers.Serializer):
+    success = serializers.BooleanField()
+    plan_id = serializers.CharField()
+    exit_code = serializers.IntegerField()
+    summary = serializers.CharField()
+    commit = serializers.CharField()
+    tree = serializers.CharField()
+    gates = GateSerializer(many=True)
+
+
+class FailureSerializer(serializers.Serializer):
+    code = serializers.CharField()
+    detail = serializers.CharField()
+
+
+class PlanSerializer(serializers.ModelSerializer):
+    """A plan."""
+
+    repo = serializers.CharField()
+    agent = serializers.CharField(allow_null=True)
+    task = serializers.CharField(allow_null=True)
+    state = serializers.ChoiceField(State.values)
+    phase = serializers.ChoiceField(Phase.values, allow_null=True)
+    commit = serializers.CharField(allow_null=True)
+    landing = serializers.ChoiceField(Landing.values, allow_null=True)
+    verification = VerificationResultSerializer(allow_null=True)
+    failure = FailureSerializer(allow_null=True)
+    protected_changes = serializers.ListField(child=serializers.CharField())
+    doubts = serializers.ListField(child=serializers.CharField())
+    annotations = serializers.ListField(child=serializers.CharField())
+    actions = serializers.ListField(child=serializers.CharField(), help_text="The steps that its state allows.")
+    logs = serializers.CharField(required=False, help_text="The last 64 KB. Lists leave it out.")
+
+    class Meta:
+        model = Plan
+        fields = (
+            *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
+            *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
+            *("verification", "failure", "question", "protected_changes", "doubts"),
+            *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
+            *("annotations", "actions", "logs"),
+        )
+
+
+# Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
+COMPUTED = {"repo", "annotations", "actions", "logs"}
+STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
+NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing")
+
+
+def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
+    comments: defaultdict[str, list[str]] = defaultdict(list)
+    for comment in Annotation.objects.filter(plan__in=[plan.pk for plan in plans]):
+        comments[comment.plan_id].append(str(comment))
+    return [
+        {name: getattr(plan, name) for name in STORED}
+        | {name: getattr(plan, name) or None for name in NULL_IF_BLANK}
+        | {"repo": plan.repository.name, "annotations": comments[plan.pk], "actions": allowed_steps(plan)}
+        for plan in plans
+    ]
+
+
+def in_full(plan: Plan) -> dict[str, Any]:
+    return summaries([plan])[0] | {"logs": logs.tail(plan)}
+
+
+def valid(shape: type[serializers.Serializer], data: Any, *, partial: bool = False) -> dict[str, Any]:
+    serializer = shape(data=data, partial=partial)
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)
