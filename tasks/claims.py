@@ -1,0 +1,116 @@
+"""Taking a task, keeping it, and giving it up. `epoch` fences a write to the claim that it was meant for."""
+
+from typing import Any
+
+from django.db.models import Q
+
+from tasks import access, dependencies, rows
+from tasks.models import CLOSED, TENDRIL, Status, Task, claim_cutoff, stamp
+from tasks.validation import MAX_INTEGER
+from tendril.core import sql
+from tendril.core.callers import Caller
+from tendril.core.errors import Conflict
+
+RELEASED: dict[str, Any] = {"status": Status.PENDING, **rows.UNCLAIMED}
+
+_next_up = Task.objects.next_up(sql.Param("cutoff")).select_for_update()
+_assigned = Q(assignee=sql.Param("holder"))
+_next_visible = sql.Query(_next_up.filter(access.VISIBLE))
+_next_assigned = sql.Query(_next_up.filter(_assigned))
+_next_assigned_or_pooled = sql.Query(_next_up.filter(_assigned | Q(assignee=None)))
+
+
+@sql.writes
+def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch: int | None = None) -> Task:
+    task = rows.lock(task_id)
+    if not access.in_pool_of(caller, task):  # losing the race for a pool task is a conflict, not a trespass
+        access.require_sight(caller, task)
+    holder = access.claimant(caller, claimed_by)
+    rows.require_epoch(task, epoch)
+    if task.claimed_by is not None:
+        raise Conflict("ALREADY_CLAIMED", f"Task {task.id} is already claimed by {task.claimed_by}.")
+    if task.status != Status.PENDING:
+        raise Conflict("NOT_PENDING", f"Task {task.id} is {task.status}, and only a pending task can be claimed.")
+    if not caller.is_admin:
+        if task.hitl:
+            raise Conflict("WAITS_FOR_A_PERSON", f"Task {task.id} waits for a person to clear hitl.")
+        require_met_dependencies(task)
+    return _take(task, holder, caller)
+
+
+@sql.writes
+def claim_next(caller: Caller, claimed_by: str | None = None) -> Task | None:
+    """Claim the best ready task that is assigned to the claimant or is in its pool."""
+    holder = access.claimant(caller, claimed_by)
+    if not caller.is_admin:
+        candidates = _next_visible
+    else:
+        candidates = _next_assigned if holder == TENDRIL else _next_assigned_or_pooled
+    sql.one_at_a_time("claim-next")  # or two callers could each start a task on one branch
+    task = candidates.first(cutoff=claim_cutoff(), holder=holder, **access.viewer(caller))
+    return _take(task, holder, caller) if task else None
+
+
+@sql.writes
+def heartbeat(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
+    task = rows.lock_for(task_id, caller, epoch)
+    if task.status == Status.PENDING:
+        raise Conflict("NOT_CLAIMED", f"Task {task.id} is pending: any claim on it has ended.", "Claim it again.")
+    rows.save(task, heartbeat_at=stamp())
+    return task
+
+
+@sql.writes
+def complete(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
+    task = rows.lock_for(task_id, caller, epoch)
+    rows.require_no_hitl(task, caller)
+    return rows.change(task, "completed", caller.name, {"status": Status.DONE, "completed_at": stamp()})
+
+
+@sql.writes
+def fail(task_id: str, caller: Caller, reason: str | None = None, *, epoch: int | None = None) -> Task:
+    task = rows.lock_for(task_id, caller, epoch)
+    changes = {"status": Status.BLOCKED, "blocked_at": stamp()} | ({} if reason is None else {"blocked_reason": reason})
+    return rows.change(task, "failed", caller.name, changes, reason=reason)
+
+
+@sql.writes
+def release(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
+    task = rows.lock_for(task_id, caller, epoch)
+    if task.status in CLOSED and not caller.is_admin:
+        raise Conflict("TASK_CLOSED", f"Task {task.id} is {task.status}, and only an admin can reopen it.")
+    return rows.change(task, "released", caller.name, RELEASED)
+
+
+@sql.writes
+def skip(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
+    task = rows.lock_for(task_id, caller, epoch)
+    count = min(task.skip_count + 1, MAX_INTEGER)
+    changes = {"skip_count": count, "last_skipped_at": stamp()}
+    if count >= rows.SKIPS_THAT_BLOCK and task.status not in CLOSED:
+        changes |= {"status": Status.BLOCKED, "blocked_reason": rows.skipped_too_often(count)}
+    return rows.change(task, "skipped", caller.name, changes)
+
+
+@sql.writes
+def reset_skips(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
+    task = rows.lock_for(task_id, caller, epoch)
+    return rows.change(task, "skips_reset", caller.name, {"skip_count": 0, "last_skipped_at": None})
+
+
+def require_met_dependencies(task: Task) -> None:
+    # Whether an open PR has been merged meanwhile is for the agent's harness to ask GitHub.
+    needs = dependencies.unmet([task]).get(task.id, [])
+    if waits := [need.id for need in needs if need.status != Status.PR_OPEN or need.pr is None]:
+        raise Conflict("UNMET_DEPENDENCIES", f"Task {task.id} still waits for {', '.join(waits)}.")
+
+
+def _take(task: Task, holder: str, caller: Caller) -> Task:
+    changes = rows.claimed_by(holder)
+    changes |= {
+        "status": Status.IN_PROGRESS,
+        "claim_epoch": task.claim_epoch + 1,
+        "started_at": changes["claimed_at"] if task.started_at is None else task.started_at,
+        "waiting_reason": "",
+    }
+    return rows.change(task, "claimed", caller.name, changes, holder=holder, epoch=changes["claim_epoch"])

@@ -1,0 +1,95 @@
+"""The steps that every change to a task shares: lock the row, check the caller, write, and leave a trace."""
+
+from datetime import datetime
+from typing import Any
+
+from tasks import access, dependencies
+from tasks.models import CLOSED, IN_REVIEW, Claimable, Task, now, stamp
+from tasks.validation import read_time
+from tendril.core import events, sql
+from tendril.core.callers import Caller
+from tendril.core.errors import Conflict, Forbidden, NotFound
+
+UNCLAIMED = {"claimed_by": None, "claimed_at": None, "heartbeat_at": None}
+SKIPS_THAT_BLOCK = 3
+SKIPPED_TOO_OFTEN = "consecutive skips"  # clients look for these words in blockedReason
+
+_by_id = Task.objects.filter(pk=sql.Param("id"))
+_read, _lock = sql.Query(_by_id), sql.Query(_by_id.select_for_update())
+
+
+def get(task_id: str, caller: Caller) -> Task:
+    task = _find(_read, task_id)
+    access.require_sight(caller, task)
+    return task
+
+
+def lock(task_id: str) -> Task:
+    return _find(_lock, task_id)
+
+
+def lock_for(task_id: str, caller: Caller, epoch: int | None) -> Task:
+    """The task, if this caller may change it now."""
+    task = lock(task_id)
+    access.require_sight(caller, task)
+    access.require_no_other_holder(caller, task.claimed_by, f"Task {task.id}")
+    require_epoch(task, epoch)
+    return task
+
+
+def require_epoch(task: Task, epoch: int | None) -> None:
+    if epoch is not None and (task.claimed_by is None or task.claim_epoch != epoch):
+        raise Conflict("STALE_CLAIM", f"Claim {epoch} on task {task.id} has ended.", "Stop working on it.")
+
+
+def require_no_hitl(task: Task, caller: Caller) -> None:
+    if task.hitl and not caller.is_admin:
+        raise Forbidden(
+            "WAITS_FOR_A_PERSON",
+            f"Task {task.id} waits for a person, and only an admin can clear hitl.",
+            "Until then an agent can only fail or release it.",
+        )
+
+
+def claimed_by(holder: str) -> dict[str, Any]:
+    moment = stamp()
+    return {"claimed_by": holder, "claimed_at": moment, "heartbeat_at": moment}
+
+
+def skipped_too_often(count: int) -> str:
+    return f"Blocked after {count} {SKIPPED_TOO_OFTEN}."
+
+
+def last_heard(row: Claimable) -> datetime | None:
+    text = row.heartbeat_at or row.claimed_at
+    return read_time(text) if text else None
+
+
+def save(row: Claimable, **changes: Any) -> None:
+    """Write changes to a locked task or PR record."""
+    changes["updated_at"] = now()
+    row.__dict__.update(changes)
+    if "heartbeat_at" in changes or "claimed_at" in changes:
+        row.heard_at = changes["heard_at"] = last_heard(row)
+    sql.update(row, changes)
+
+
+def change(task: Task, action: str, actor: str, changes: dict[str, Any], **detail: Any) -> Task:
+    """Write changes to a locked task, with an event."""
+    if changes.get("status", task.status) != task.status:
+        detail["was"] = task.status
+        if changes["status"] in (*CLOSED, *IN_REVIEW) and dependencies.awaited([task.id]):
+            detail["awaited"] = True
+    save(task, **changes)
+    record(task, action, actor, **detail)
+    return task
+
+
+def record(task: Task, action: str, actor: str, **detail: Any) -> None:
+    events.record("task", task.id, action, actor, status=task.status, assignee=task.assignee, **detail)
+
+
+def _find(query: sql.Query[Task], task_id: str) -> Task:
+    if "\0" in task_id or not (task := query.first(id=task_id)):
+        raise NotFound("TASK_NOT_FOUND", f"There is no task {task_id}.")
+    return task
