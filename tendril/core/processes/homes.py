@@ -30,7 +30,7 @@ PACKAGE_SETTINGS = """
 # Only downloads are shared. The settings beside them, such as .cargo/config.toml, stay private to one HOME.
 CACHES = """
     .cargo/registry .cargo/git .m2/repository .local/share/pnpm .cache/yarn .yarn/berry .bun/install .cache/node
-    .cache/node-gyp .cache/pypoetry .cache/pre-commit
+    .cache/node-gyp .cache/pypoetry .cache/pre-commit .cache/copilot .cache/opencode
 """.split()  # noqa: SIM905
 CACHE_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")
 # Caches of interpreters and browsers. They start with links to those that the user has.
@@ -78,7 +78,7 @@ def secrets() -> list[str]:
     return [secret for name in PACKAGE_SETTINGS for secret in secrets_in(locate(name), named_only=True)]
 
 
-def link_cache(command: Command, name: str) -> str:
+def _link_cache(command: Command, name: str) -> str:
     """Make `name` in the private HOME lead to a folder of Tendril's caches, and return that folder's name."""
     shared = command.cache_folder / name.replace("/", "-").lstrip(".")
     if name not in CACHE_LOCKS:
@@ -90,9 +90,9 @@ def link_cache(command: Command, name: str) -> str:
 
 def _link_caches(command: Command) -> None:
     for name in (*CACHES, *CACHE_LOCKS):
-        link_cache(command, name)
+        _link_cache(command, name)
     for name in SEEDED_CACHES:
-        GuardedFolder(command.cache_folder).link_each(link_cache(command, name), locate(name))
+        GuardedFolder(command.cache_folder).link_each(_link_cache(command, name), locate(name))
 
 
 def _link_toolchains(home: GuardedFolder) -> None:

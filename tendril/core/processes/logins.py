@@ -15,7 +15,6 @@ from typing import Self
 from tendril.core.masking import secrets_in
 from tendril.core.processes.command import Access, Command
 from tendril.core.processes.guarded import GuardedFolder
-from tendril.core.processes.homes import link_cache
 from tendril.core.processes.user_files import locate
 
 LOGIN_FILES = {".credentials.json", "auth.json", "oauth_creds.json"}
@@ -30,7 +29,6 @@ SYNC_SECONDS = 1
 
 class Logins:
     def __init__(self, command: Command) -> None:
-        self._command = command
         self._home = GuardedFolder(command.home)
         self._names = [_within_home(link) for link in command.home_links]
         self._agreed: dict[str, bytes] = {}  # each login as it was when both copies were last the same
@@ -40,9 +38,6 @@ class Logins:
 
     def __enter__(self) -> Self:
         for name in self._names:
-            if name.startswith(".cache/"):
-                link_cache(self._command, name)  # not the user's: a CLI runs code from its cache
-                continue
             real = locate(name)
             with suppress(OSError):
                 for entry in [f"{name}/{child.name}" for child in real.iterdir()] if real.is_dir() else [name]:
