@@ -1,11 +1,12 @@
 """Who may see and change which task."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.db.models import Q
 
 from tasks.models import Task
-from tendril.core.callers import Caller
+from tendril.core.callers import ADMIN, Caller
 from tendril.core.errors import Conflict, Forbidden, Invalid
 from tendril.core.sql import Param, ParamList
 
@@ -35,7 +36,7 @@ def in_pool_of(caller: Caller, task: Task) -> bool:
 
 def admin(name: str) -> Caller:
     """The caller for a verb that Tendril itself, or a person in the admin, calls in-process."""
-    return Caller(name=name, is_admin=True, agent_id=None, scopes=frozenset(), repos=None, credential=name)
+    return replace(ADMIN, name=name)
 
 
 def require_admin(caller: Caller, to: str) -> None:
@@ -50,7 +51,9 @@ def require_sight(caller: Caller, task: Task) -> None:
 
 def require_repo(caller: Caller, repo: str | None) -> None:
     if not caller.is_admin and repo is not None and repo not in (caller.repos or ()):
-        raise Invalid("REPO_NOT_IN_SCOPE", f"repo: {repo} is not in this token's scope.", "Add it to the token's repos.")
+        raise Invalid(
+            "REPO_NOT_IN_SCOPE", f"repo: {repo} is not in this token's scope.", "Add it to the token's repos."
+        )
 
 
 def require_no_other_holder(caller: Caller, holder: str | None, of: str) -> None:

@@ -79,8 +79,8 @@ class Answer(ClosedBody):
     answer: Text | None = Field(None, description="Added to the task's description, for whoever works on it.")
 
 
-class NewToken(ClosedBody):
+class TokenFields(ClosedBody):
     label: Name | None = None
-    agent_id: Agent | None = Field(None, description="Without it, the token is an admin token.")
+    agent_id: Agent | None = Field(None, description="Without this and scopes, it is an admin token.")
     repos: Annotated[list[Repo], Field(max_length=1_000)] | None = None
-    scopes: Annotated[list[Name], Field(max_length=100)] = Field([], description="What it may do under /api/v1.")
+    scopes: list[Name] | None = Field(None, description="What it may do under /api/v1.")

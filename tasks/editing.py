@@ -37,9 +37,9 @@ def delete(task_id: str, caller: Caller, *, epoch: int | None = None) -> None:
 
 
 @sql.writes
-def clear_hitl(task_id: str, caller: Caller, answer: str | None = None) -> Task:
+def clear_hitl(task_id: str, caller: Caller, answer: str | None = None, *, epoch: int | None = None) -> Task:
     """Let a task that waited for a person go on. The answer joins the description, which every agent reads."""
-    task = rows.lock_for(task_id, caller, None)
+    task = rows.lock_for(task_id, caller, epoch)
     access.require_admin(caller, "clear hitl")
     if not task.hitl:
         raise Conflict("NOT_WAITING", f"Task {task.id} does not wait for a person.")
@@ -52,9 +52,9 @@ def clear_hitl(task_id: str, caller: Caller, answer: str | None = None) -> Task:
 
 
 @sql.writes
-def let_through(task_id: str, caller: Caller) -> Task:
+def let_through(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     """Have dispatch start a task that it is holding back, such as the fix for a red base branch."""
-    task = rows.lock_for(task_id, caller, None)
+    task = rows.lock_for(task_id, caller, epoch)
     access.require_admin(caller, "let a task through")
     return rows.change(task, "let_through", caller.name, {"dispatch_override": True, "waiting_reason": ""})
 

@@ -100,7 +100,7 @@ class Query(Generic[Row]):
         return Statement(f"SELECT COUNT(*) FROM ({sql}) AS matches", params)
 
 
-def build(model: type[Row], **values: Any) -> Row:
+def build(model: type[Row], /, **values: Any) -> Row:
     """An unsaved row with its defaults: what `model(**values)` gives, by attribute names, in a tenth of the time."""
     constants, factories = _defaults(model)
     made = {name: make() for name, make in factories if name not in values}

@@ -1,0 +1,1 @@
+"""The task store over HTTP. Each view parses, calls one verb and presents."""

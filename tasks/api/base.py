@@ -1,0 +1,14 @@
+from tasks import scopes
+from tendril.core.callers import Caller
+from tendril.core.http.views import ApiViewSet
+
+
+class TaskStoreViewSet(ApiViewSet):
+    task_store = True
+    unthrottled = ("heartbeat",)
+    scope_degraded = False
+
+    def caller(self) -> Caller:
+        """Who calls, with its repos."""
+        caller, self.scope_degraded = scopes.resolve(self.request.auth)
+        return caller

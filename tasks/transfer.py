@@ -1,0 +1,92 @@
+"""Moving all tasks out of a store and into one, in bounded memory."""
+
+import codecs
+import pickle
+import shutil
+from collections.abc import Iterator
+from itertools import count, islice
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import ijson
+import orjson
+from django.conf import settings
+
+from tasks import bodies, creation, wire
+from tasks.models import Task
+from tasks.validation import read_time
+from tendril.core import events, sql
+from tendril.core.errors import Invalid
+
+MAX_IMPORT_BYTES = 2**30
+MAX_IMPORT_ROWS = 250_000
+BATCH = 1_000
+LIST_REPLY_KEYS = ("tasks", "total", "limit", "offset", "scopeDegraded")
+FORMATS = "Send JSON Lines, a JSON array of tasks or a saved reply of GET /tasks, in UTF-8."
+
+
+def export_tasks() -> Iterator[bytes]:
+    """Every task as JSON Lines, oldest first, as one moment saw them."""
+    tasks = Task.objects.oldest_first().iterator(BATCH)
+    while batch := list(islice(tasks, BATCH)):
+        yield b"".join(orjson.dumps(wire.task(task), option=orjson.OPT_APPEND_NEWLINE) for task in batch)
+
+
+def import_tasks(source: IO[bytes], actor: str) -> tuple[int, int]:
+    """Add every task of a file or none. Return how many were added, and how many skipped because they exist."""
+    # The upload and the checks are over before the transaction starts, since other writers wait for that.
+    with TemporaryFile(dir=settings.TENDRIL_HOME) as upload, TemporaryFile(dir=settings.TENDRIL_HOME) as checked:
+        shutil.copyfileobj(source, upload)
+        rows = _checked_rows(upload)
+        while batch := list(islice(rows, BATCH)):
+            pickle.dump(batch, checked)
+        pickle.dump([], checked)
+        checked.seek(0)
+        return _insert(iter(lambda: pickle.load(checked), []), actor)
+
+
+@sql.writes
+def _insert(batches: Iterator[list[dict[str, Any]]], actor: str) -> tuple[int, int]:
+    inserted = skipped = 0
+    for batch in batches:
+        new, existing = creation.insert_missing([creation.unsaved(fields) for fields in batch])
+        inserted, skipped = inserted + len(new), skipped + len(existing)
+    events.record("tasks", "all", "imported", actor, inserted=inserted, skipped=skipped)
+    return inserted, skipped
+
+
+def _checked_rows(upload: IO[bytes]) -> Iterator[dict[str, Any]]:
+    rows = _rows(upload)
+    for number in count(1):
+        try:
+            row = next(rows)
+        except StopIteration:
+            return
+        except (ijson.JSONError, UnicodeError) as error:
+            raise Invalid("INVALID_JSON", f"Row {number}: this is not valid JSON ({_cause(error)}).", FORMATS) from None
+        if number > MAX_IMPORT_ROWS:
+            raise Invalid("TOO_MANY_ROWS", f"An import holds at most {MAX_IMPORT_ROWS:,} rows.", "Split the file.")
+        with creation.naming(f"Row {number}", row):
+            fields = bodies.task_fields(bodies.ImportedTask, row)
+        yield fields | {name: read_time(fields[name]) for name in ("created_at", "updated_at") if name in fields}
+
+
+def _rows(upload: IO[bytes]) -> Iterator[Any]:
+    upload.seek(0)
+    head = upload.read(2**16)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Invalid("INVALID_ENCODING", "The file is in UTF-16.", "Save it as UTF-8.")
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    if not head[start:].strip() and not upload.read(1):
+        return  # the export of an empty store
+    upload.seek(start)
+    (first, _), *rest = islice(ijson.basic_parse(upload, buf_size=1, multiple_values=True), 2)
+    is_list_reply = first == "start_map" and rest[0][1] in LIST_REPLY_KEYS
+    place = "item" if first == "start_array" else "tasks.item" if is_list_reply else ""
+    upload.seek(start)
+    yield from ijson.items(upload, place, multiple_values=True, use_float=True)
+
+
+def _cause(error: Exception) -> str:
+    message = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+    return message.partition("\n")[0].rstrip(".")
