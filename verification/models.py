@@ -127,6 +127,8 @@ class Report(models.Model):
 
 
 class GateResult(models.Model):
+    RESULT_FIELDS = ("name", "suite", "success", "exit_code", "cached", "flaky", "status", "reason", "seconds")
+
     report = models.ForeignKey(Report, models.CASCADE, related_name="gates")
     name = models.TextField()
     suite = models.CharField(max_length=10)
@@ -168,8 +170,7 @@ class GateResult(models.Model):
         return self.tests.json() if self.tests else {}
 
     def as_result(self) -> dict[str, Any]:
-        fields = ("name", "suite", "success", "exit_code", "cached", "flaky", "status", "reason", "seconds")
-        return {field: getattr(self, field) for field in fields}
+        return {field: getattr(self, field) for field in self.RESULT_FIELDS}
 
 
 class Screenshot(models.Model):

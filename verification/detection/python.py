@@ -1,0 +1,158 @@
+"""Python projects. Each gets a .venv in its own folder, so that nothing installed elsewhere can answer its imports."""
+
+import configparser
+import re
+import shlex
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from posixpath import relpath
+
+from verification.detection.projects import REPORT, Folder, Project, installed
+from worktrees.config import Gate
+
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
+TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$|(^|/)tests?/[^/]*\.py$")
+PYTEST_NAMES = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+PINNED_RUFF = re.compile(r'\bruff ?== ?([\d.]+)|name = "ruff"\r?\nversion = "([\d.]+)"')
+REQUIREMENTS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
+REQUIREMENTS += ("requirements/{}.txt", "{}/requirements.txt")
+# What tests need goes by one of the first names, or else by one of the second.
+NAMES = (("test", "tests", "testing"), ("dev", "develop", "development"))
+ACTIVATE = ". .venv/bin/activate"
+
+
+def projects(top: Folder) -> Iterator[Project]:
+    folders = [folder for folder in top.with_any(*MANIFESTS) if _test_files(folder, [])]
+    workspaces = [folder for folder in folders if folder.manifest("pyproject.toml").table("tool", "uv", "workspace")]
+    folders = [folder for folder in folders if not any(workspace.holds(folder) for workspace in workspaces)]
+    if not any(folder.path == "" for folder in folders) and any(map(PYTEST_NAMES.search, _test_files(top, folders))):
+        folders.insert(0, top)  # tests, and no manifest
+    for folder in folders:
+        nested = [relpath(inner.path, folder.path or ".") for inner in folders if folder.holds(inner)]
+        if tests := _test_files(folder, folders):
+            ruff = _pinned_ruff(folder)
+            gates = {"lint": Gate(run=".venv/bin/ruff check --no-fix .", suite="lint")} if ruff else {}
+            gates["tests"] = _test_gate(folder, tests, nested)
+            yield Project("python", folder, _setup(folder, ["pytest", *ruff]), gates, folder.text(*MANIFESTS))
+
+
+def _test_files(folder: Folder, projects: list[Folder]) -> list[str]:
+    """The folder's own, without those of projects nested in it."""
+    nested = tuple(f"{relpath(inner.path, folder.path or '.')}/" for inner in projects if folder.holds(inner))
+    foreign = re.compile(r"(^|/)(node_modules|vendor|third.?party|examples?|\.[^/]+)/")
+    found = (name for name in folder.files() if name.endswith(".py") and TEST_FILE.search(name))
+    return sorted(name for name in found if not name.startswith(nested) and not foreign.search(name))
+
+
+def _test_gate(folder: Folder, tests: list[str], nested: list[str]) -> Gate:
+    settings = folder.text(*MANIFESTS, "tox.ini", "pytest.ini", *_requirement_files(folder))
+    if folder.has("manage.py") and not re.search("pytest|DJANGO_SETTINGS_MODULE", settings):
+        return Gate(run=f"{ACTIVATE} && python manage.py test --noinput")
+    words = [f"--junitxml={REPORT}", *(f"--ignore={path}" for path in nested)]
+    if not re.search("testpaths|python_files", settings):
+        if not any(map(PYTEST_NAMES.search, tests)):  # such as a single tests.py
+            words += ["-o", "python_files=test*.py tests/*.py test/*.py"]
+        # Left to itself, pytest also collects samples, which often need more than the tests do.
+        places = {name.partition("/")[0] for name in tests if not name.startswith(("doc", "bench"))}
+        if places in ({"tests"}, {"test"}) and any(
+            re.match("examples?/|docs?/|bench", name) for name in folder.files()
+        ):
+            words += [f"--ignore={name}" for name in ("example", "examples", "doc", "docs", "bench", "benchmarks")]
+    return Gate(run=f"{ACTIVATE} && python -m pytest {shlex.join(words)}", junit=REPORT)
+
+
+def _pinned_ruff(folder: Folder) -> list[str]:
+    """An unpinned linter is left out: its newest rules would fail a base that is fine."""
+    configured = folder.has("ruff.toml") or folder.has(".ruff.toml") or "[tool.ruff" in folder.text("pyproject.toml")
+    sources = ("pyproject.toml", "uv.lock", "poetry.lock", "pdm.lock", "requirements-dev.txt", "requirements.txt")
+    pinned = PINNED_RUFF.search(folder.text(*sources)) if configured else None
+    return [f"ruff=={pinned[1] or pinned[2]}"] if pinned else []
+
+
+def _setup(folder: Folder, tools: list[str]) -> str:
+    pyproject = folder.manifest("pyproject.toml")
+    extras = _for_tests({*pyproject.table("project", "optional-dependencies"), *_legacy_extras(folder)})
+    groups = _for_tests(pyproject.table("dependency-groups"))
+    poetry = pyproject.table("tool", "poetry")
+    poetry_groups = _for_tests(poetry.table("group"))
+    if folder.has("uv.lock") and installed("uv"):
+        options = ["--all-packages", *(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
+        return f"uv sync {shlex.join(options)} && uv pip install --python .venv {shlex.join(tools)}"
+
+    steps = ["python3 -m venv .venv", "echo '*' > .venv/.gitignore"]
+    if folder.has("poetry.lock") and installed("poetry"):
+        options = [*(f"--extras={name}" for name in extras), *(f"--with={name}" for name in poetry_groups)]
+        steps.append(f"({ACTIVATE} && {shlex.join(['poetry', 'install', *options])})")
+    elif folder.has("pdm.lock") and installed("pdm"):
+        steps.append(f"({ACTIVATE} && pdm install)")
+    elif folder.has("Pipfile") and installed("pipenv"):
+        steps.append(f"({ACTIVATE} && pipenv install --dev)")
+    else:
+        listed = [poetry.table("group", name, "dependencies") for name in poetry_groups]
+        listed += [
+            poetry.table("dev-dependencies"),
+            *map(folder.manifest("Pipfile").table, ("packages", "dev-packages")),
+        ]
+        files = _requirement_files(folder)
+        # Apart, since a file with hashes may share no command with anything else.
+        steps += [_pip("-r", name) for name in files]
+        if groups:
+            steps.append(_pip("pip>=25.1"))  # the first to know of dependency groups
+        tools = [*tools, *(f"--group={name}" for name in groups), *(name for table in listed for name in table)]
+        tools += [] if extras or groups or set(files) - {"requirements.txt"} else _tox_dependencies(folder)
+        return " && ".join([*steps, _install_project(folder, extras, tools)])
+    return " && ".join([*steps, _pip(*tools)])
+
+
+def _install_project(folder: Folder, extras: list[str], tools: list[str]) -> str:
+    pyproject = folder.manifest("pyproject.toml")
+    editable = _pip("-e", f".[{','.join(extras)}]" if extras else ".", *tools)
+    if folder.has("setup.py") or "build-system" in pyproject:
+        if pyproject.table("tool", "poetry").get("package-mode") is not False:
+            return editable
+    project = pyproject.table("project")
+    needs = project.texts("dependencies")
+    needs += [need for name in extras for need in project.table("optional-dependencies").texts(name)]
+    needs += [name for name in pyproject.table("tool", "poetry", "dependencies") if name != "python"]
+    # An application may have a [project] table and still not be a package.
+    return f"({editable} || {_pip(*needs, *tools)})" if project else _pip(*needs, *tools)
+
+
+def _pip(*arguments: str) -> str:
+    return shlex.join([".venv/bin/pip", "install", "-q", *arguments])
+
+
+def _for_tests(available: Container[str]) -> list[str]:
+    return next(filter(None, ([name for name in names if name in available] for names in NAMES)), [])
+
+
+def _requirement_files(folder: Folder) -> list[str]:
+    files = {
+        name: found
+        for names in NAMES
+        for name in names
+        if (found := list(filter(folder.has, (shape.format(name) for shape in REQUIREMENTS))))
+    }
+    return [*filter(folder.has, ["requirements.txt"]), *(file for name in _for_tests(files) for file in files[name])]
+
+
+def _legacy_extras(folder: Folder) -> list[str]:
+    in_code = re.findall(r"""["']?(\w+)["']?\s*[:=]""", folder.text("setup.py").partition("extras_require")[2])
+    in_poetry = folder.manifest("pyproject.toml").table("tool", "poetry", "extras")
+    return [*in_code, *_section(folder, "setup.cfg", "options.extras_require"), *in_poetry]
+
+
+def _tox_dependencies(folder: Folder) -> list[str]:
+    """Those that every tox environment gets: the lines with no factor, substitution or option."""
+    lines = (
+        line.partition("#")[0].strip() for line in _section(folder, "tox.ini", "testenv").get("deps", "").split("\n")
+    )
+    return [line for line in lines if re.fullmatch(r"\w[^:{}]*", line)]
+
+
+def _section(folder: Folder, file: str, name: str) -> dict[str, str]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    with suppress(configparser.Error, KeyError):
+        parser.read_string(folder.text(file))
+        return dict(parser[name])
+    return {}
