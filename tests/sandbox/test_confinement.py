@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from tendril.core.errors import Unavailable
 from tendril.core.processes import Access, sandbox, seatbelt
 from tendril.core.processes.rules import Level, level_of
+from tendril.home import DEMO
 
 py_landlock = pytest.importorskip("py_landlock")
 
@@ -52,6 +53,12 @@ def test_cannot_read_the_rest_of_tendril_home(sh, home):
         output = sh(f"cat {file}").output
         assert "canary" not in output
         assert f"The sandbox protects {file}" in output
+
+
+def test_the_demo_cannot_read_the_real_home_around_it(sh, home, settings):
+    secret = put(home / "tendril.sqlite3")
+    settings.TENDRIL_HOME = home / DEMO
+    assert "canary" not in sh(f"cat {secret}").output
 
 
 def test_a_grant_around_tendril_home_does_not_open_it(sh, home, tmp_path):

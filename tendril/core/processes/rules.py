@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from tendril import home
 from tendril.core.processes.command import Access, Command
 from tendril.core.processes.user_files import CREDENTIAL_VARIABLES, credential_stores
 
@@ -46,6 +47,8 @@ def level_of(path: Path, rules: Rules) -> Level:
 
 def _tendril_files() -> list[Path]:
     files = [settings.TENDRIL_HOME]
+    if settings.TENDRIL_HOME.name == home.DEMO:  # it lies inside the real one
+        files.append(settings.TENDRIL_HOME.parent)
     # A deployment keeps its secrets beside docker-compose.yml, or where it was started.
     for folder in (Path(__file__).parents[3], os.environ.get("PWD", "/")):
         if os.access(dotenv := Path(folder, ".env"), os.F_OK):

@@ -30,7 +30,7 @@ CREDENTIAL_STORES = """
     .mozilla .config/google-chrome .config/chromium .config/BraveSoftware .config/microsoft-edge
     .env .envrc .bashrc .bash_profile .profile .zshrc .zshenv .zprofile .config/fish
     .bash_history .zsh_history .local/share/fish .python_history .psql_history
-    Library/Cookies
+    Library/Cookies .local/share/tendril
 """.split()  # noqa: SIM905
 CREDENTIAL_VARIABLES = (
     "AWS_SHARED_CREDENTIALS_FILE",
