@@ -1,40 +1,15 @@
-"""Django settings. Operators set them through the TENDRIL_* variables in docs/configuration.md."""
+"""Django settings. Those that operators choose are in `environment.py`."""
 
+import hashlib
 from pathlib import Path
-from typing import Any
 
-import environ
-
-from tendril import home
 from tendril.console.settings import *  # noqa: F403
 from tendril.console.settings import CONSOLE_MIDDLEWARE
+from tendril.environment import *  # noqa: F403
 
-env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
 
-TENDRIL_HOME = home.prepare()
-TENDRIL_HOST = home.host()
-TENDRIL_WORKERS = env.int("TENDRIL_WORKERS", 4)
-TENDRIL_RATE_LIMIT = env.str("TENDRIL_RATE_LIMIT", "6000/m")
-TENDRIL_PROXIES = env.int("TENDRIL_PROXIES", 0)  # how many of the operator's proxies add to X-Forwarded-For
-TENDRIL_CLAIM_TTL_SECONDS = env.float("TENDRIL_CLAIM_TTL_SECONDS", 3900)
-TENDRIL_RUN_LEASE_SECONDS = env.float("TENDRIL_RUN_LEASE_SECONDS", 60)
-TENDRIL_GATE_PARALLEL = env.int("TENDRIL_GATE_PARALLEL", 4)
-TENDRIL_CHROMIUM = env.str("TENDRIL_CHROMIUM", "")
-TENDRIL_RETENTION_DAYS = env.float("TENDRIL_RETENTION_DAYS", 90)
-TENDRIL_REDIS_URL = env.str("TENDRIL_REDIS_URL", "")
-TENDRIL_GITHUB_TOKEN = env.str("TENDRIL_GITHUB_TOKEN", "")
-TENDRIL_GITHUB_URL = env.str("TENDRIL_GITHUB_URL", "https://api.github.com")
-TENDRIL_SANDBOX = env.str("TENDRIL_SANDBOX", "on")
-TENDRIL_URL = env.str("TENDRIL_URL", "http://127.0.0.1:5010").rstrip("/")  # for links in messages
-TENDRIL_NOTIFY = env.str("TENDRIL_NOTIFY", "")
-TASK_STORE_SEED_ADMIN_TOKEN = env.str("TASK_STORE_SEED_ADMIN_TOKEN", "")
-SHIPWRIGHT_TASK_STORE_AGENTS_URL = env.str("SHIPWRIGHT_TASK_STORE_AGENTS_URL", "")
-SHIPWRIGHT_TASK_STORE_AGENTS_API_KEY = env.str("SHIPWRIGHT_TASK_STORE_AGENTS_API_KEY", "")
-
-SECRET_KEY = home.secret("TENDRIL_SECRET_KEY")
 DEBUG = False
-ALLOWED_HOSTS = env.list("TENDRIL_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 ROOT_URLCONF = "tendril.urls"
 USE_I18N = False
 TIME_ZONE = "UTC"
@@ -53,15 +28,17 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "drf_spectacular",
     "drf_spectacular_sidecar",
+    "oauth2_provider",
     "rest_framework",
     "tendril.core",
     "worktrees",
     "tasks",
     "verification",
     "plans",
+    "tendril.ops",
 ]
 
-MIDDLEWARE = [
+MIDDLEWARE = [  # API requests skip all of it: see tendril/core/http/gateway.py
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -89,24 +66,13 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # straight from the packages, with no collectstatic step
 
-EMBEDDED_DATABASE: dict[str, Any] = {
-    "ENGINE": "django.db.backends.sqlite3",
-    "NAME": TENDRIL_HOME / "tendril.sqlite3",
-    "OPTIONS": {
-        "transaction_mode": "IMMEDIATE",  # otherwise a transaction that reads and then writes fails under load
-        "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
-    },
-}
-DATABASES = {"default": env.db("TENDRIL_DATABASE_URL") if env.str("TENDRIL_DATABASE_URL", "") else EMBEDDED_DATABASE}
-DATABASES["default"]["CONN_MAX_AGE"] = None
-DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
-
 CACHES = {
     "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
     "counters": {"BACKEND": "tendril.core.http.counters.CounterCache"},
 }
 RATELIMIT_USE_CACHE = "counters"
+# The library's defaults. It reads them on every request, and Django is slow to find that a setting is absent.
+RATELIMIT_ENABLE, RATELIMIT_CACHE_PREFIX, RATELIMIT_HASH_ALGORITHM = True, "rl:", hashlib.sha256
 
 REST_FRAMEWORK = {
     # `ApiViewSet` authenticates and authorises. A view that does not derive from it admits nobody.
@@ -114,6 +80,32 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAdminUser"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "tendril.core.http.schema.ApiSchema",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Tendril",
+    "DESCRIPTION": "Plans, worktrees and verification under `/api/v1`, and the task store at the root.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "(/api/v1)?",
+    "POSTPROCESSING_HOOKS": ["tendril.core.http.schema.add_shared_components"],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},  # the validator is on another host
+}
+
+OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.Application"
+OAUTH2_PROVIDER = {
+    "SCOPES_BACKEND_CLASS": "tendril.core.oauth.policy.GrantedScopes",
+    "OAUTH2_VALIDATOR_CLASS": "tendril.core.oauth.views.Validator",
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
+    "REFRESH_TOKEN_EXPIRE_SECONDS": 30 * 86400,
+    "REFRESH_TOKEN_REUSE_PROTECTION": True,
+    "COMPLIANT_BCP_RFC9700_ACCESS_TOKEN_TRANSPORT": True,  # never in a URL
+    "COMPLIANT_BCP_RFC9700_IMPLICIT_GRANT": True,  # refused
+    "COMPLIANT_BCP_RFC9700_PASSWORD_GRANT": True,  # refused
+    "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,  # S256 only
+    "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": True,  # hashed
 }

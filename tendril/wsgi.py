@@ -2,7 +2,11 @@
 
 import os
 
-from django.core.wsgi import get_wsgi_application
+import django
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tendril.settings")
-application = get_wsgi_application()
+django.setup(set_prefix=False)
+
+from tendril.core.http.gateway import Gateway  # noqa: E402  # it imports models
+
+application = Gateway()

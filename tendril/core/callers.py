@@ -2,11 +2,17 @@
 
 import hmac
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+
+import orjson
+from django.utils import timezone
+from oauth2_provider.models import AccessToken
 
 from tendril import home
 from tendril.core import scopes
 from tendril.core.models import Token
+from tendril.core.oauth.policy import grantable
+from tendril.core.sql import Param, Query
 from tendril.core.tokens import digest
 
 
@@ -22,13 +28,20 @@ class Caller:
 
 ADMIN = Caller("admin", is_admin=True, scopes=scopes.ALL, credential="admin")
 
+_minted = Query(
+    Token.objects.filter(hash=Param("hash"), revoked_at=None)
+    .order_by()
+    .values_list("id", "label", "agent_id", "repos", "scopes")
+)
+
 
 def identify(raw: str) -> Caller | None:
     """Return who holds a bearer token. Rows are read on every call, so that a revocation holds at once."""
     hashed = digest(raw)
     if hmac.compare_digest(hashed, _admin_digest()):
         return ADMIN
-    return _minted(hashed)
+    row = _minted.first(hash=hashed)
+    return _holder(*row) if row else _oauth_holder(hashed)
 
 
 @cache
@@ -36,15 +49,28 @@ def _admin_digest() -> str:
     return digest(home.secret("TENDRIL_ADMIN_TOKEN"))
 
 
-def _minted(hashed: str) -> Caller | None:
-    token = Token.objects.filter(hash=hashed, revoked_at=None).first()
-    if token is None:
+@lru_cache(maxsize=4096)
+def _holder(token_id: str, label: str | None, agent_id: str | None, repos: str | None, granted: str | None) -> Caller:
+    """Remembered by the whole row, so an edited token is simply another key."""
+    token = Token(id=token_id, label=label, agent_id=agent_id, scopes=granted and orjson.loads(granted))
+    return Caller(
+        name=agent_id or f"token:{token}",
+        is_admin=token.is_admin,
+        agent_id=agent_id,
+        scopes=scopes.ALL if token.is_admin else frozenset(token.scopes or ()),
+        repos=None if repos is None else tuple(orjson.loads(repos)),
+        credential=token_id,
+    )
+
+
+def _oauth_holder(hashed: str) -> Caller | None:
+    live = AccessToken.objects.filter(token_checksum=hashed, expires__gt=timezone.now())
+    token = live.select_related("user", "application__client").first()
+    if token is None or (token.user and not token.user.is_active):
         return None
     return Caller(
-        name=token.agent_id or f"token:{token}",
-        is_admin=token.is_admin,
-        agent_id=token.agent_id,
-        scopes=scopes.ALL if token.is_admin else frozenset(token.scopes or ()),
-        repos=None if token.repos is None else tuple(token.repos),
-        credential=token.pk,
+        name=token.user.get_username() if token.user else f"client:{token.application}",
+        # A client or a person who has since lost a permission loses it here too.
+        scopes=grantable(token.application, token.user).intersection(token.scope.split()),
+        credential=f"oauth:{token.application_id}:{token.user_id}",  # a new token does not start a new count
     )

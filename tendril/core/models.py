@@ -44,6 +44,19 @@ class Token(models.Model):
         return self.agent_id is None and self.scopes is None
 
 
+class OAuthClient(models.Model):
+    """The scopes that an OAuth application was granted. Deleting the application ends its tokens."""
+
+    application = models.OneToOneField("oauth2_provider.Application", models.CASCADE, related_name="client")
+    scopes = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name = "OAuth client"
+
+    def __str__(self) -> str:
+        return str(self.application)
+
+
 class Worker(models.Model):
     """A `tendril worker` process, as it last reported itself."""
 

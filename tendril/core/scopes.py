@@ -12,6 +12,14 @@ DESCRIPTIONS = {
 }
 ALL = frozenset(DESCRIPTIONS)
 
+# The console's permissions that a person needs, all of them, to hand a scope to an OAuth client.
+PERMISSIONS = {
+    "plans:read": ["plans.view_plan"],
+    "plans:write": ["plans.add_plan", "plans.change_plan", "plans.delete_plan"],
+    "worktrees:read": ["worktrees.view_worktree"],
+    "worktrees:write": ["worktrees.add_worktree", "worktrees.delete_worktree"],
+}
+
 
 def checked(scopes: Iterable[str]) -> list[str]:
     """Return the scopes in order and without repeats, or refuse an unknown one."""

@@ -38,6 +38,9 @@ class Body(io.RawIOBase):
             raise self._too_large()
         return chunk
 
+    def readall(self) -> bytes:
+        return b"".join(iter(self.read, b""))
+
     def readinto(self, buffer: Any) -> int:
         chunk = self.read(len(buffer))
         buffer[: len(chunk)] = chunk

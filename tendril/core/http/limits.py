@@ -22,12 +22,13 @@ class Usage(NamedTuple):
     def remaining(self) -> int:
         return max(self.limit - self.used, 0)
 
-    def headers(self) -> dict[str, str]:
-        return {
+    def headers(self, *, refused: bool) -> dict[str, str]:
+        headers = {
             "RateLimit-Limit": str(self.limit),
             "RateLimit-Remaining": str(self.remaining),
             "RateLimit-Reset": str(self.reset),
         }
+        return headers | {"Retry-After": str(self.reset)} if refused else headers
 
 
 def count(group: str, key: str, rate: str, *, increment: bool = True) -> Usage:
@@ -38,12 +39,9 @@ def count(group: str, key: str, rate: str, *, increment: bool = True) -> Usage:
 
 
 def address(request: HttpRequest) -> str:
-    """The client's address. Only the entries that our own proxies added to X-Forwarded-For can be believed."""
-    proxies = settings.TENDRIL_PROXIES
-    forwarded = request.META.get("HTTP_X_FORWARDED_FOR", "").split(",")
-    if 0 < proxies <= len(forwarded) and (client := forwarded[-proxies].strip()):
-        return client
-    return request.META.get("REMOTE_ADDR", "")
+    """The client's address. Of X-Forwarded-For, only what the operator's own proxy added can be believed."""
+    forwarded = request.META.get("HTTP_X_FORWARDED_FOR", "") if settings.SECURE_PROXY_SSL_HEADER else ""
+    return forwarded.rpartition(",")[2].strip() or request.META.get("REMOTE_ADDR", "")
 
 
 def refusal(usage: Usage) -> RateLimited:

@@ -10,7 +10,7 @@ from django.core import exceptions as django_errors
 from django.http import Http404, HttpRequest
 from rest_framework import exceptions as drf_errors
 
-from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, Unavailable
+from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from tendril.core.http.replies import Reply
 
 logger = logging.getLogger(__name__)
@@ -39,8 +39,7 @@ class Unexpected(DomainError):
         super().__init__("INTERNAL_ERROR", "Tendril failed unexpectedly.", "The server's log has the cause.")
 
 
-def reply(request: HttpRequest, exception: Exception, *, task_store: bool = False) -> Reply:
-    error = _as_domain_error(request, exception)
+def reply(request: HttpRequest, error: DomainError, *, task_store: bool = False) -> Reply:
     detail = error.detail.encode(errors="backslashreplace").decode()  # it may quote a file name that is not UTF-8
     brief = {"code": error.code, "message": detail, "hint": error.hint or SEE_SCHEMA}
     problem = {
@@ -67,7 +66,20 @@ def no_route(request: HttpRequest) -> NotFound:
     return NotFound("NOT_FOUND", f"Nothing is at {request.path!r:.200}.", hint)
 
 
-def _as_domain_error(request: HttpRequest, error: Exception) -> DomainError:
+def wrong_method(request: HttpRequest, allowed: str) -> WrongMethod:
+    return WrongMethod("METHOD_NOT_ALLOWED", f"This path does not take {request.method}.", f"Use {allowed}.")
+
+
+def explain_and_log(request: HttpRequest, exception: Exception) -> DomainError:
+    error = explain(request, exception)
+    if error is not exception and error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        trace = exception if isinstance(error, Unexpected) else None  # an outage would fill the log with them
+        logger.error("%s %r failed: %s", request.method, request.path, exception, exc_info=trace)
+    return error
+
+
+def explain(request: HttpRequest, error: BaseException | None) -> DomainError:
+    """Say what any exception means to the caller, without telling of the server's insides."""
     match error:
         case DomainError():
             return error
@@ -83,14 +95,16 @@ def _as_domain_error(request: HttpRequest, error: Exception) -> DomainError:
         case django_errors.PermissionDenied():
             return Forbidden("FORBIDDEN", "You may not do this.", "Ask an administrator for the permission.")
         case django_errors.DisallowedHost():
-            host = request.META.get("HTTP_HOST", "")
-            return Invalid("BAD_HOST", f"{host!r:.200} is not a name of this server.", "See TENDRIL_ALLOWED_HOSTS.")
+            detail = f"{request.META.get('HTTP_HOST', '')!r:.200} is not one of this server's names."
+            return Invalid("BAD_HOST", detail, "Its operator can add the name to TENDRIL_ALLOWED_HOSTS.")
+        case django_errors.TooManyFieldsSent():
+            return Invalid("BAD_REQUEST", "The request has over 1,000 parameters.", "Send fewer.")
+        case django_errors.RequestDataTooBig():
+            return TooLarge("BODY_TOO_LARGE", "The form is too large.", "Send less in one request.")
         case django_errors.SuspiciousOperation() | django_errors.BadRequest():
             return Invalid("BAD_REQUEST", str(error))
         case db.OperationalError() | db.InterfaceError():
-            logger.error("The database failed %s %r: %s", request.method, request.path, error)
             return Unavailable("DATABASE_UNAVAILABLE", "The database is not answering.", "Try again shortly.")
-    logger.error("%s %r failed", request.method, request.path, exc_info=error)
     return Unexpected()
 
 

@@ -7,10 +7,17 @@ import orjson
 from django.http import HttpResponse
 
 
-class Reply(HttpResponse):
-    """`data` as JSON, or no body for None. It does the job of DRF's `Response` without negotiation or templates."""
+class Reply:
+    """`data` as JSON, or no body for None. Django's and DRF's responses cost more to build than a row does to read."""
+
+    __slots__ = ("content", "data", "headers", "status_code")
 
     def __init__(self, data: Any = None, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
-        body = b"" if data is None else orjson.dumps(data, default=str, option=orjson.OPT_UTC_Z)
-        super().__init__(body, status=status, headers={"Content-Type": "application/json", **(headers or {})})
-        self.data = data
+        self.data, self.status_code = data, status
+        self.content = b"" if data is None else orjson.dumps(data, default=str, option=orjson.OPT_UTC_Z)
+        self.headers = {"Content-Type": "application/json", **(headers or {})}
+
+    def for_django(self) -> HttpResponse:
+        response = HttpResponse(self.content, status=self.status_code, headers=self.headers)
+        vars(response)["data"] = self.data  # as on DRF's
+        return response

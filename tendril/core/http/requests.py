@@ -27,8 +27,12 @@ class ApiRequest(Request):
         return bodies.Body(self.META, self._max_body_bytes)
 
     @cached_property
+    def body(self) -> bytes:  # type: ignore[override]
+        return self.stream.readall()
+
+    @cached_property
     def data(self) -> Any:  # type: ignore[override]
-        return bodies.parse(b"".join(iter(self.stream.read, b"")))
+        return bodies.parse(self.body)
 
     @cached_property
     def query_params(self) -> QueryDict:  # type: ignore[override]

@@ -1,10 +1,13 @@
 """The base of every API view."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponseBase
+from django.http.request import split_domain_port, validate_host
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
@@ -35,23 +38,29 @@ class ApiViewSet(GenericViewSet):
     format_kwarg = None
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        """Stands in for DRF's, which builds its policy objects anew and negotiates formats on every request."""
-        self.action = action = self.action_map.get(str(request.method).lower(), "")
+        reply = self.answer(request)
+        return reply.for_django() if isinstance(reply, Reply) else reply
+
+    def answer(self, request: HttpRequest) -> Reply | HttpResponseBase:
+        """Stands in for DRF's `dispatch`, which builds its policies anew and negotiates formats on every request."""
+        method = str(request.method)
+        self.action = action = self.action_map.get("get" if method == "HEAD" else method.lower(), "")
         self.request = ApiRequest(request, self.body_limits.get(action, bodies.MAX_BYTES))
-        handler = getattr(self, action, None)
+        handler = getattr(self, action) if action else None
         self.headers = {"X-Content-Type-Options": "nosniff", **deprecation.headers_of(handler)}
         try:
             self._admit(request)
             if handler is None:
-                raise self._wrong_method()
-            response = handler(self.request, *args, **kwargs)
-            if isinstance(response, Response):
-                response = Reply(response.data, response.status_code, _own_headers(response))
+                self.headers["Allow"] = ", ".join(name.upper() for name in self.action_map if name != "head")
+                raise problems.wrong_method(request, self.headers["Allow"])
+            reply = handler(self.request, **self.kwargs)
+            if isinstance(reply, Response):
+                reply = Reply(reply.data, reply.status_code, _own_headers(reply))
         except Exception as error:
-            response = problems.reply(request, error, task_store=self.task_store)
+            reply = problems.reply(request, problems.explain_and_log(request, error), task_store=self.task_store)
         for name, value in self.headers.items():
-            response[name] = value
-        return response
+            reply.headers[name] = value
+        return reply
 
     def scopes_accepted(self, method: str) -> list[str]:
         """The scopes of which a caller needs one."""
@@ -71,7 +80,8 @@ class ApiViewSet(GenericViewSet):
         if caller:
             self.request.auth = caller
         if not self.public:
-            request.get_host()
+            if not _is_our_name(request.META.get("HTTP_HOST", "localhost"), *settings.ALLOWED_HOSTS):
+                raise DisallowedHost
             if caller is None:
                 raise _unauthorized(token)
             if self.action and not caller.is_admin:
@@ -82,9 +92,9 @@ class ApiViewSet(GenericViewSet):
     def _throttle(self, key: str) -> None:
         counted = self.action not in self.unthrottled
         usage = limits.count("api", key, settings.TENDRIL_RATE_LIMIT, increment=counted)
-        self.headers.update(usage.headers())
-        if counted and usage.exceeded:
-            self.headers["Retry-After"] = str(usage.reset)
+        refused = counted and usage.exceeded
+        self.headers.update(usage.headers(refused=refused))
+        if refused:
             raise limits.refusal(usage)
 
     def _authorize(self, caller: Caller, method: str) -> None:
@@ -99,9 +109,11 @@ class ApiViewSet(GenericViewSet):
             needed = " or ".join(accepted)
             raise Forbidden("INSUFFICIENT_SCOPE", f"This needs the scope {needed}.", "Get a token that has it.")
 
-    def _wrong_method(self) -> problems.WrongMethod:
-        allowed = self.headers["Allow"] = ", ".join(method.upper() for method in self.action_map)
-        return problems.WrongMethod("METHOD_NOT_ALLOWED", f"This path has no {self.request.method}.", f"Use {allowed}.")
+
+@lru_cache(maxsize=64)
+def _is_our_name(host: str, *names: str) -> bool:
+    domain, _ = split_domain_port(host)
+    return bool(domain) and validate_host(domain, names)
 
 
 def _unauthorized(token: str) -> problems.Unauthorized:
