@@ -55,7 +55,7 @@ TENDRIL_HOME = home.prepare()
 TENDRIL_HOST = home.host()
 TENDRIL_URL = _url("TENDRIL_URL", "http://127.0.0.1:5010", "http", "https")
 TENDRIL_DATABASE_URL = _url("TENDRIL_DATABASE_URL", "", "postgresql", "postgres")
-TENDRIL_DATABASE_CONNECTIONS = _number("TENDRIL_DATABASE_CONNECTIONS", 8, int, least=2, most=1000)
+TENDRIL_DATABASE_CONNECTIONS = _number("TENDRIL_DATABASE_CONNECTIONS", 12, int, least=2, most=1000)
 TENDRIL_REDIS_URL = _url("TENDRIL_REDIS_URL", "", "redis", "rediss")
 TENDRIL_WORKERS = _number("TENDRIL_WORKERS", 4, int, most=256)
 TENDRIL_WEB_PROCESSES = _number("TENDRIL_WEB_PROCESSES", 0, int, most=64)  # 0: one for each core, up to four
@@ -81,6 +81,7 @@ SECRET_KEY = home.secret("TENDRIL_SECRET_KEY")
 _public = urlsplit(TENDRIL_URL)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", _public.hostname]
 ALLOWED_HOSTS += _text("TENDRIL_ALLOWED_HOSTS").replace(",", " ").split()
+TENDRIL_PROXIES = _number("TENDRIL_PROXIES", int(_public.scheme == "https"), int, least=0, most=10)
 
 if _public.scheme == "https":  # Tendril speaks plain HTTP, so a proxy in front of it ends TLS
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")

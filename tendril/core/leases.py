@@ -10,10 +10,11 @@ from datetime import timedelta
 from typing import Any, Generic, Self, TypeVar
 
 from django.conf import settings
-from django.db import DatabaseError, connection, models, transaction
+from django.db import Error, connection, models, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
+from tendril.core.connections import drop_if_broken
 from tendril.core.ids import new_id
 
 logger = logging.getLogger(__name__)
@@ -47,10 +48,10 @@ def holder_name() -> str:
 class Lease(Generic[Row]):
     """Held for the length of a `with` block, and renewed in the background meanwhile."""
 
-    def __init__(self, row: Row, token: str) -> None:
+    def __init__(self, row: Row, token: str, taken_at: float | None = None) -> None:
         self.row = row
         self._ours = type(row)._default_manager.filter(pk=row.pk, lease_token=token)
-        self._good_until = time.monotonic() + settings.TENDRIL_RUN_LEASE_SECONDS
+        self._good_until = (taken_at or time.monotonic()) + settings.TENDRIL_RUN_LEASE_SECONDS
         self._released = threading.Event()
 
     @property
@@ -60,6 +61,7 @@ class Lease(Generic[Row]):
 
     def write(self, **changes: Any) -> None:
         """Renew the lease and change the row, or raise LeaseLost."""
+        drop_if_broken()
         asked_at = time.monotonic()
         if not self._ours.filter(HELD).update(lease_expires_at=_expiry(), **changes):
             self._good_until = 0
@@ -71,6 +73,7 @@ class Lease(Generic[Row]):
     @contextmanager
     def guard(self) -> Iterator[None]:
         """A transaction that commits only while the lease is held."""
+        drop_if_broken()
         with transaction.atomic():
             self.write()
             yield
@@ -81,7 +84,8 @@ class Lease(Generic[Row]):
 
     def __exit__(self, *_: object) -> None:
         self._released.set()
-        with suppress(DatabaseError):  # it expires by itself
+        with suppress(Error):  # it expires by itself
+            drop_if_broken()
             self._ours.update(lease_token="", lease_holder="", lease_expires_at=None)
 
     def _keep_alive(self) -> None:
@@ -90,7 +94,7 @@ class Lease(Generic[Row]):
                 self.write()
             except LeaseLost:
                 return
-            except DatabaseError as error:
+            except Error as error:
                 logger.warning("Could not renew a lease: %s", error)
             finally:
                 connection.close()
@@ -100,9 +104,10 @@ def take(rows: QuerySet[Row]) -> Lease[Row] | None:
     """Lease the first of `rows` that nobody holds. Keep joins out of its filter: they would weaken the guard."""
     free = rows.filter(FREE)
     for pk in list(free.values_list("pk", flat=True)[:CANDIDATES]):
-        token = new_id()
-        if free.filter(pk=pk).update(lease_token=token, lease_holder=holder_name(), lease_expires_at=_expiry()):
-            return Lease(rows.model._default_manager.get(pk=pk), token)
+        token, asked_at = new_id(), time.monotonic()
+        won = free.filter(pk=pk).update(lease_token=token, lease_holder=holder_name(), lease_expires_at=_expiry())
+        if won and (row := rows.model._default_manager.filter(pk=pk).first()):  # unless it was deleted just now
+            return Lease(row, token, asked_at)
     return None
 
 

@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from django.db import close_old_connections
+from django.db import InterfaceError, OperationalError, connection
 
 logger = logging.getLogger(__name__)
 
 Sweep = Callable[[], object]
-TICK_SECONDS = 0.5
+HOUSEKEEPING_SECONDS = 60  # sweeps this rare have a thread of their own, so they may take a while
 _intervals: dict[Sweep, float] = {}
 
 
@@ -25,14 +25,27 @@ def every(seconds: float) -> Callable[[Sweep], Sweep]:
 
 
 def sweep_until(stopped: threading.Event) -> None:
-    due: dict[Sweep, float] = {}
-    while not stopped.is_set():
-        for sweep, seconds in list(_intervals.items()):
-            if time.monotonic() >= due.get(sweep, 0):
-                due[sweep] = time.monotonic() + seconds
-                try:
-                    sweep()
-                except Exception:
-                    logger.exception("The sweep %s failed", sweep.__name__)
-                    close_old_connections()
-        stopped.wait(TICK_SECONDS)
+    rare = {sweep for sweep, seconds in _intervals.items() if seconds >= HOUSEKEEPING_SECONDS}
+    threading.Thread(target=_repeat, args=[rare, stopped], name="housekeeping", daemon=True).start()
+    _repeat(_intervals.keys() - rare, stopped)
+
+
+def _repeat(sweeps: set[Sweep], stopped: threading.Event) -> None:
+    due = dict.fromkeys(sweeps, 0.0)
+    failures: dict[Sweep, str] = {}
+    while due and not stopped.wait(max(0, min(due.values()) - time.monotonic())):
+        now = time.monotonic()
+        for sweep in [sweep for sweep, moment in due.items() if moment <= now]:
+            due[sweep] = now + _intervals[sweep]
+            try:
+                sweep()
+                failures.pop(sweep, None)
+            except Exception as error:
+                if failures.get(sweep) != repr(error):  # say it once, not every second
+                    outage = isinstance(error, OperationalError | InterfaceError)
+                    logger.error("The sweep %s failed: %s", sweep.__qualname__, error, exc_info=not outage)
+                failures[sweep] = repr(error)
+                connection.close()
+        if min(map(_intervals.__getitem__, due)) >= HOUSEKEEPING_SECONDS:  # it would go stale by the next time
+            connection.close()
+    connection.close()

@@ -1,5 +1,6 @@
 """`tendril up`, `serve` and `worker`, from the first check to the last process."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -8,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from tendril import home
 from tendril.core.errors import Conflict, Unavailable
@@ -28,9 +28,12 @@ def up(repo: str | None, address: Address, workers: int | None, *, demo: bool) -
     _set_workers(workers)
     with only_instance():
         _prepare_web(address)
+        from tendril.core.processes import sandbox
         from tendril.ops import worker
 
         notes = [_register(source)] if source else []
+        if problem := sandbox.problem():
+            notes.append(("Sandbox", f"no agent or gate can run. {problem}"))
         if demo:
             from tendril.demo import prepare
 
@@ -94,14 +97,14 @@ def _set_workers(workers: int | None) -> None:
 
 def _prepare_web(address: Address) -> None:
     address.free_ip()
-    public_url = os.environ["TENDRIL_URL"] = os.environ.get("TENDRIL_URL") or address.url
+    os.environ["TENDRIL_URL"] = os.environ.get("TENDRIL_URL") or address.url
     load_django()
     from django.conf import settings
 
     from tendril.core import bootstrap
     from tendril.ops import database
 
-    settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, *address.names(), urlsplit(public_url).hostname or ""]
+    settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, *address.names()]
     with database.setup_lock():
         database.migrate()
         bootstrap.prepare()
@@ -133,6 +136,9 @@ def _greet(notes: list[tuple[str, str]]) -> None:
     def where(variable: str) -> str:
         return f"in {variable if os.environ.get(variable) else home.secret_file(variable)}"
 
+    if settings.TENDRIL_LOG_FORMAT == "json":
+        logging.getLogger(__name__).info("Tendril is running at %s", settings.TENDRIL_URL)
+        return
     # A terminal is read by its owner; anything else may end up in a log.
     show_password = sys.stdout.isatty() and not os.environ.get("TENDRIL_ADMIN_PASSWORD")
     password = home.secret("TENDRIL_ADMIN_PASSWORD") if show_password else where("TENDRIL_ADMIN_PASSWORD")

@@ -1,14 +1,17 @@
 """The web server: granian, with one process for each core."""
 
+import copy
 import os
 from collections.abc import Callable
 from typing import Any
 
+from django.conf import settings
 from django.urls import get_resolver
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 from granian.server.mp import MPServer, WorkerProcess
 
+from tendril.core import connections
 from tendril.ops.supervisor import die_with_parent
 
 THREADS = 64
@@ -30,13 +33,14 @@ def serve(ip: str, port: int) -> None:
         interface=Interfaces.WSGI,
         http=HTTPModes.http1,
         websockets=False,
-        workers=min(os.cpu_count() or 1, 4),
+        workers=settings.TENDRIL_WEB_PROCESSES or min(os.cpu_count() or 1, 4),
         blocking_threads=THREADS,
         backlog=4096,
         respawn_failed_workers=True,
         respawn_interval=0,
         workers_kill_timeout=3,
         log_level=LogLevels.error,
+        log_dictconfig=copy.deepcopy(settings.LOGGING),
     ).serve(target_loader=_application, wrap_loader=False)
 
 
@@ -44,4 +48,5 @@ def _application() -> Callable[..., Any]:
     from tendril.wsgi import application
 
     die_with_parent()
+    connections.start_pool()
     return application

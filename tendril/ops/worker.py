@@ -16,18 +16,21 @@ from tendril.core import lanes, sweeps
 from tendril.core.celery import DEFAULT_QUEUE, app, host_queue
 from tendril.core.leases import holder_name
 from tendril.core.models import Worker
+from tendril.core.processes import sandbox
+from tendril.ops.jobs import HEARTBEAT_SECONDS
 from tendril.ops.supervisor import on_stop_signal
 
 logger = logging.getLogger(__name__)
 
-HEARTBEAT_SECONDS = 10
 HAND_BACK_SECONDS = 18
 
 
 def work_alone() -> NoReturn:
     """The first signal drains; the second, or the end of the grace period, hands the work back."""
     on_stop_signal(lambda: (lanes.stopping if lanes.draining.is_set() else lanes.draining).set())
-    print(f"Worker {holder_name()} is running, with {settings.TENDRIL_WORKERS} agents at once.", flush=True)
+    logger.info("Worker %s is running, with %d agents at once", holder_name(), settings.TENDRIL_WORKERS)
+    if problem := sandbox.problem():
+        logger.warning("No agent or gate can run here: %s", problem)
     _work(grace=settings.TENDRIL_DRAIN_SECONDS)
 
 
@@ -83,3 +86,4 @@ def _wait_until_idle(seconds: float, unless: threading.Event | None = None) -> N
 def _report() -> None:
     state = {"host": settings.TENDRIL_HOST, "slots": settings.TENDRIL_WORKERS, "draining": lanes.draining.is_set()}
     Worker.objects.update_or_create(name=holder_name(), defaults={**state, "seen_at": Now()})
+    (settings.TENDRIL_HOME / "worker-alive").touch()  # for a container's health check

@@ -1,0 +1,35 @@
+"""Retention of the audit trail, and of the rows that dead workers and old sessions leave."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.sessions.backends.db import SessionStore
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from tendril.core import sweeps
+from tendril.core.models import Event, Worker
+
+HEARTBEAT_SECONDS = 10
+BATCH = 2000  # rows to a transaction, so that other writers get their turn
+
+
+def live_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(seen_at__gt=Now() - timedelta(seconds=3 * HEARTBEAT_SECONDS))
+
+
+@sweeps.every(3600)
+def forget_old_events() -> None:
+    old = Event.objects.filter(at__lt=Now() - timedelta(days=settings.TENDRIL_RETENTION_DAYS))
+    while ids := list(old.order_by("pk").values_list("pk", flat=True)[:BATCH]):
+        Event.objects.filter(pk__in=ids).delete()
+
+
+@sweeps.every(3600)
+def forget_expired_sessions() -> None:
+    SessionStore.clear_expired()
+
+
+@sweeps.every(60)
+def forget_dead_workers() -> None:
+    Worker.objects.filter(seen_at__lt=Now() - timedelta(minutes=10)).delete()
