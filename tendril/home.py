@@ -52,7 +52,7 @@ def secret_file(variable: str) -> Path:
 
 def secret(variable: str) -> str:
     """Return a variable such as TENDRIL_ADMIN_TOKEN or, while it is unset, the generated file `admin-token`."""
-    return os.environ.get(variable) or remembered(secret_file(variable).name, secrets.token_hex(32))
+    return os.environ.get(variable, "").strip() or remembered(secret_file(variable).name, secrets.token_hex(32))
 
 
 def host() -> str:

@@ -22,7 +22,7 @@ def up(repo: str | None, address: Address, workers: int | None, *, demo: bool) -
     _need_git()
     source = _absolute(repo) if repo else None if demo else _current_repository()
     if demo:
-        os.environ["TENDRIL_HOME"] = str(home.location() / home.DEMO)
+        os.environ["TENDRIL_HOME"] = str(home.prepare() / home.DEMO)
         for variable in NOT_FOR_THE_DEMO:
             os.environ.pop(variable, None)
     _set_workers(workers)

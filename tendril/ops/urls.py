@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from tendril.ops.api import MetricsViewSet, ReadinessViewSet
+
+urlpatterns = [
+    path("ready", ReadinessViewSet.as_view({"get": "retrieve"})),
+    path("metrics", MetricsViewSet.as_view({"get": "retrieve"})),
+]

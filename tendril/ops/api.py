@@ -1,0 +1,49 @@
+"""What a load balancer and Prometheus ask."""
+
+import hmac
+
+from django.conf import settings
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema, inline_serializer
+from rest_framework import serializers
+
+from tendril.core.errors import Forbidden
+from tendril.core.http.problems import Unauthorized
+from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from tendril.ops.jobs import live_workers
+
+
+class ReadinessViewSet(ApiViewSet):
+    public = True
+    unthrottled = {"retrieve"}
+
+    @extend_schema(
+        operation_id="getReadiness",
+        responses=inline_serializer(
+            "Readiness", {"status": serializers.CharField(), "workers": serializers.IntegerField()}
+        ),
+    )
+    def retrieve(self, request: ApiRequest) -> Reply:
+        """Answers 200 while the database does, and 503 otherwise. The APIs need neither Redis nor a worker."""
+        return Reply({"status": "ready", "workers": live_workers().filter(draining=False).count()})
+
+
+class MetricsViewSet(ApiViewSet):
+    public = True  # the metrics token opens nothing else, so it is no caller
+
+    @extend_schema(exclude=True)
+    def retrieve(self, request: ApiRequest) -> HttpResponse:
+        from tendril.ops import metrics
+
+        hint = "Send TENDRIL_METRICS_TOKEN or an admin token as `Authorization: Bearer <token>`."
+        if request.auth and not request.auth.is_admin:
+            raise Forbidden("ADMIN_ONLY", "This token may not read the metrics.", hint)
+        if not request.auth and not _has_metrics_token(request):
+            raise Unauthorized("UNAUTHORIZED", "The metrics need a token.", hint)
+        return HttpResponse(metrics.text(), content_type=metrics.CONTENT_TYPE)
+
+
+def _has_metrics_token(request: ApiRequest) -> bool:
+    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    expected = settings.TENDRIL_METRICS_TOKEN
+    return bool(expected) and scheme.lower() == "bearer" and hmac.compare_digest(token.encode(), expected.encode())
