@@ -36,7 +36,7 @@ class Lane:
         self.busy = 0
         self._turned_away = False
         self._lock = threading.Lock()
-        app.task(name=name, shared=False)(lambda passes: self._job(passes))
+        app.task(name=name, shared=False)(self._job)
         sweeps.every(every)(self.sweep)
         lanes.append(self)
 
