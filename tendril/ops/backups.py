@@ -44,12 +44,12 @@ def restore(archive: Path) -> int:
     """Return the number of rows."""
     with _scratch_folder() as folder, database.setup_lock():
         _unpack(archive, folder)
-        database.migrate()
-        if User.objects.exists():
+        if database.has_tables() and (not database.migrated() or User.objects.exists()):
             hint = "Restore into a new TENDRIL_HOME, or an empty PostgreSQL database."
             raise Conflict("DATABASE_IN_USE", "This database is in use, and a restore would replace it.", hint)
         with _attached(folder / SNAPSHOT):
             database.migrate(ALIAS)
+            database.migrate()
             rows = copying.copy_rows(ALIAS, DEFAULT_DB_ALIAS)
         for name in SECRETS:
             if (folder / name).exists():

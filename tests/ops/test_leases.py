@@ -2,29 +2,37 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from django.db import connection
+from django.apps.registry import Apps
+from django.db import connection, models
 from django.utils import timezone
 
 from tendril.core import events, leases
 from tendril.core.models import Event
 from tests.support.waiting import wait_for
-from worktrees.models import Repository, Worktree
 
-pytestmark = pytest.mark.django_db(transaction=True)
+
+class Job(leases.Leased):
+    branch = models.TextField(default="")
+
+    class Meta:
+        app_label, apps = "tests", Apps()  # a registry of its own keeps it out of the product's
 
 
 @pytest.fixture
-def add_rows():
-    repository = Repository.objects.create(name="acme/shop", source="/srv/shop")
-    return lambda count: [Worktree.objects.create(repository=repository, host="a", path=f"/{n}") for n in range(count)]
+def add_rows(transactional_db):
+    with connection.schema_editor() as editor:
+        editor.create_model(Job)
+    yield lambda count: [Job.objects.create() for _ in range(count)]
+    with connection.schema_editor() as editor:
+        editor.delete_model(Job)
 
 
 def take():
-    return leases.take(Worktree.objects.order_by("path"))
+    return leases.take(Job.objects.order_by("pk"))
 
 
 def expire():
-    Worktree.objects.update(lease_expires_at=timezone.now() - timedelta(seconds=1))
+    Job.objects.update(lease_expires_at=timezone.now() - timedelta(seconds=1))
 
 
 def test_racing_workers_take_each_row_once(add_rows):
@@ -54,7 +62,7 @@ def test_it_is_renewed_in_the_background(add_rows, settings):
     settings.TENDRIL_RUN_LEASE_SECONDS = 8
     add_rows(1)
     with take() as lease:
-        wait_for(lambda: Worktree.objects.get().lease_expires_at > lease.row.lease_expires_at)
+        wait_for(lambda: Job.objects.get().lease_expires_at > lease.row.lease_expires_at)
         assert not lease.lost
 
 
@@ -70,7 +78,7 @@ def test_a_former_holder_can_neither_write_nor_release(add_rows):
         assert former.lost
     assert take() is None
     present.write()
-    assert (Worktree.objects.get().branch, Event.objects.count()) == ("", 0)
+    assert (Job.objects.get().branch, Event.objects.count()) == ("", 0)
 
 
 def test_an_expired_lease_is_lost_even_if_nobody_took_it(add_rows):

@@ -28,14 +28,16 @@ class Service:
     stop_signal = signal.SIGTERM
     run_as = {}
 
-    def __init__(self):
-        self.port, self.password = free_port(), secrets.token_hex(8)
+    def __init__(self, password):
+        self.port, self.password, self.env = free_port(), password or secrets.token_hex(8), dict(os.environ)
         self.folder = Path(tempfile.mkdtemp(prefix=f"tendril-{type(self).__name__.lower()}-"))
 
     def start(self):
         log = self.folder / "log"
         with log.open("ab") as output:
-            self.process = subprocess.Popen(self.argv(), cwd=self.folder, stdout=output, stderr=output, **self.run_as)
+            self.process = subprocess.Popen(
+                self.command, env=self.env, cwd=self.folder, stdout=output, stderr=output, **self.run_as
+            )
         wait_for(lambda: self.process.poll() is not None or self.answers())
         assert self.process.poll() is None, log.read_text()
         return self
@@ -61,15 +63,13 @@ class Service:
 
 
 class Redis(Service):
-    def __init__(self):
-        self.program = need(shutil.which("redis-server"), "redis-server")
-        super().__init__()
+    def __init__(self, password=None):
+        program = need(shutil.which("redis-server"), "redis-server")
+        super().__init__(password)
         self.url = f"redis://:{self.password}@127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url, retry=None)
-
-    def argv(self):
         options = {"port": self.port, "bind": "127.0.0.1", "requirepass": self.password, "save": "", "databases": 256}
-        return [self.program, *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
+        self.command = [program, *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
 
     def answers(self):
         try:
@@ -87,10 +87,10 @@ class Redis(Service):
 class Postgres(Service):
     stop_signal = signal.SIGINT  # its fast shutdown, which cuts every connection
 
-    def __init__(self):
+    def __init__(self, password=None):
         debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         self.bin = Path(need(shutil.which("initdb") or (debians and debians[-1]), "PostgreSQL")).resolve().parent
-        super().__init__()
+        super().__init__(password)
         self.url = f"postgresql://tendril:{self.password}@127.0.0.1:{self.port}/postgres"
         (self.folder / "password").write_text(self.password)
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
@@ -101,10 +101,10 @@ class Postgres(Service):
         options = ["--username=tendril", "--pwfile=password", "--auth=password", "--encoding=UTF8", "--locale=C"]
         initdb = [self.bin / "initdb", "--pgdata=data", "--no-sync", *options]
         subprocess.run(initdb, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.run_as)
-
-    def argv(self):
-        options = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "max_connections=300"]
-        return [self.bin / "postgres", "-D", "data", "-p", str(self.port), *(f"--{option}" for option in options)]
+        with (self.folder / "data/postgresql.conf").open("a") as conf:
+            conf.write(f"port={self.port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nfsync=off\n")
+        self.env["PGDATA"] = "data"
+        self.command = [self.bin / "postgres", "--max_connections=300"]
 
     def answers(self):
         try:
@@ -113,13 +113,13 @@ class Postgres(Service):
             return False
         return True
 
-    def new_database(self):
-        return new_database(self.url)
+    def new_database(self, name=None):
+        return new_database(self.url, name)
 
 
-def new_database(server_url):
+def new_database(server_url, name=None):
     """Make an empty database, and return its URL."""
-    name = f"tendril_{secrets.token_hex(4)}"
+    name = name or f"tendril_{secrets.token_hex(4)}"
     with psycopg.connect(server_url, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
     return urlsplit(server_url)._replace(path=f"/{name}").geturl()
