@@ -34,9 +34,10 @@ def load_django() -> None:
 def _leave_the_users_folder() -> None:
     """A `tasks.py` there would shadow our own package, and Celery imports from the working directory."""
     os.environ["TENDRIL_HOME"] = str(home.prepare())
-    users_folders = {Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
-    users_folders = {Path.cwd(), *users_folders} - {INSTALLED_IN}
-    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() not in users_folders]
+    added = {Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)} - {INSTALLED_IN}
+    folders = [Path(entry).resolve() for entry in sys.path]
+    kept = [folder for folder in folders if folder != Path.cwd() or folder == INSTALLED_IN]
+    sys.path[:] = map(str, sorted(kept, key=added.__contains__))  # what PYTHONPATH adds comes last
     empty = home.location() / "cwd"
     empty.mkdir(exist_ok=True)
     os.chdir(empty)
