@@ -108,6 +108,7 @@ def _prepare_web(address: Address) -> None:
     with database.setup_lock():
         database.migrate()
         bootstrap.prepare()
+    home.secret("TENDRIL_ADMIN_TOKEN")  # made now, so that the greeting names a file that exists
 
 
 def _register(source: str) -> tuple[str, str]:

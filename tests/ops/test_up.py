@@ -117,7 +117,7 @@ def test_missing_git_is_one_line(new_home, tmp_path):
 
 def test_a_repository_with_no_commit_is_one_line(new_home, tmp_path):
     Repo(tmp_path).git("init")
-    assert "no commit" in refusal("up", tmp_path, "--port", free_port(), home=new_home())
+    assert "Make a first commit" in refusal("up", tmp_path, "--port", free_port(), home=new_home())
 
 
 def test_a_home_that_is_a_file_is_one_line(tmp_path):
