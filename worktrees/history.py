@@ -38,6 +38,10 @@ class History:
     def identity(self) -> dict[str, str]:
         return {key: self.settings.get(key) or fallback for key, fallback in FALLBACK_IDENTITY.items()}
 
+    @property
+    def hash_name(self) -> str:
+        return self.settings.get("extensions.objectformat", "sha1")
+
     def tree(self, commit: str) -> str:
         return _tree(self.common_dir, self._id(commit))
 

@@ -93,3 +93,14 @@ def point_at(path: Path, git_dir: Path) -> None:
     disk.remove(path / ".git")
     with (path / ".git").open("xb") as link:
         link.write(b"gitdir: " + os.fsencode(git_dir) + b"\n")
+
+
+def relink(clone: "Clone", path: Path, commit: str) -> Path:
+    """Give files that git has forgotten a git directory again, in which `commit` is checked out."""
+    stand_in = path.with_name(f"{path.name}.relink")
+    remove(clone, stand_in)
+    git_dir = add(clone, stand_in, "--detach", commit)
+    git_for(clone, stand_in, git_dir).run("read-tree", commit)
+    disk.write_whole(git_dir / "gitdir", os.fsencode(path / ".git") + b"\n")
+    disk.remove(stand_in)
+    return git_dir

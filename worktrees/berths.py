@@ -1,0 +1,238 @@
+"""A berth is one place in the pool: a checkout at a stable path, and a record of exactly what it should hold."""
+
+import json
+import os
+import re
+import shutil
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from worktrees import disk, linked, manifests, private_git
+from worktrees.clones import Clone
+from worktrees.exclusions import Exclusions
+from worktrees.git import Git, nul_separated
+from worktrees.homes import Homes
+from worktrees.manifests import Manifest
+from worktrees.models import Purpose
+
+# What `setup` reads. A change to any file of such a name, in any folder, makes it run again.
+SETUP_INPUTS = re.compile(
+    r"""(^|/)(
+      [^/]*[.-]lock(b|file|\.json|\.ya?ml|\.toml)? | (requirements|constraints)[^/]*\.(txt|in) | requirements/[^/]+
+    | [^/]*-requirements\.txt | pyproject\.toml | setup\.(py|cfg) | Pipfile | uv\.toml | environment\.ya?ml
+    | package\.json | npm-shrinkwrap\.json | pnpm-workspace\.yaml | \.(npm|yarn|nvm)rc(\.yml)? | patches/[^/]+
+    | go\.(mod|sum|work) | Cargo\.toml | rust-toolchain(\.toml)? | Gemfile | composer\.json | mix\.exs | pom\.xml
+    | [^/]+\.(gradle(\.kts)?|csproj|gemspec) | \.(python|node|ruby)-version | \.tool-versions | mise\.toml
+    | GNUmakefile | Makefile | [Jj]ustfile | \.gitmodules
+    )$""",
+    re.VERBOSE,
+)
+
+
+class Phase(StrEnum):
+    UNSOUND = "unsound"  # not built, or left half-way: it holds no work, and is built anew
+    READY = "ready"
+    BORROWED = "borrowed"  # it may hold work that is nowhere else
+    USED = "used"  # the work is safe, and it needs cleaning
+
+
+@dataclass
+class Setup:
+    """What `setup`, `copy` and submodules have put in the checkout."""
+
+    key: str = ""  # empty when nothing has been
+    tops: list[str] = field(default_factory=list)  # the outermost paths that they made or changed
+    inputs: list[str] = field(default_factory=list)  # tracked files that they depend on, beyond SETUP_INPUTS
+    submodules: dict[str, str] = field(default_factory=dict)  # by path: the name of its git directory
+    stores: list[str] = field(default_factory=list)
+    exclusions: Exclusions = field(default_factory=Exclusions)
+
+
+@dataclass
+class State:
+    phase: str = Phase.UNSOUND
+    git_dir: str = ""
+    commit: str = ""
+    moved: dict[str, int | None] = field(default_factory=dict)  # signatures that are newer than the manifest's
+    setup: Setup = field(default_factory=Setup)
+    failed_warming: str = ""  # the set-up that last failed in the background
+    key: str = ""  # of the borrower
+    branch: str = ""
+    tip: str = ""
+
+
+class Berth:
+    def __init__(self, clone: Clone, folder: Path) -> None:
+        self.clone, self.folder = clone, folder
+        self.purpose = folder.name.partition("-")[0]
+        self.path = folder / "work" / checkout_name(clone)
+        self.private_git_dir = folder / "git"
+        self.modules, self.pristine_modules = folder / "modules", folder / "modules-pristine"
+        self.homes = Homes(folder)
+        # A borrower holds both locks. Cleaning and warming hold only `busy`, so a borrower may claim and wait.
+        self.claim = FileLock(folder.with_suffix(".claim"), thread_local=False)
+        self.busy = FileLock(folder.with_suffix(".busy"), thread_local=False)
+        self.state = State()
+        self.load()
+
+    @property
+    def git(self) -> Git:
+        git = linked.git_for(self.clone, self.path, Path(self.state.git_dir))
+        return git.with_config({"core.excludesFile": str(self.folder / "excludes")})
+
+    def load(self) -> State:
+        try:
+            fields = json.loads((self.folder / "state.json").read_bytes())
+            setup = fields.pop("setup")
+            setup["exclusions"] = Exclusions(**setup["exclusions"])
+            self.state = State(**fields, setup=Setup(**setup))
+        except FileNotFoundError:
+            self.state = State()
+        return self.state
+
+    def enter(self, phase: Phase) -> None:
+        self.state.phase = phase
+        disk.write_whole(self.folder / "state.json", json.dumps(asdict(self.state)).encode())
+
+    def is_linked(self) -> bool:
+        return bool(self.state.git_dir) and linked.belongs_to(Path(self.state.git_dir), self.path)
+
+    def move_to(self, commit: str) -> None:
+        """From READY or UNSOUND, come to hold `commit`. What `setup` made stays, if it is still right."""
+        if self.state.phase != Phase.READY or not self.is_linked() or not self.path.is_dir():
+            return self._build(commit)
+        if commit == self.state.commit:
+            return None
+        changes = self.clone.changes(self.state.commit, commit)
+        paths = [change.path for change in changes]
+        if any(path.rpartition("/")[2] == ".gitattributes" for path in paths):  # it changes how other files are written
+            return self._build(commit)
+        if self._outdates_setup(paths, commit):
+            self.clean(keep_setup=False)
+        self.enter(Phase.UNSOUND)
+        self.git.run("read-tree", "-m", "-u", self.state.commit, commit)
+        self.set_head(commit)
+        self.state.commit = commit
+        self.state.moved |= manifests.signatures(self.path, paths)
+        return self.enter(Phase.READY)
+
+    def set_head(self, commit: str) -> None:
+        self.git.with_config({"core.logAllRefUpdates": "false"}).run("update-ref", "--no-deref", "HEAD", commit)
+
+    def clean(self, *, keep_setup: bool = True) -> None:
+        """Undo whatever has happened since the manifest was taken. Any work must have been saved."""
+        state = self.state
+        self.enter(Phase.UNSOUND)
+        self.homes.reset(keep_for=state.key)
+        self.path.chmod(self.folder.stat().st_mode)
+        linked.point_at(self.path, Path(state.git_dir))
+        if state.tip and self.purpose == Purpose.AGENT:  # collecting its work has changed the index
+            self.git.run("read-tree", "--reset", state.commit)
+            self.set_head(state.commit)
+
+        expected, made = self.read_manifest()
+        found = manifests.scan(self.path, enter=expected)
+        stale = _with_contents({path for path in expected if found.get(path) != expected[path]}, expected)
+        # Python compiles again what is missing, so changed bytecode is only removed.
+        if not keep_setup or any(path in made and "__pycache__" not in path.split("/") for path in stale):
+            stale = _with_contents(stale | made.keys(), expected)
+            tracked = {path: mark for path in stale if (mark := made.get(path, expected.get(path))) is not None}
+            made, state.setup = {}, Setup()
+            self.homes.forget_setup()
+        else:
+            tracked = {path: expected[path] for path in stale if path not in made}
+        extra = found.keys() - expected.keys()
+        for path in sorted(extra | (stale & found.keys())):
+            disk.remove(self.path / path)
+        self._check_out(tracked)
+        if stale or state.moved:
+            self.write_manifest(manifests.updated(expected, manifests.signatures(self.path, stale)), made)
+        state.key = state.branch = state.tip = ""
+        self.enter(Phase.READY)
+
+    def discard(self) -> None:
+        if self.folder.exists():
+            self.enter(Phase.UNSOUND)
+        linked.remove(self.clone, self.path)
+        disk.remove(self.folder)
+        self.state = State()
+
+    def read_manifest(self) -> tuple[Manifest, dict[str, int | None]]:
+        """What the checkout should hold, and for each path that `setup` changed, its signature from before."""
+        manifest, made = json.loads((self.folder / "manifest.json").read_bytes())
+        return manifests.updated(manifest, self.state.moved), made
+
+    def write_manifest(self, manifest: Manifest, made: dict[str, int | None]) -> None:
+        disk.write_whole(self.folder / "manifest.json", json.dumps([manifest, made]).encode())
+        self.state.moved = {}
+
+    def lend_git(self, commit: str, branch: str) -> None:
+        """Point the checkout at a new private git directory, in which `commit` is checked out."""
+        clone, private = self.clone, self.private_git_dir
+        private_git.create(private, clone.common_dir, commit, clone.settings | clone.identity, branch)
+        refs = private_git.shared_refs(clone)
+        for file in (private / "packed-refs", self.folder / "refs-given"):
+            file.write_bytes(refs)
+        shutil.copy2(Path(self.state.git_dir, "index"), private)
+        rules = b"\n".join([*_users_ignore_rules(clone), self.state.setup.exclusions.ignore_rules()])
+        for file in (private / "info/exclude", self.folder / "excludes"):
+            file.write_bytes(rules)
+        linked.point_at(self.path, private)
+
+    def lend_submodules(self) -> None:
+        disk.remove(self.modules)
+        if self.state.setup.submodules:
+            shutil.copytree(self.pristine_modules, self.modules)
+
+    def _build(self, commit: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.state = State(commit=commit, failed_warming=self.state.failed_warming)
+        self.enter(Phase.UNSOUND)
+        linked.remove(self.clone, self.path)
+        self.homes.forget_setup()
+        self.state.git_dir = str(linked.add(self.clone, self.path, "--detach", commit))
+        linked.fill(self.git)
+        self.write_manifest(manifests.scan(self.path), {})
+        self.enter(Phase.READY)
+
+    def _check_out(self, tracked: Manifest) -> None:
+        for path in sorted(tracked):
+            if manifests.is_folder(tracked[path]):
+                (self.path / path).mkdir()
+        if files := [path for path in tracked if not manifests.is_folder(tracked[path])]:
+            self.git.run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=nul_separated(files))
+
+    def _outdates_setup(self, paths: list[str], commit: str) -> bool:
+        setup = self.state.setup
+        if not setup.key:
+            return False
+        tops, inputs = set(setup.tops), set(setup.inputs)
+        above = {folder for top in tops for folder in manifests.folders_above(top)}
+        if any(p in inputs or p in above or manifests.is_within(p, tops) or SETUP_INPUTS.search(p) for p in paths):
+            return True
+        # A folder that the commit no longer has would stay, for the sake of what `setup` put in it.
+        shared = sorted(above.intersection(folder for path in paths for folder in manifests.folders_above(path)))
+        if not shared:
+            return False
+        git = self.clone.git.with_env(GIT_LITERAL_PATHSPECS="1")
+        return not set(git.fields("ls-tree", "-d", "-t", "-z", "--name-only", commit, "--", *shared)) >= set(shared)
+
+
+def checkout_name(clone: Clone) -> str:
+    """Tools name things after the folder, so it is called what the user's is."""
+    name = PurePosixPath(clone.repository.source.rpartition(":")[2]).name.removesuffix(".git")
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:40] or "repository"
+
+
+def _with_contents(paths: set[str], manifest: Manifest) -> set[str]:
+    folders = {path for path in paths if manifests.is_folder(manifest.get(path))}
+    return paths | {path for path in manifest if manifests.is_within(path, folders)} if folders else paths
+
+
+def _users_ignore_rules(clone: Clone) -> list[bytes]:
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
+    files = (Path(clone.settings.get("core.excludesfile", default)).expanduser(), clone.common_dir / "info/exclude")
+    return [disk.read_plain(file.resolve(), 1_000_000) for file in files]

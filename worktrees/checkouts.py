@@ -1,0 +1,78 @@
+"""Borrowing a checkout that holds exactly one commit, plus what `setup` and `copy` put there."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from django.conf import settings
+
+from worktrees import disk, pool, preparing
+from worktrees.berths import Berth, Phase
+from worktrees.clones import Clone
+from worktrees.collecting import Collector
+from worktrees.config import Config
+from worktrees.errors import SetupFailed, Stopped
+from worktrees.models import Purpose, Worktree
+from worktrees.running import Runner
+
+__all__ = ["Checkout", "SetupFailed", "Stopped", "borrow"]
+
+logger = logging.getLogger(__name__)
+
+
+class Checkout(Runner):
+    def __init__(self, berth: Berth, config: Config, env: Mapping[str, str] | None, log: preparing.Log) -> None:
+        super().__init__(berth, config, env)
+        self._collector = Collector(berth, log)
+
+    def commit_work(self, message: str) -> str:
+        """Import the agent's commits, commit what it left, and return the tip. No branch moves.
+
+        The agent's git then starts afresh from that tip, so a stash or a side branch goes to saved work.
+        """
+        tip = self._collector.commit_work(message)
+        self._berth.lend_git(tip, self._berth.state.branch)
+        return tip
+
+
+@contextmanager
+def borrow(
+    clone: Clone,
+    commit: str,
+    config: Config,
+    *,
+    purpose: str = Purpose.AGENT,
+    branch: str = "",
+    prefer: str = "",
+    env: Mapping[str, str] | None = None,
+    log: preparing.Log = logger.info,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Iterator[Checkout]:
+    """Borrowers with the same `prefer` get the same path and HOME while that is free. Raises SetupFailed or Stopped.
+
+    Afterwards, work of an agent's that is on no branch goes under refs/tendril/.
+    """
+    key = prefer and disk.short_hash(prefer)
+    with pool.claim(clone, Purpose(purpose), key, log, should_stop) as berth:
+        preparing.prepare(berth, commit, config, log, should_stop)
+        checkout = Checkout(berth, config, env, log)
+        state = berth.state
+        state.key, state.branch, state.tip = key, branch, commit
+        berth.enter(Phase.USED)  # nothing has run, but its HOME is no longer anybody's to have
+        berth.homes.bring_back(key)
+        berth.lend_git(commit, branch)
+        berth.lend_submodules()
+        berth.enter(Phase.BORROWED)
+        try:
+            if branch and purpose == Purpose.AGENT:
+                _list(berth, branch)
+            yield checkout
+        finally:
+            pool.give_back(berth, "The run ended before it was on a branch.", log)
+
+
+def _list(berth: Berth, branch: str) -> None:
+    place = {"host": settings.TENDRIL_HOST, "path": str(berth.path)}
+    if not Worktree.objects.filter(**place).update(branch=branch):
+        about = {"repository": berth.clone.repository, "purpose": berth.purpose, "branch": branch}
+        Worktree.objects.update_or_create(about, **place)

@@ -1,0 +1,70 @@
+"""What lies in a checkout without being anybody's work."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from worktrees import disk, manifests
+from worktrees.clones import Clone
+from worktrees.config import Config
+
+# Ignored in every pooled checkout, whatever its .gitignore says. A file that is tracked already stays tracked.
+LITTER = (
+    *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
+    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".eslintcache", "*.tsbuildinfo", ".DS_Store"),
+)
+# A folder that `setup` made and that holds more than this is an installation. In a smaller one, an agent may add work.
+INSTALLATION_ENTRIES = 200
+MAX_SECRET_BYTES = 10_000_000
+
+
+@dataclass
+class Exclusions:
+    never: list[str] = field(default_factory=list)  # gitignore patterns: kept out of history, even if forced in
+    secret_blobs: list[str] = field(default_factory=list)  # `copy` files, to know them under another name
+    outputs: list[str] = field(default_factory=list)  # files that `setup` made: left out unless added on purpose
+    altered: dict[str, int | None] = field(default_factory=dict)  # tracked files, as `setup` left them
+
+    @classmethod
+    def for_copies(cls, clone: Clone, config: Config, files: dict[str, Path]) -> "Exclusions":
+        never = [pattern for entry in config.copy_files for pattern in ("/" + entry, _literally(entry))]
+        blobs = [blob for source in files.values() if (blob := blob_id(source.resolve(), clone.hash_name))]
+        # One that is committed already, as a copy of .env.example may be, is no secret.
+        known = clone.git.text("cat-file", "--batch-check", stdin="\n".join(blobs).encode()) if blobs else ""
+        return cls(never, [line.split()[0] for line in known.splitlines() if line.endswith(" missing")])
+
+    def add_setup(self, made: dict[str, int | None], now: manifests.Manifest) -> None:
+        """`made` has what `setup` changed, each with its signature from before."""
+        new = {path for path, before in made.items() if before is None}
+        sizes = Counter(folder for path in new for folder in manifests.folders_above(path) if folder in new)
+        litter = GitIgnoreSpec.from_lines(LITTER)
+        tops = (folder for folder in sizes if folder.rpartition("/")[0] not in new)
+        whole = {top for top in tops if sizes[top] > INSTALLATION_ENTRIES or litter.match_file(top + "/")}
+        self.never += ["__pycache__/", *(_literally(top) + "/" for top in sorted(whole))]
+        self.outputs = sorted(p for p in new if not manifests.is_folder(now[p]) and not manifests.is_within(p, whole))
+        self.altered = {path: now.get(path) for path in made.keys() - new}
+
+    def forbids(self, path: str) -> bool:
+        return self._never.match_file(path)
+
+    def ignore_rules(self) -> bytes:
+        return os.fsencode("\n".join([*LITTER, *self.never, *map(_literally, self.outputs), ""]))
+
+    @cached_property
+    def _never(self) -> GitIgnoreSpec:
+        return GitIgnoreSpec.from_lines(self.never, backend="simple")
+
+
+def blob_id(path: Path, hash_name: str) -> str | None:
+    content = disk.read_plain(path, MAX_SECRET_BYTES)
+    return hashlib.new(hash_name, b"blob %d\0" % len(content) + content).hexdigest() if content.strip() else None
+
+
+def _literally(path: str) -> str:
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")

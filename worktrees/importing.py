@@ -1,0 +1,82 @@
+"""Bringing an agent's commits from its private git directory into the repository, without what may not be there."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from django.conf import settings
+
+from worktrees import disk
+from worktrees.clones import Clone
+from worktrees.exclusions import Exclusions
+from worktrees.git import Git, nul_separated
+
+# Git would believe these files, which the agent could have written among its objects.
+NO_SHORTCUTS = {"core.commitGraph": "false", "core.multiPackIndex": "false", "pack.useBitmaps": "false"}
+
+
+def import_commits(clone: Clone, git_dir: Path, head: str, start: str, exclusions: Exclusions) -> str:
+    """Return `head` as the repository now has it: another commit, if its history had to be rewritten."""
+    with TemporaryDirectory(dir=settings.TENDRIL_HOME) as folder:
+        # New objects wait here, so that nothing reaches the repository before it is looked at.
+        quarantine = Path(folder)
+        (quarantine / "info").mkdir()
+        (quarantine / "info/alternates").write_bytes(b"%s/objects\n%s/objects\n" % (clone.common_dir, git_dir))
+        git = clone.git.with_config(NO_SHORTCUTS | {"core.fsync": "none"})
+        git = git.with_env(GIT_OBJECT_DIRECTORY=quarantine, GIT_INDEX_FILE=quarantine / "index")
+
+        known = ("--not", start, "--branches", "--remotes", "--tags")
+        lines = git.text("rev-list", "--reverse", "--topo-order", "--parents", head, *known).splitlines()
+        parents = {commit: rest for commit, *rest in map(str.split, lines)}
+        if not parents:
+            return head
+        if forbidden := _forbidden_paths(git, list(parents), exclusions):
+            head = _rewrite(git, parents, forbidden, start)[head]
+        edge = {parent for some in parents.values() for parent in some if parent not in parents}
+        wanted = "".join([f"{head}\n", *(f"^{commit}\n" for commit in edge)]).encode()
+        name = git.text("pack-objects", "--quiet", "--revs", "--window=0", quarantine / "new", stdin=wanted)
+        with (quarantine / f"new-{name}.pack").open("rb") as pack:
+            clone.git.run("unpack-objects", "-q", "--strict", stdin=pack)
+    clone.git.run("rev-list", "--quiet", "--objects", head, "--not", *edge)  # whole, and what its name says
+    _import_lfs_objects(clone, git_dir, head, edge)
+    return head
+
+
+def _forbidden_paths(git: Git, commits: list[str], exclusions: Exclusions) -> set[str]:
+    options = ("--stdin", "--no-commit-id", "--root", "-r", "-m", "-z", "--no-renames")
+    fields = git.fields("diff-tree", *options, stdin="".join(f"{commit}\n" for commit in commits).encode())
+    changes = ((about.split()[3], path) for about, path in zip(fields[::2], fields[1::2], strict=True))
+    return {path for blob, path in changes if blob in exclusions.secret_blobs or exclusions.forbids(path)}
+
+
+def _rewrite(git: Git, parents: dict[str, list[str]], forbidden: set[str], start: str) -> dict[str, str]:
+    """Make each commit again with the forbidden paths as `start` has them. Authors, dates and messages stay."""
+    entries = [f"0 {'0' * len(start)}\t{path}" for path in forbidden]
+    entries += [e for e in git.fields("ls-tree", "-r", "-z", start) if e.partition("\t")[2] in forbidden]
+    rewritten: dict[str, str] = {}
+    for commit, old_parents in parents.items():
+        git.run("read-tree", commit)
+        git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
+        top = [f"tree {git.text('write-tree')}", *(f"parent {rewritten.get(old, old)}" for old in old_parents), ""]
+        rest = git.run("cat-file", "commit", commit).split(b"\n", 1 + len(old_parents))[-1]
+        rewritten[commit] = git.text("hash-object", "-t", "commit", "-w", "--stdin", stdin="\n".join(top).encode() + rest)
+    return rewritten
+
+
+def _import_lfs_objects(clone: Clone, git_dir: Path, head: str, edge: set[str]) -> None:
+    """Only those that the imported commits point to: a `copy` file may be among the others."""
+    if not disk.is_plain_folder(git_dir / "lfs" / "objects"):
+        return
+    small = ("--objects", "--no-object-names", "--filter=blob:limit=1024")
+    listing = clone.git.run("rev-list", *small, head, "--not", *edge)
+    pointers = clone.git.run("cat-file", "--batch", stdin=listing)
+    for file in (git_dir / "lfs" / "objects").glob("??/??/*"):
+        target = clone.common_dir / "lfs" / "objects" / file.name[:2] / file.name[2:4] / file.name
+        if file.is_symlink() or not file.is_file() or target.exists() or b"sha256:%s\n" % Path(file.name) not in pointers:
+            continue
+        with file.open("rb") as content:
+            if hashlib.file_digest(content, "sha256").hexdigest() == file.name:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target.with_suffix(".draft"))
+                target.with_suffix(".draft").replace(target)

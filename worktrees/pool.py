@@ -1,0 +1,132 @@
+"""A repository's pool of warm checkouts on this host. File locks say who has which, and die with their holder."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import psutil
+from django.conf import settings
+from filelock import BaseFileLock, Timeout
+
+from tendril.core.errors import DomainError
+from worktrees import disk, preparing
+from worktrees.berths import Berth, Phase
+from worktrees.clones import Clone
+from worktrees.collecting import Collector
+from worktrees.errors import Stopped
+from worktrees.models import Purpose, Worktree
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.005
+DYING_SECONDS = 12  # the processes of a killed worker are gone within 10 s
+
+_cleaners = ThreadPoolExecutor(2, "clean")
+
+
+def folder(clone: Clone) -> Path:
+    return settings.TENDRIL_HOME / "worktrees" / disk.short_hash(str(clone.common_dir))[:8]
+
+
+def berths(clone: Clone, purpose: str) -> list[Berth]:
+    numbers = sorted(int(path.name.rpartition("-")[2]) for path in folder(clone).glob(f"{purpose}-*[0-9]"))
+    return [berth_at(clone, purpose, number) for number in numbers]
+
+
+def berth_at(clone: Clone, purpose: str, number: int) -> Berth:
+    return Berth(clone, folder(clone) / f"{purpose}-{number}")
+
+
+@contextmanager
+def claim(clone: Clone, purpose: str, key: str, log: preparing.Log, should_stop: Callable[[], bool]) -> Iterator[Berth]:
+    """The best free berth, or a new one: the pool is as large as the most that were ever needed at once."""
+    for berth in _candidates(clone, purpose, key):
+        with holding(berth.claim) as claimed:
+            if not claimed:
+                continue
+            with _when_free(berth, log, should_stop):
+                if berth.load().phase == Phase.BORROWED and not recover(berth):
+                    continue
+                try:
+                    yield berth
+                finally:
+                    berth.folder.with_suffix(".used").touch()
+                    _cleaners.submit(_clean_if_used, Berth(clone, berth.folder))
+                return
+
+
+@contextmanager
+def holding(lock: BaseFileLock) -> Iterator[bool]:
+    """Take the lock if it is free, and tell whether it was."""
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        lock.release()
+
+
+def recover(berth: Berth) -> bool:
+    """Save what a dead borrower left. If that fails, the berth stays as it is, and is not used."""
+    deadline = time.monotonic() + DYING_SECONDS
+    while _has_processes(berth.path) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    try:
+        give_back(berth, "Its worker stopped during the run.", logger.warning)
+    except (DomainError, OSError) as error:
+        logger.warning("The work in %s cannot be saved, so it stays there: %s", berth.path, error)
+        return False
+    return True
+
+
+def give_back(berth: Berth, reason: str, log: preparing.Log) -> None:
+    if berth.purpose == Purpose.AGENT:
+        try:
+            Collector(berth, log).save_all(reason)
+        finally:
+            Worktree.objects.filter(host=settings.TENDRIL_HOST, path=str(berth.path)).update(branch="")
+    berth.enter(Phase.USED)
+
+
+def _candidates(clone: Clone, purpose: str, key: str) -> Iterator[Berth]:
+    def rank(berth: Berth) -> tuple[bool, bool, bool]:
+        state = berth.state
+        is_ours = bool(key) and (state.key == key or berth.homes.has(key))
+        return not is_ours, state.phase == Phase.BORROWED, state.phase != Phase.READY or not state.setup.key
+
+    known = berths(clone, purpose)
+    yield from sorted(known, key=rank)
+    tried = {berth.folder for berth in known}
+    yield from (berth for number in count(1) if (berth := berth_at(clone, purpose, number)).folder not in tried)
+
+
+@contextmanager
+def _when_free(berth: Berth, log: preparing.Log, should_stop: Callable[[], bool]) -> Iterator[None]:
+    """Waiting for one that is being cleaned or warmed is quicker than building another."""
+    for tries in count(1):
+        with holding(berth.busy) as held:
+            if held:
+                yield
+                return
+        if should_stop():
+            raise Stopped
+        if tries == 2 / POLL_SECONDS:
+            log("Waiting for a checkout that is being set up.")
+        time.sleep(POLL_SECONDS)
+
+
+def _clean_if_used(berth: Berth) -> None:
+    with suppress(Timeout), berth.busy.acquire(timeout=1, poll_interval=POLL_SECONDS):
+        if berth.load().phase == Phase.USED:
+            preparing.clean(berth)
+
+
+def _has_processes(path: Path) -> bool:
+    return any(Path(process.info["cwd"] or "/").is_relative_to(path) for process in psutil.process_iter(["cwd"]))

@@ -1,0 +1,152 @@
+"""Giving a pooled checkout its submodules, its `copy` files and whatever `setup` makes."""
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from tendril.core.processes import Ending
+from worktrees import copies, disk, linked, manifests, submodules
+from worktrees.berths import Berth, Phase, Setup
+from worktrees.config import Config
+from worktrees.errors import GitError, SetupFailed, Stopped
+from worktrees.exclusions import Exclusions
+from worktrees.running import Runner
+
+SETUP_SECONDS = 3600
+
+Log = Callable[[str], object]
+
+
+def setup_key(berth: Berth, config: Config) -> str:
+    passed = [(name, os.environ.get(name)) for name in config.env]
+    return disk.short_hash(config.setup, passed, config.copy_files, copies.digest(berth.clone, config), config.sandbox)
+
+
+def prepare(berth: Berth, commit: str, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:
+    """Leave the berth READY, with exactly what a new checkout of `commit` would hold after its set-up."""
+    if berth.state.phase == Phase.USED:
+        clean(berth)
+    key = setup_key(berth, config)
+    if berth.state.phase == Phase.READY and berth.state.setup.key not in ("", key):
+        clean(berth, keep_setup=False)
+    try:
+        try:
+            berth.move_to(commit)
+        except (GitError, OSError, ValueError):  # something has been at the idle checkout
+            berth.state.phase = Phase.UNSOUND
+            berth.move_to(commit)
+    except GitError as error:
+        raise SetupFailed(f"The commit {commit[:12]} cannot be checked out.", error.message) from None
+    if berth.state.setup.key != key:
+        _set_up(berth, config, key, log, should_stop)
+
+
+def clean(berth: Berth, *, keep_setup: bool = True) -> None:
+    """A berth that cannot be cleaned stays UNSOUND, and is built anew."""
+    with suppress(GitError, OSError, ValueError):
+        berth.clean(keep_setup=keep_setup)
+
+
+def _set_up(berth: Berth, config: Config, key: str, log: Log, should_stop: Callable[[], bool]) -> None:
+    clone, state = berth.clone, berth.state
+    before, _ = berth.read_manifest()
+    files = copies.find(clone, config)
+    berth.enter(Phase.UNSOUND)
+    state.setup = Setup(exclusions=Exclusions.for_copies(clone, config, files))
+    try:
+        _report_absences(berth, config, log)
+        if submodules.FILE_NAME in before and not _fill_submodules(berth, log):
+            key = "incomplete"  # so the next borrow tries again
+        copies.place(files, berth.path)
+        if config.setup:
+            _run_setup(berth, config, log, should_stop)
+    except (SetupFailed, Stopped):
+        state.setup = Setup()
+        berth.enter(Phase.USED)  # cleaning removes the part that was made
+        raise
+    if files or config.setup or state.setup.submodules:
+        _record(berth, before, config)
+    state.setup.key = key
+    berth.enter(Phase.READY)
+
+
+def _report_absences(berth: Berth, config: Config, log: Log) -> None:
+    for entry in copies.absent(berth.clone, config):
+        log(f"copy: there is no {entry} in {copies.folder(berth.clone)}, so the checkout goes without it.")
+    if not linked.lfs_filter() and b"filter=lfs" in disk.read_plain(berth.path / ".gitattributes", 1_000_000):
+        log("git-lfs is not installed on this host, so LFS files hold only their pointers.")
+
+
+def _fill_submodules(berth: Berth, log: Log) -> bool:
+    """Tell whether all of them could be filled."""
+    disk.remove(berth.pristine_modules)
+    filler = submodules.Filler(berth.clone, berth.path, berth.pristine_modules, log)
+    filler.fill(berth.git)
+    for path, name in filler.git_dirs.items():
+        linked.point_at(berth.path / path, berth.modules / name)
+    setup = berth.state.setup
+    setup.submodules, setup.stores = filler.git_dirs, filler.stores
+    setup.inputs += submodules.declared_in(berth.git)
+    return not filler.left_empty
+
+
+def _run_setup(berth: Berth, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:
+    assert config.setup
+    log(f"Setting up: {config.setup}")
+    berth.lend_git(berth.state.commit, "")
+    berth.lend_submodules()
+    outcome = Runner(berth, config).run(
+        config.setup, timeout=SETUP_SECONDS, on_line=lambda _, line: log(line), should_stop=should_stop
+    )
+    linked.point_at(berth.path, Path(berth.state.git_dir))
+    if outcome.ending == Ending.STOPPED:
+        raise Stopped
+    if not outcome.ok:
+        late = outcome.ending == Ending.TIMED_OUT
+        how = f"took longer than {SETUP_SECONDS} s" if late else f"exited with {outcome.exit_code}"
+        raise SetupFailed(f"The set-up command {how}: {config.setup}", outcome.output)
+    berth.homes.remember_setup()
+
+
+def _record(berth: Berth, before: manifests.Manifest, config: Config) -> None:
+    now = manifests.scan(berth.path)
+    # Bytecode beside tracked sources would outlive them, and Python judges it by a time in whole seconds.
+    caches = {p for p in now.keys() - before.keys() if p == "__pycache__" or p.endswith("/__pycache__")}
+    if caches := {path for path in caches if path.rpartition("/")[0] in before or "/" not in path}:
+        for path in caches:
+            disk.remove(berth.path / path)
+        now = {path: mark for path, mark in now.items() if not manifests.is_within(path, caches)}
+    made = {path: before.get(path) for path in before.keys() | now.keys() if before.get(path) != now.get(path)}
+    berth.write_manifest(now, made)
+
+    setup = berth.state.setup
+    setup.tops = [path for path in made if path.rpartition("/")[0] not in made]
+    own = {path: mark for path, mark in made.items() if not manifests.is_within(path, setup.submodules)}
+    setup.exclusions.add_setup(own, now)
+    named = {os.path.normpath(word) for word in re.split(r"""[\s;&|<>()="']+""", config.setup or "")}
+    setup.inputs += [*named.intersection(before), *_installed_sources(berth.path, before, now)]
+
+
+def _installed_sources(root: Path, before: manifests.Manifest, now: manifests.Manifest) -> set[str]:
+    """Tracked files of which `setup` made a copy, as `pip install .` does. Tests would run against that copy."""
+    tracked: dict[tuple[str, int], list[str]] = {}
+    new_names = {path.rpartition("/")[2] for path in now.keys() - before.keys()}
+    for path in before.keys() & now.keys():
+        if (name := path.rpartition("/")[2]) in new_names and not manifests.is_folder(now[path]):
+            tracked.setdefault((name, (root / path).lstat().st_size), []).append(path)
+    names = {name for name, _ in tracked}
+    found = set()
+    for copy in now.keys() - before.keys():
+        if (name := copy.rpartition("/")[2]) in names:
+            for path in tracked.get((name, (root / copy).lstat().st_size), ()):
+                # Every package has an empty __init__.py, so for those the folder must agree too.
+                content = disk.read_plain(root / path, 65536)
+                if content == disk.read_plain(root / copy, 65536) and (content or _tail(path) == _tail(copy)):
+                    found.add(path)
+    return found
+
+
+def _tail(path: str) -> list[str]:
+    return path.split("/")[-2:]

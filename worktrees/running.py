@@ -1,0 +1,69 @@
+"""Running an untrusted command in a pooled checkout."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from tendril.core import masking, processes
+from tendril.core.processes import Access, Command, Outcome
+from worktrees import copies, private_git
+from worktrees.berths import Berth
+from worktrees.config import Config
+
+# With hard links, an edit in node_modules would edit the store, and every other checkout.
+NO_HARD_LINKS = {"npm_config_package_import_method": "clone-or-copy"}
+
+
+class Runner:
+    def __init__(self, berth: Berth, config: Config, env: Mapping[str, str] | None = None) -> None:
+        self._berth, self.config = berth, config
+        self.path, self.scratch = berth.path, berth.homes.scratch
+        passed = {name: os.environ[name] for name in config.env if name in os.environ}
+        self._env = {**NO_HARD_LINKS, **passed, **(env or {})}
+        self.secrets = (*copies.secrets(berth.clone, config), *masking.secrets_among(passed.items()))
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        dir: str = "",
+        env: Mapping[str, str] | None = None,
+        timeout: float = 3600,
+        idle_timeout: float | None = None,
+        stdin: str = "",
+        home_links: Sequence[str | Path] = (),
+        secrets: Sequence[str] = (),
+        read_only: bool = False,
+        on_line: Callable[[str, str], None] | None = None,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> Outcome:
+        """Run shell text or an argument list in the sandbox. Several may run at once."""
+        with processes.reserve_slot() as slot:
+            described = Command(
+                argv=["/bin/sh", "-c", command] if isinstance(command, str) else command,
+                cwd=self.path,
+                subfolder=dir,
+                scratch=self.scratch,
+                env={**self._env, **slot.env, **(env or {})},
+                timeout=timeout,
+                idle_timeout=idle_timeout,
+                stdin=stdin,
+                access=self._access(read_only),
+                secrets=(*self.secrets, *secrets),
+                home_links=home_links,
+                read_only=read_only,
+                cache=self._berth.purpose,  # what an agent does to a package cache never reaches the gates
+            )
+            return processes.run(described, on_line=on_line, should_stop=should_stop)
+
+    def _access(self, read_only: bool) -> Access:
+        berth, grants = self._berth, self.config.sandbox
+        common = berth.clone.common_dir
+        stores = (common / "objects", *map(Path, berth.state.setup.stores))
+        objects = (folder for store in stores for folder in private_git.borrowed_folders(store))
+        own = (berth.private_git_dir, berth.modules)
+        return Access(
+            writable=(*(() if read_only else own), *(Path(path).expanduser() for path in grants.write)),
+            readable=(*own, *objects, common / "lfs", *(Path(path).expanduser() for path in grants.read)),
+            hidden=(common,),  # its config may hold a remote's login
+        )
