@@ -10,7 +10,7 @@ from tendril.core.callers import Caller
 from tendril.core.models import Event
 
 # What a scope reveals. Events about anything else, such as tasks and tokens, are for admins.
-SUBJECTS = {"plans:read": ("plan", "report", "verification"), "worktrees:read": ("worktree",)}
+SUBJECTS = {"plans:read": ("plan", "verification"), "worktrees:read": ("worktree",)}
 PATIENCE_SECONDS = 2
 
 _WRITERS = """
@@ -26,25 +26,33 @@ def after(cursor: int, caller: Caller) -> QuerySet[Event]:
     if not caller.is_admin:
         events = events.filter(subject_type__in=[kind for scope in caller.scopes for kind in SUBJECTS.get(scope, ())])
     if connection.vendor == "postgresql":  # SQLite has one writer, so its ids commit in order
-        events = events.filter(pk__lte=_settled_id())
+        events = events.filter(pk__lte=_settled_id(cursor))
     return events
 
 
-def _settled_id() -> int:
-    """An id below which no event can still appear, or 0 while a long transaction leaves that open.
+def _settled_id(cursor: int) -> int:
+    """An id below which no event can still appear.
 
     A transaction may commit a low id after others have committed higher ones. It locks the table before it draws
     that id, so waiting for those that hold the lock now is enough, and holds up no writer.
     """
     newest = Event.objects.aggregate(newest=Max("pk"))["newest"] or 0
+    if newest <= cursor:
+        return newest
     deadline = time.monotonic() + PATIENCE_SECONDS
     awaited = set(_writers())
     while awaited:
         if time.monotonic() > deadline:
-            return 0
+            return _before_first_gap(cursor)
         time.sleep(0.01)
         awaited.intersection_update(_writers())
     return newest
+
+
+def _before_first_gap(cursor: int) -> int:
+    """While a long transaction is open, any missing id may be one of its own."""
+    ids = Event.objects.filter(pk__gt=cursor).order_by("pk").values_list("pk", flat=True)[:1000]
+    return cursor + sum(1 for expected, found in enumerate(ids, cursor + 1) if found == expected)
 
 
 def _writers() -> Collection[str]:
