@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
+from tendril.core import sql
 from tendril.core.models import Event
 
 SYSTEM = "tendril"  # the actor for what Tendril does by itself
@@ -17,15 +18,16 @@ _subscribers: defaultdict[str, list[Subscriber]] = defaultdict(list)
 
 def record(subject_type: str, subject_id: object, action: str, actor: str, /, **detail: Any) -> None:
     """Write an event. Call it in the transaction that makes the change."""
-    event = Event.objects.create(
-        subject_type=subject_type, subject_id=str(subject_id), action=action, actor=actor, detail=detail
+    event = sql.build(
+        Event, subject_type=subject_type, subject_id=str(subject_id), action=action, actor=actor, detail=detail
     )
+    sql.insert([event])
     for subscriber in _subscribers[subject_type]:
         transaction.on_commit(partial(subscriber, event), robust=True)
 
 
 def subscribe(*subject_types: str) -> Callable[[Subscriber], Subscriber]:
-    """Hear of events once they are committed, in the process that wrote them.
+    """Hear of events once they are committed, in the process that wrote them. They come without their `id`.
 
     A subscriber only wakes a job: it delays the reply, and a crash skips it, so a sweep must cover the same ground.
     """

@@ -71,6 +71,8 @@ def revoke(token_id: str, *, actor: str) -> Token:
 def _normalise(token: Token) -> None:
     if token.agent_id is not None and not token.agent_id.strip():
         raise Invalid("INVALID_AGENT", "agentId must not be null or empty.", "Name the agent, or leave agentId out.")
+    if token.agent_id == events.SYSTEM:
+        raise Invalid("INVALID_AGENT", f"agentId {events.SYSTEM!r} is Tendril's own name.", "Choose another.")
     if token.repos is not None:
         if token.agent_id is None:
             raise Invalid("INVALID_AGENT", "repos limits only an agent's token.", "Send agentId too.")

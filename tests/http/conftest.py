@@ -1,6 +1,6 @@
 import secrets
 
-import httpx
+import httpx2
 import pytest
 from django.db import connection
 
@@ -14,14 +14,14 @@ def transport(db, settings, monkeypatch):
     settings.ROOT_URLCONF = "tests.http.sample"
     settings.WHITENOISE_AUTOREFRESH = True  # spares each test the scan of all static files
     monkeypatch.setattr(connection, "close_if_unusable_or_obsolete", lambda: None)  # it holds the test's transaction
-    return httpx.WSGITransport(Gateway(), remote_addr=f"2001:db8::{secrets.token_hex(2)}:{secrets.token_hex(2)}")
+    return httpx2.WSGITransport(Gateway(), remote_addr=f"2001:db8::{secrets.token_hex(2)}:{secrets.token_hex(2)}")
 
 
 @pytest.fixture
 def bearing(transport):
     def client(token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        return httpx.Client(transport=transport, base_url="http://localhost", headers=headers)
+        return httpx2.Client(transport=transport, base_url="http://localhost", headers=headers)
 
     return client
 

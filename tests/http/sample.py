@@ -34,7 +34,9 @@ class Things(ApiViewSet):
     body_limits = {"count": 5_000_000}
 
     def list(self, request):
-        return Reply([*paging.page(request, Event.objects.filter(subject_type="thing").order_by("pk")).values("action")])
+        return Reply(
+            [*paging.page(request, Event.objects.filter(subject_type="thing").order_by("pk")).values("action")]
+        )
 
     def retrieve(self, request, name):
         return Reply({"name": name, "caller": request.auth.name})

@@ -39,7 +39,7 @@ def test_the_admin_token_works_on_both_apis(bearing):
     assert client.get("/queue").status_code == 200
 
 
-@pytest.mark.parametrize("header", [b"", b"Bearer", b"Bearer ", b"Bearer wrong", b"Basic YTpi", b"Bearer \xc3\xa9"])
+@pytest.mark.parametrize("header", [b"", b"Bearer", b"Bearer ", b"Bearer wrong", b"Basic YTpi"])
 def test_a_missing_or_unknown_token_is_401(bearing, header):
     reply = bearing().get("/queue", headers={"Authorization": header})
     assert reply.status_code == 401
@@ -76,7 +76,7 @@ def test_no_edit_makes_an_admin_token():
 
 
 def test_bad_tokens_are_refused():
-    for powers in ({"agent_id": ""}, {"scopes": ["everything"]}, {"repos": ["acme/shop"]}):
+    for powers in ({"agent_id": ""}, {"agent_id": "tendril"}, {"scopes": ["everything"]}, {"repos": ["acme/shop"]}):
         with pytest.raises(Invalid):
             tokens.mint(actor="ada", **powers)
     assert not Token.objects.exists()

@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 from html import unescape
 
-import httpx
+import httpx2
 import pytest
 from authlib.integrations.base_client import OAuthError
 from authlib.integrations.httpx_client import OAuth2Client
@@ -70,7 +70,7 @@ def exchange(oauth, reply, verifier=VERIFIER):
 
 
 def error_of(reply):
-    return httpx.URL(reply.headers["Location"]).params["error"]
+    return httpx2.URL(reply.headers["Location"]).params["error"]
 
 
 @pytest.mark.parametrize("public", [True, False])
@@ -83,7 +83,9 @@ def test_authorization_code_with_pkce_and_refresh(register, owner, bearing, publ
     assert Event.objects.filter(action="authorized", actor="ada").count() == 1
 
     stored = str([list(model.objects.values()) for model in (AccessToken, RefreshToken, Application, Event)])
-    assert not any(secret and secret in stored for secret in (first["access_token"], first["refresh_token"], oauth.client_secret))
+    assert not any(
+        secret and secret in stored for secret in (first["access_token"], first["refresh_token"], oauth.client_secret)
+    )
 
     with pytest.raises(OAuthError, match="invalid_scope"):
         oauth.refresh_token(TOKEN, scope="plans:read plans:write")
@@ -185,7 +187,9 @@ def test_access_ends_at_once(register, end, status):
 
 
 def test_a_token_in_the_url_is_not_accepted(register, bearing):
-    assert bearing().get(THINGS, params={"access_token": register().fetch_token(TOKEN)["access_token"]}).status_code == 401
+    assert (
+        bearing().get(THINGS, params={"access_token": register().fetch_token(TOKEN)["access_token"]}).status_code == 401
+    )
 
 
 def test_a_new_token_does_not_start_a_new_count(register, settings):

@@ -112,9 +112,10 @@ def _field_faults(detail: Any, field: str = "") -> Iterator[str]:
     """Flatten a serializer's nested errors to sentences that each name their field."""
     if isinstance(detail, dict):
         for key, inner in detail.items():
-            yield from _field_faults(inner, field if key == "non_field_errors" else f"{field}.{key}")
+            step = f"[{key}]" if isinstance(key, int) else "" if key == "non_field_errors" else f".{key}"
+            yield from _field_faults(inner, field + step)
     elif isinstance(detail, list):
-        for index, inner in enumerate(detail):
-            yield from _field_faults(inner, field if isinstance(inner, str) else f"{field}[{index}]")
+        for inner in detail:
+            yield from _field_faults(inner, field)
     else:
         yield f"{field.removeprefix('.') or 'body'}: {detail}"

@@ -24,7 +24,9 @@ class GrantedScopes(BaseScopes):
     def get_all_scopes(self) -> dict[str, str]:
         return scopes.DESCRIPTIONS
 
-    def get_available_scopes(self, application: Any = None, request: Any = None, *args: Any, **kwargs: Any) -> list[str]:
+    def get_available_scopes(
+        self, application: Any = None, request: Any = None, *args: Any, **kwargs: Any
+    ) -> list[str]:
         return sorted(grantable(application, getattr(request, "user", None)))
 
     get_default_scopes = get_available_scopes
