@@ -6,7 +6,7 @@ from typing import Any
 
 from tasks import access, bodies, dependencies, rows, wire
 from tasks.models import Task, next_position, now
-from tendril.core import sql
+from tendril.core import commits, sql
 from tendril.core.callers import Caller
 from tendril.core.errors import Conflict, Invalid
 
@@ -79,7 +79,7 @@ def _new_task(body: object, caller: Caller) -> Task:
     return unsaved(fields)
 
 
-@sql.writes
+@commits.writes
 def _add(tasks: Sequence[Task], actor: str) -> list[str]:
     new, skipped = insert_missing(tasks)
     for task in new:

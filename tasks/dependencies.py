@@ -11,7 +11,7 @@ from django.db.models import OuterRef, Subquery
 
 from tasks.models import Dependency, Status, Task
 from tasks.wire import Json
-from tendril.core import sql
+from tendril.core import commits, sql
 from tendril.core.errors import Invalid
 from tendril.core.sql import ParamList
 
@@ -56,7 +56,7 @@ def awaited(ids: Collection[str]) -> bool:
 
 def hold_graph() -> None:
     """Keep other transactions from adding tasks or edges, since two of them could each add half of a cycle."""
-    sql.one_at_a_time("task graph")
+    commits.one_at_a_time("task graph")
 
 
 def link(tasks: Iterable[Task]) -> None:

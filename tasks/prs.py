@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 from tasks import access, pr_bodies, rows, wire
 from tasks.models import OLDEST_FIRST, Finding, PullRequest, PullRequestEvent, claim_cutoff, stamp
 from tasks.validation import parse
-from tendril.core import events, sql
+from tendril.core import commits, events, sql
 from tendril.core.callers import Caller
 from tendril.core.errors import Conflict, Invalid, NotFound
 
@@ -32,7 +32,7 @@ def get(pr_id: str, *, lock: bool = False) -> PullRequest:
     return pr
 
 
-@sql.writes
+@commits.writes
 def claim(body: object, caller: Caller) -> tuple[PullRequest, bool]:
     """Claim a PR for one phase. Return its record, and whether this claim made it."""
     asked = parse(pr_bodies.PrClaim, body)
@@ -53,11 +53,11 @@ def claim(body: object, caller: Caller) -> tuple[PullRequest, bool]:
     return _change(pr, "create", None, caller, changes | {"pr_created_at": asked.pr_created_at}), True
 
 
-@sql.writes
+@commits.writes
 def claim_next(body: object, caller: Caller) -> PullRequest | None:
     asked = parse(pr_bodies.PrClaimNext, body)
     holder = access.claimant(caller, asked.agent_id, "agentId")
-    sql.one_at_a_time("claim-next PR")  # or an agent's racing calls could pass its limit
+    commits.one_at_a_time("claim-next PR")  # or an agent's racing calls could pass its limit
     if PullRequest.objects.filter(claimed_by=holder, heard_at__gte=claim_cutoff()).count() >= asked.max_concurrent:
         return None
     free = PullRequest.objects.filter(state=State.OPEN, claimed_by=None, review_state__in=NEXT_PHASE)
@@ -73,7 +73,7 @@ def claim_next(body: object, caller: Caller) -> PullRequest | None:
     return _change(pr, "claimNext", holder, caller, changes)
 
 
-@sql.writes
+@commits.writes
 def track(repo: str, pr_number: int, body: object, caller: Caller) -> PullRequest:
     """Keep the record of a PR that Tendril itself opened or follows, making it without a claim if there is none."""
     access.require_admin(caller, "make a PR record without claiming it")
@@ -82,7 +82,7 @@ def track(repo: str, pr_number: int, body: object, caller: Caller) -> PullReques
     return update(pr.id, body, caller)
 
 
-@sql.writes
+@commits.writes
 def update(pr_id: str, body: object, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     changes = parse(pr_bodies.PrChanges, body).sent()
@@ -95,21 +95,21 @@ def update(pr_id: str, body: object, caller: Caller) -> PullRequest:
     return _change(pr, "update", None, caller, changes)
 
 
-@sql.writes
+@commits.writes
 def heartbeat(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_as_holder(pr_id, caller)
     rows.save(pr, heartbeat_at=stamp())
     return pr
 
 
-@sql.writes
+@commits.writes
 def complete(pr_id: str, caller: Caller) -> PullRequest:
     pr, moment = _lock_as_holder(pr_id, caller), stamp()
     changes = {"review_cycles": pr.review_cycles + 1, "reviewed_at": moment, "ready_for_patch_at": moment}
     return _change(pr, "complete", _holder(pr), caller, changes | {"review_state": ReviewState.POSTED} | FREED)
 
 
-@sql.writes
+@commits.writes
 def patch(pr_id: str, body: object, caller: Caller) -> PullRequest:
     """Record that a patch cycle has ended."""
     pr = _lock_as_holder(pr_id, caller)
@@ -125,13 +125,13 @@ def patch(pr_id: str, body: object, caller: Caller) -> PullRequest:
     return _change(pr, "patch", _holder(pr), caller, changes)
 
 
-@sql.writes
+@commits.writes
 def release(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_as_holder(pr_id, caller)
     return _change(pr, "release", _holder(pr), caller, released(pr))
 
 
-@sql.writes
+@commits.writes
 def skip(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     count = pr.skip_count + 1
@@ -141,7 +141,7 @@ def skip(pr_id: str, caller: Caller) -> PullRequest:
     return _change(pr, "recordSkip", _holder(pr), caller, changes)
 
 
-@sql.writes
+@commits.writes
 def reset_skips(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     changes: dict[str, Any] = {"skip_count": 0, "last_skipped_at": None}
@@ -150,7 +150,7 @@ def reset_skips(pr_id: str, caller: Caller) -> PullRequest:
     return _change(pr, "resetSkip", _holder(pr), caller, changes)
 
 
-@sql.writes
+@commits.writes
 def add_finding(pr_id: str, body: object, caller: Caller) -> Finding:
     pr = _lock_for(pr_id, caller)
     sent = parse(pr_bodies.NewFinding, body)

@@ -15,7 +15,7 @@ from django.conf import settings
 from tasks import bodies, creation, wire
 from tasks.models import Task
 from tasks.validation import read_time
-from tendril.core import events, sql
+from tendril.core import commits, events
 from tendril.core.errors import Invalid
 
 MAX_IMPORT_BYTES = 2**30
@@ -45,7 +45,7 @@ def import_tasks(source: IO[bytes], actor: str) -> tuple[int, int]:
         return _insert(iter(lambda: pickle.load(checked), []), actor)
 
 
-@sql.writes
+@commits.writes
 def _insert(batches: Iterator[list[dict[str, Any]]], actor: str) -> tuple[int, int]:
     inserted = skipped = 0
     for batch in batches:

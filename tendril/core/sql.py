@@ -7,22 +7,16 @@ requests cannot afford. Everything else uses the ORM as usual.
     task = by_id.first(id="SHE-1.1")
 """
 
-import fcntl
-import threading
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from functools import cache, cached_property, lru_cache, wraps
-from typing import Any, Generic, ParamSpec, TypeVar
+from functools import cache, cached_property, lru_cache
+from typing import Any, Generic, TypeVar
 
 import orjson
-from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
 
 Row = TypeVar("Row")
-Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
 Conversions = list[tuple[int, Callable[[Any], Any]]]
 NO_LIMIT = 2**62
 
@@ -116,41 +110,6 @@ def insert(rows: Sequence[models.Model]) -> None:
 def update(row: models.Model, names: Iterable[str]) -> None:
     """Write these attributes of a row."""
     _write_each([row], *_update(type(row), tuple(names)))
-
-
-def writes(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run a function in a transaction. Keep it short and free of waiting: on SQLite, writers take turns."""
-
-    @wraps(function)
-    def in_transaction(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        db = connections[DEFAULT_DB_ALIAS]
-        with ExitStack() as turn:
-            if db.vendor == "sqlite" and not db.in_atomic_block:
-                turn.enter_context(_turn_to_write(db.settings_dict["NAME"]))
-            with transaction.atomic():
-                db.on_commit(turn.close)  # before the other callbacks, which may want to write too
-                return function(*args, **kwargs)
-
-    return in_transaction
-
-
-def one_at_a_time(purpose: str) -> None:
-    """Wait for other transactions with this purpose, and keep them out until this one ends."""
-    db = _connected()
-    if db.vendor == "postgresql":  # on SQLite, every transaction does that
-        with db.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [zlib.crc32(purpose.encode())])
-
-
-_writing_thread = threading.Lock()
-
-
-@contextmanager
-def _turn_to_write(database: object) -> Iterator[None]:
-    # SQLite's own waiting is a series of ever longer sleeps; these locks wake the next writer at once.
-    with _writing_thread, open(f"{database}-turn", "ab", buffering=0) as turn:  # noqa: PTH123
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        yield
 
 
 def _connected() -> Any:
