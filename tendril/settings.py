@@ -6,6 +6,7 @@ from pathlib import Path
 from tendril.console.settings import *  # noqa: F403
 from tendril.console.settings import CONSOLE_MIDDLEWARE
 from tendril.environment import *  # noqa: F403
+from tendril.environment import TENDRIL_URL
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -104,8 +105,11 @@ OAUTH2_PROVIDER = {
     "REFRESH_TOKEN_EXPIRE_SECONDS": 30 * 86400,
     "REFRESH_TOKEN_REUSE_PROTECTION": True,
     "COMPLIANT_BCP_RFC9700_ACCESS_TOKEN_TRANSPORT": True,  # never in a URL
+    "COMPLIANT_BCP_RFC9700_AUTHZ_RESPONSE_ISS": True,
+    "OIDC_ISS_ENDPOINT": TENDRIL_URL,
     "COMPLIANT_BCP_RFC9700_IMPLICIT_GRANT": True,  # refused
     "COMPLIANT_BCP_RFC9700_PASSWORD_GRANT": True,  # refused
     "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,  # S256 only
     "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": True,  # hashed
 }
+SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008"]  # `oauth.clients` allows plain http only to loopback

@@ -1,4 +1,7 @@
+from datetime import timedelta
+
 from django.db import models
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from tendril.core.ids import new_id
@@ -57,8 +60,15 @@ class OAuthClient(models.Model):
         return str(self.application)
 
 
+class WorkerQuerySet(models.QuerySet["Worker"]):
+    def alive(self) -> "WorkerQuerySet":
+        return self.filter(seen_at__gt=Now() - timedelta(seconds=3 * Worker.HEARTBEAT_SECONDS))
+
+
 class Worker(models.Model):
     """A `tendril worker` process, as it last reported itself."""
+
+    HEARTBEAT_SECONDS = 10
 
     name = models.CharField(primary_key=True, max_length=200)
     host = models.CharField(max_length=200)
@@ -66,6 +76,8 @@ class Worker(models.Model):
     draining = models.BooleanField(default=False)
     started_at = models.DateTimeField(default=timezone.now)
     seen_at = models.DateTimeField(default=timezone.now)
+
+    objects = WorkerQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name

@@ -16,6 +16,7 @@ from oauth2_provider.models import AccessToken, Application, RefreshToken
 
 from tendril.core import scopes
 from tendril.core.errors import Invalid
+from tendril.core.jobs import forget_expired_oauth_tokens
 from tendril.core.models import Event
 from tendril.core.oauth import clients
 
@@ -186,6 +187,17 @@ def test_access_ends_at_once(register, end, status):
     assert oauth.get(THINGS).status_code == status
 
 
+def test_the_sweep_keeps_a_token_that_can_still_be_refreshed(register, owner):
+    machine, app = register(), register(for_people=True)
+    machine.fetch_token(TOKEN)
+    exchange(app, consent(owner, app))
+    AccessToken.objects.update(expires=timezone.now() - timedelta(days=1))
+    forget_expired_oauth_tokens()
+    assert AccessToken.objects.count() == 1
+    app.refresh_token(TOKEN)
+    assert app.get(THINGS).status_code == 200
+
+
 def test_a_token_in_the_url_is_not_accepted(register, bearing):
     assert (
         bearing().get(THINGS, params={"access_token": register().fetch_token(TOKEN)["access_token"]}).status_code == 401
@@ -228,7 +240,14 @@ def test_clients_cannot_be_registered_over_http(owner):
 
 @pytest.mark.parametrize(
     "options",
-    [{"name": " "}, {"scopes": []}, {"scopes": ["x"]}, {"public": True}, {"redirect_uris": ["javascript:alert(1)"]}],
+    [
+        {"name": " "},
+        {"scopes": []},
+        {"scopes": ["x"]},
+        {"public": True},
+        {"redirect_uris": ["http://app.test/"]},
+        {"redirect_uris": ["javascript:alert(1)"]},
+    ],
 )
 def test_a_bad_client_is_refused(db, options):
     with pytest.raises(Invalid):

@@ -111,15 +111,16 @@ class CounterCache(BaseCache):
 
     def __init__(self, location: str, params: dict[str, Any]) -> None:
         super().__init__(params)
+        self._lifetime = 0
 
     def add(self, key: str, value: Any, timeout: Any = None, version: int | None = None) -> bool:
-        self.default_timeout = timeout  # Django gives each thread its own instance
+        self._lifetime = timeout  # Django gives each thread its own instance
         return False
 
     def incr(self, key: str, delta: int = 1, version: int | None = None) -> int:
         url = settings.TENDRIL_REDIS_URL
         counters = _in_redis(url) if url else _in_file(settings.TENDRIL_HOME)
-        return counters.count(key, delta, self.default_timeout)
+        return counters.count(key, delta, self._lifetime)
 
     def get(self, key: str, default: Any = None, version: int | None = None) -> int:
         return self.incr(key, 0)

@@ -22,16 +22,16 @@ class ApiRequest(Request):
         self.method, self.META = request.method, request.META
 
     @cached_property
-    def stream(self) -> bodies.Body:  # type: ignore[override]
+    def stream(self) -> bodies.Body:
         """The body as a file, for a view that takes more than should be held in memory."""
         return bodies.Body(self.META, self._max_body_bytes)
 
     @cached_property
-    def body(self) -> bytes:  # type: ignore[override]
+    def body(self) -> bytes:
         return self.stream.readall()
 
     @cached_property
-    def data(self) -> Any:  # type: ignore[override]
+    def data(self) -> Any:
         return bodies.parse(self.body)
 
     @cached_property

@@ -29,6 +29,8 @@ ERRORS = {
 
 
 class ApiSchema(AutoSchema):
+    view: Any  # an ApiViewSet, which cannot be imported while DRF loads this class
+
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
         operation = super().get_operation(*args, **kwargs)
         if operation is None:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -12,6 +13,8 @@ from tendril.core import scopes as known_scopes
 from tendril.core.errors import Invalid
 from tendril.core.models import OAuthClient
 from tendril.core.tokens import digest
+
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 @transaction.atomic
@@ -43,6 +46,10 @@ def create(
     except ValidationError as error:
         faults = " ".join(f"{field}: {' '.join(messages)}" for field, messages in error.message_dict.items())
         raise Invalid("INVALID_CLIENT", faults, "A redirect URI is a whole http or https URL.") from error
+    for uri in map(urlsplit, redirects.split()):
+        if uri.scheme != "https" and uri.hostname not in LOOPBACK:
+            detail = f"redirect_uris: {uri.geturl()} would carry codes in the clear."
+            raise Invalid("INVALID_CLIENT", detail, "Use https, or http to 127.0.0.1.")
     application.save()
     client = OAuthClient.objects.create(application=application, scopes=granted)
     events.record("client", application.client_id, "created", actor, name=name, scopes=granted)

@@ -1,0 +1,8 @@
+from oauth2_provider.models import clear_expired
+
+from tendril.core import sweeps
+
+
+@sweeps.every(3600)
+def forget_expired_oauth_tokens() -> None:
+    clear_expired()
