@@ -1,9 +1,11 @@
 """A berth is one place in the pool: a checkout at a stable path, and a record of exactly what it should hold."""
 
 import json
+import math
 import os
 import re
 import shutil
+import time
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
@@ -67,7 +69,8 @@ class State:
 class Berth:
     def __init__(self, clone: Clone, folder: Path) -> None:
         self.clone, self.folder = clone, folder
-        self.purpose = folder.name.partition("-")[0]
+        self.purpose, _, number = folder.name.partition("-")
+        self.number = int(number)
         self.path = folder / "work" / checkout_name(clone)
         self.private_git_dir = folder / "git"
         self.modules, self.pristine_modules = folder / "modules", folder / "modules-pristine"
@@ -82,6 +85,11 @@ class Berth:
     def git(self) -> Git:
         git = linked.git_for(self.clone, self.path, Path(self.state.git_dir))
         return git.with_config({"core.excludesFile": str(self.folder / "excludes")})
+
+    @property
+    def idle_seconds(self) -> float:
+        note = self.folder.with_suffix(".used")
+        return time.time() - note.stat().st_mtime if note.exists() else math.inf
 
     def load(self) -> State:
         try:

@@ -4,18 +4,16 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from django.conf import settings
-
 from worktrees import disk, pool, preparing
 from worktrees.berths import Berth, Phase
 from worktrees.clones import Clone
 from worktrees.collecting import Collector
 from worktrees.config import Config
 from worktrees.errors import SetupFailed, Stopped
-from worktrees.models import Purpose, Worktree
+from worktrees.models import Purpose
 from worktrees.running import Runner
 
-__all__ = ["Checkout", "SetupFailed", "Stopped", "borrow"]
+__all__ = ["Checkout", "SetupFailed", "Stopped", "borrow", "recover"]
 
 logger = logging.getLogger(__name__)
 
@@ -65,14 +63,12 @@ def borrow(
         berth.enter(Phase.BORROWED)
         try:
             if branch and purpose == Purpose.AGENT:
-                _list(berth, branch)
+                pool.show(berth)
             yield checkout
         finally:
             pool.give_back(berth, "The run ended before it was on a branch.", log)
 
 
-def _list(berth: Berth, branch: str) -> None:
-    place = {"host": settings.TENDRIL_HOST, "path": str(berth.path)}
-    if not Worktree.objects.filter(**place).update(branch=branch):
-        about = {"repository": berth.clone.repository, "purpose": berth.purpose, "branch": branch}
-        Worktree.objects.update_or_create(about, **place)
+def recover(clone: Clone) -> None:
+    """Turn what the agents of killed workers left on this host into SavedWork. Borrowing and the sweep do it too."""
+    pool.recover_all(clone)

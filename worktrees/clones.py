@@ -16,7 +16,7 @@ from worktrees.errors import BranchMoved, EditsInTheWay, GitError
 from worktrees.git import Git, without_logins
 from worktrees.history import Change, History, Merged
 from worktrees.models import Repository
-from worktrees.names import is_branch_name
+from worktrees.names import checked
 
 __all__ = ["Base", "BranchMoved", "Change", "Clone", "EditsInTheWay", "Merged", "open_clone"]
 
@@ -50,7 +50,7 @@ class Clone(History):
 
     def tip(self, branch: str) -> str | None:
         """Where this host last saw the branch."""
-        return self.git.commit_id(self.branch_prefix + _checked(branch))
+        return self.git.commit_id(self.branch_prefix + checked(branch))
 
     def remote_url(self, remote: str) -> str | None:
         """Without its login."""
@@ -60,13 +60,13 @@ class Clone(History):
         """A commit of the branch's tip plus the uncommitted edits of whichever worktree on this host has it."""
         from worktrees import inspection  # it builds on this module
 
-        return inspection.present_content(self, _checked(branch))
+        return inspection.present_content(self, checked(branch))
 
     # Local branches
 
     def move_branch(self, branch: str, new: str, old: str | None) -> None:
         """Move the branch if it is still at `old` (None: does not exist), along with a checkout that has it."""
-        ref = f"refs/heads/{_checked(branch)}"
+        ref = f"refs/heads/{checked(branch)}"
         with disk.locked(self.common_dir, "worktrees"):
             checkouts = linked.having(self, branch) if old else []
             if old and checkouts:
@@ -80,13 +80,20 @@ class Clone(History):
 
     def delete_branch(self, branch: str, old: str) -> None:
         """Delete the branch if it is still at `old`. One that is checked out, or gone already, is left alone."""
-        ref = f"refs/heads/{_checked(branch)}"
         if self.repository.is_url:
-            return self.delete_remote_branch(ORIGIN, branch, old)
+            self.delete_remote_branch(ORIGIN, branch, old)
+        else:
+            self.delete_local_branch(branch, old)
+
+    def delete_local_branch(self, branch: str, old: str) -> None:
+        ref = f"refs/heads/{checked(branch)}"
         with disk.locked(self.common_dir, "worktrees"):
-            if self.tip(branch) and not linked.having(self, branch) and not linked.is_being_rebased(self, branch):
+            if (
+                self.git.commit_id(ref)
+                and not linked.having(self, branch)
+                and not linked.is_being_rebased(self, branch)
+            ):
                 self._update_ref(branch, old, "-d", ref, old)
-        return None
 
     def _update_ref(self, branch: str, old: str | None, *args: str) -> None:
         try:
@@ -100,9 +107,9 @@ class Clone(History):
         # Git would bring back a file that the user has deleted but not yet staged.
         edited = (change.path for change in self.changes(old, new) if change.status in "MT")
         git = self.git.at(checkout.path, checkout.git_dir)
-        if missing := {path for path in edited if not os.path.lexists(checkout.path / path)}:
-            if deleted := sorted(missing.intersection(git.fields("ls-files", "--deleted", "-z"))):
-                raise EditsInTheWay(checkout.path, deleted)
+        missing = {path for path in edited if not os.path.lexists(checkout.path / path)}
+        if missing and (deleted := missing.intersection(git.fields("ls-files", "--deleted", "-z"))):
+            raise EditsInTheWay(checkout.path, sorted(deleted))
         options = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--no-squash")
         reply = git.attempt("merge", "--quiet", *options, new)
         if reply.status == 0:
@@ -120,7 +127,7 @@ class Clone(History):
 
     def fetch_branch(self, remote: str, branch: str) -> str | None:
         """The branch's tip on the remote now, or None if it has none."""
-        tracking = f"refs/remotes/{_checked(remote)}/{_checked(branch)}"
+        tracking = f"refs/remotes/{checked(remote)}/{checked(branch)}"
         with disk.locked(self.common_dir, "remote"):
             try:
                 self.git.run(*FETCH, "--no-tags", remote, f"+refs/heads/{branch}:{tracking}")
@@ -135,7 +142,7 @@ class Clone(History):
         if old and not branch.startswith(OWN_PREFIX) and not self.is_ancestor(old, new):
             raise BranchMoved(branch)
         if (self.common_dir / "lfs" / "objects").is_dir() and linked.lfs_filter():  # LFS's own hook does not run
-            self.git.run("lfs", "push", _checked(remote), new)
+            self.git.run("lfs", "push", checked(remote), new)
         self._push(remote, branch, new, old)
 
     def delete_remote_branch(self, remote: str, branch: str, old: str) -> None:
@@ -146,10 +153,15 @@ class Clone(History):
                 raise
 
     def _push(self, remote: str, branch: str, new: str, old: str | None) -> None:
-        ref = f"refs/heads/{_checked(branch)}"
-        options = ("--porcelain", "--no-follow-tags", "--recurse-submodules=no", f"--force-with-lease={ref}:{old or ''}")
+        ref = f"refs/heads/{checked(branch)}"
+        options = (
+            "--porcelain",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            f"--force-with-lease={ref}:{old or ''}",
+        )
         with disk.locked(self.common_dir, "remote"):
-            reply = self.git.attempt("push", *options, _checked(remote), f"{new}:{ref}")
+            reply = self.git.attempt("push", *options, checked(remote), f"{new}:{ref}")
         if reply.status == 0:
             return
         report = reply.output.decode(errors="replace").splitlines()
@@ -231,10 +243,3 @@ def git_dirs(path: Path) -> tuple[Path, Path]:
     """A checkout's own git directory, and the one that it shares with the repository's other worktrees."""
     own, common = Git(path).text("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir").split("\n")
     return Path(own).resolve(), Path(common).resolve()
-
-
-def _checked(name: str) -> str:
-    if not is_branch_name(name):
-        hint = "Use a name that `git check-ref-format --branch` accepts, of at most 240 bytes."
-        raise Invalid("BAD_BRANCH", f"{name[:300]!r} is not a valid branch name.", hint)
-    return name

@@ -18,6 +18,7 @@ from worktrees.config import Config
 LITTER = (
     *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
     *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".eslintcache", "*.tsbuildinfo", ".DS_Store"),
+    ".tendril-junit.xml",
 )
 # A folder that `setup` made and that holds more than this is an installation. In a smaller one, an agent may add work.
 INSTALLATION_ENTRIES = 200
@@ -52,6 +53,12 @@ class Exclusions:
 
     def forbids(self, path: str) -> bool:
         return self._never.match_file(path)
+
+    def covers(self, checkout: Path, path: str) -> bool:
+        """Whether a path that git sees as changed is nonetheless nobody's work."""
+        return self.forbids(path) or (
+            path in self.altered and self.altered[path] == manifests.signature(checkout / path)
+        )
 
     def ignore_rules(self) -> bytes:
         return os.fsencode("\n".join([*LITTER, *self.never, *map(_literally, self.outputs), ""]))

@@ -60,7 +60,9 @@ def _rewrite(git: Git, parents: dict[str, list[str]], forbidden: set[str], start
         git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
         top = [f"tree {git.text('write-tree')}", *(f"parent {rewritten.get(old, old)}" for old in old_parents), ""]
         rest = git.run("cat-file", "commit", commit).split(b"\n", 1 + len(old_parents))[-1]
-        rewritten[commit] = git.text("hash-object", "-t", "commit", "-w", "--stdin", stdin="\n".join(top).encode() + rest)
+        rewritten[commit] = git.text(
+            "hash-object", "-t", "commit", "-w", "--stdin", stdin="\n".join(top).encode() + rest
+        )
     return rewritten
 
 
@@ -73,7 +75,12 @@ def _import_lfs_objects(clone: Clone, git_dir: Path, head: str, edge: set[str]) 
     pointers = clone.git.run("cat-file", "--batch", stdin=listing)
     for file in (git_dir / "lfs" / "objects").glob("??/??/*"):
         target = clone.common_dir / "lfs" / "objects" / file.name[:2] / file.name[2:4] / file.name
-        if file.is_symlink() or not file.is_file() or target.exists() or b"sha256:%s\n" % Path(file.name) not in pointers:
+        if (
+            file.is_symlink()
+            or not file.is_file()
+            or target.exists()
+            or b"sha256:%s\n" % Path(file.name) not in pointers
+        ):
             continue
         with file.open("rb") as content:
             if hashlib.file_digest(content, "sha256").hexdigest() == file.name:

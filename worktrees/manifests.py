@@ -38,7 +38,7 @@ def signature(path: Path) -> int | None:
 def signatures(root: Path, paths: Iterable[str]) -> dict[str, int | None]:
     """Of `paths` and the folders above them; None for what is not there, or only through a link."""
     found: dict[str, int | None] = {}
-    for path in sorted({name for path in paths for name in (path, *folders_above(path))}):
+    for path in sorted({name for leaf in paths for name in (leaf, *folders_above(leaf))}):
         parent = path.rpartition("/")[0]
         found[path] = signature(root / path) if not parent or is_folder(found[parent]) else None
     return found

@@ -2,6 +2,8 @@
 
 import re
 
+from tendril.core.errors import Invalid
+
 MAX_BRANCH_BYTES = 240  # a ref is a file, and needs room for ".lock"
 
 # The rules of `git check-ref-format --branch`, without starting a process for each name.
@@ -13,3 +15,10 @@ _FORBIDDEN = re.compile(
 
 def is_branch_name(text: str) -> bool:
     return not _FORBIDDEN.search(text) and 0 < len(text.encode()) <= MAX_BRANCH_BYTES
+
+
+def checked(name: str) -> str:
+    if not is_branch_name(name):
+        hint = "Use a name that `git check-ref-format --branch` accepts, of at most 240 bytes."
+        raise Invalid("BAD_BRANCH", f"{name[:300]!r} is not a valid branch name.", hint)
+    return name

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import psutil
 from django.conf import settings
+from django.db import DatabaseError
+from django.db.models import QuerySet
+from django.db.models.functions import Now
 from filelock import BaseFileLock, Timeout
 
 from tendril.core.errors import DomainError
@@ -73,6 +76,25 @@ def holding(lock: BaseFileLock) -> Iterator[bool]:
         lock.release()
 
 
+def retire(berth: Berth) -> bool:
+    """Remove a berth, unless somebody has it or its work cannot be saved."""
+    with holding(berth.claim) as claimed, holding(berth.busy) as free:
+        if not (claimed and free) or (berth.load().phase == Phase.BORROWED and not recover(berth)):
+            return False
+        berth.discard()
+        _row(berth).delete()
+        return True
+
+
+def recover_all(clone: Clone) -> None:
+    """Save what the agents of killed workers left."""
+    for berth in (*berths(clone, Purpose.AGENT), *berths(clone, Purpose.GATES)):
+        if berth.state.phase == Phase.BORROWED:
+            with holding(berth.busy) as free:
+                if free and berth.load().phase == Phase.BORROWED:
+                    recover(berth)
+
+
 def recover(berth: Berth) -> bool:
     """Save what a dead borrower left. If that fails, the berth stays as it is, and is not used."""
     deadline = time.monotonic() + DYING_SECONDS
@@ -91,8 +113,20 @@ def give_back(berth: Berth, reason: str, log: preparing.Log) -> None:
         try:
             Collector(berth, log).save_all(reason)
         finally:
-            Worktree.objects.filter(host=settings.TENDRIL_HOST, path=str(berth.path)).update(branch="")
+            with suppress(DatabaseError):  # the list asks the berth itself
+                _row(berth).update(branch="")
     berth.enter(Phase.USED)
+
+
+def show(berth: Berth) -> None:
+    """Have GET /worktrees list it."""
+    if not _row(berth).update(branch=berth.state.branch, seen_at=Now()):
+        about = {"repository": berth.clone.repository, "purpose": berth.purpose, "branch": berth.state.branch}
+        Worktree.objects.update_or_create(about, host=settings.TENDRIL_HOST, path=str(berth.path))
+
+
+def _row(berth: Berth) -> QuerySet[Worktree]:
+    return Worktree.objects.filter(host=settings.TENDRIL_HOST, path=str(berth.path))
 
 
 def _candidates(clone: Clone, purpose: str, key: str) -> Iterator[Berth]:

@@ -17,7 +17,12 @@ from worktrees.history import OBJECT_ID
 SHARED_SETTINGS = re.compile(
     r"core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)|extensions\.objectformat|user\.(name|email)"
 )
-OWN_SETTINGS = {"core.repositoryformatversion": "1", "gc.auto": "0", "maintenance.auto": "false", "submodule.active": "."}
+OWN_SETTINGS = {
+    "core.repositoryformatversion": "1",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "submodule.active": ".",
+}
 SHARED_REFS = (b"refs/heads/", b"refs/tags/", b"refs/remotes/")
 MAX_REFS_BYTES = 50_000_000
 MAX_SIDE_TIPS = 20

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from tendril.core import events
-from tendril.core.errors import Invalid
+from tendril.core.errors import DomainError, Invalid
 from worktrees import clones, sources
 from worktrees.bases import ORIGIN
 from worktrees.config import Config
@@ -30,7 +30,9 @@ def register(source: str | Path, actor: str) -> Repository:
     try:
         with _first_look(repository) as clone:
             _read_base(clone)
-            name = sources.name_in(clone.remote_url(ORIGIN) or "") or f"local/{Path(location).name.removesuffix('.git')}"
+            name = (
+                sources.name_in(clone.remote_url(ORIGIN) or "") or f"local/{Path(location).name.removesuffix('.git')}"
+            )
     except GitError as error:
         raise sources.bad_source(f"{location} cannot be read: {error.message}") from None
     repository.name = repository.name or repository.config.get("name") or name[:200]
@@ -62,12 +64,25 @@ def choose(name: str | None) -> Repository:
     return registered[0]
 
 
+def all_refreshed() -> list[Repository]:
+    """Every repository, with the config of those at a path read anew."""
+    registered = list(Repository.objects.all())
+    for repository in registered:
+        try:
+            known_config(repository)
+        except DomainError as error:
+            repository.config_error = error.detail
+    return registered
+
+
 def known_config(repository: Repository) -> Config:
     """The effective config, without the network: current for a path, as a worker last saw it for a URL."""
     if not repository.is_url:
         return clones.open_clone(repository).base(fetch=False).config
     if repository.config_error:
-        raise Invalid("BAD_CONFIG", repository.config_error, "Correct it on the base branch; workers look every minute.")
+        raise Invalid(
+            "BAD_CONFIG", repository.config_error, "Correct it on the base branch; workers look every minute."
+        )
     return Config.model_validate(repository.config)
 
 

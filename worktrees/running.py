@@ -9,6 +9,7 @@ from tendril.core.processes import Access, Command, Outcome
 from worktrees import copies, private_git
 from worktrees.berths import Berth
 from worktrees.config import Config
+from worktrees.models import Purpose
 
 # With hard links, an edit in node_modules would edit the store, and every other checkout.
 NO_HARD_LINKS = {"npm_config_package_import_method": "clone-or-copy"}
@@ -62,8 +63,10 @@ class Runner:
         stores = (common / "objects", *map(Path, berth.state.setup.stores))
         objects = (folder for store in stores for folder in private_git.borrowed_folders(store))
         own = (berth.private_git_dir, berth.modules)
+        # An editable install of the user's checkout could make a broken change pass its gates.
+        users_files = berth.clone.path if berth.purpose == Purpose.GATES else berth.clone.path / ".env"
         return Access(
             writable=(*(() if read_only else own), *(Path(path).expanduser() for path in grants.write)),
             readable=(*own, *objects, common / "lfs", *(Path(path).expanduser() for path in grants.read)),
-            hidden=(common,),  # its config may hold a remote's login
+            hidden=(common, users_files),  # the repository's config may hold a remote's login
         )

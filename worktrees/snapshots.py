@@ -43,7 +43,7 @@ def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str
     present, gone = [], []
     for path in sorted(paths):
         file = git.folder / path
-        if exclusions.forbids(path) or exclusions.altered.get(path, "") == now[path]:
+        if exclusions.covers(git.folder, path):
             continue
         if now[path] is None:
             gone.append(path)
@@ -58,6 +58,14 @@ def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str
     if present:
         git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(present))
     return bool(gone or present)
+
+
+def distrust_marks(git: Git) -> None:
+    """Have git look at the files that their owner marked assume-unchanged or skip-worktree."""
+    marked = (entry[2:] for entry in git.fields("ls-files", "-v", "-z") if entry[0] in "hsS")
+    if paths := nul_separated(path for path in marked if (git.folder / path).exists()):
+        for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+            git.run("update-index", option, "-z", "--stdin", stdin=paths)
 
 
 def stage_submodule_edits(git: Git, git_dirs: dict[str, Path]) -> bool:

@@ -33,6 +33,8 @@ class Filler:
 
     def fill(self, git: Git) -> None:
         """An agent can edit .gitmodules, so only the base says where Tendril may fetch from."""
+        if not os.path.lexists(git.folder / FILE_NAME):
+            return
         origin = self.clone.settings.get(f"remote.{ORIGIN}.url", str(self.clone.path))
         base = bases.find(self.clone, fetch=False).commit
         self._fill(git, base, origin, self.clone.common_dir, self.clone.settings)

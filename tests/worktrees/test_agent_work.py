@@ -72,7 +72,10 @@ def test_whatever_it_does_with_git_its_files_arrive_on_top_of_the_start(repo, cl
 
 def test_files_in_a_nested_repository_are_work_too(repo, borrow):
     with borrow() as checkout:
-        sh(checkout, "git init -q app; cd app; echo 1 > a; echo b > .gitignore; echo 2 > b; git add a; git commit -qm A")
+        sh(
+            checkout,
+            "git init -q app; cd app; echo 1 > a; echo b > .gitignore; echo 2 > b; git add a; git commit -qm A",
+        )
         sh(checkout, "git add -A; git commit -qm 'Add the app'; git init -q app/deep; echo 3 > app/deep/c")
         assert repo.files(checkout.commit_work("Rest")) == ["README.md", "app/.gitignore", "app/a", "app/deep/c"]
 
@@ -190,6 +193,8 @@ def test_commands_get_a_port_a_folder_and_only_the_configured_variables(repo, bo
     monkeypatch.setenv("UNWANTED", "no")
     repo.commit({".tendril.toml": 'env = ["WANTED"]', "api/a": ""})
     with borrow(env={"TENDRIL_PLAN_ID": "p1"}) as checkout:
-        assert sh(checkout, "echo $WANTED$UNWANTED $TENDRIL_PLAN_ID $PORT *", dir="api", env={"PORT": "1"}) == "yes p1 1 a"
+        assert (
+            sh(checkout, "echo $WANTED$UNWANTED $TENDRIL_PLAN_ID $PORT *", dir="api", env={"PORT": "1"}) == "yes p1 1 a"
+        )
         assert int(sh(checkout, "echo $PORT")) > 1024
         assert not checkout.run("touch a", read_only=True).ok

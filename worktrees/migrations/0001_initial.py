@@ -1,4 +1,5 @@
 import django.db.models.deletion
+import django.utils.timezone
 import tendril.core.ids
 from django.db import migrations, models
 
@@ -75,8 +76,9 @@ class Migration(migrations.Migration):
                 ('branch', models.CharField(blank=True, max_length=255)),
                 ('purpose', models.CharField(choices=[('user', 'made on request'), ('agent', 'pooled, for agents'), ('gates', 'pooled, for gates')], default='user', max_length=10)),
                 ('created_at', models.DateTimeField(auto_now_add=True)),
-                ('clean', models.BooleanField(default=True)),
+                ('is_clean', models.BooleanField(default=True)),
                 ('disk_bytes', models.BigIntegerField(null=True)),
+                ('seen_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('repository', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='worktrees', to='worktrees.repository')),
             ],
             options={

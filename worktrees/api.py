@@ -1,0 +1,114 @@
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+
+from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from worktrees import inspection, lifecycle, repositories, sources
+from worktrees.models import Repository, SavedWork, Worktree
+
+TRUTH = {"true": True, "1": True, "false": False, "0": False}
+
+
+class Text(serializers.CharField):
+    """Taken as it is sent: neither trimmed nor made from a number."""
+
+    def to_internal_value(self, data: object) -> str:
+        return data if isinstance(data, str) else self.fail("invalid")
+
+
+class WorktreeSerializer(serializers.ModelSerializer):
+    repo = serializers.CharField(source="repository.name")
+    clean = serializers.BooleanField(source="is_clean", help_text="True when it has no uncommitted change.")
+    reachable = serializers.BooleanField(help_text="False when its host did not answer; `clean` is then as last seen.")
+    notes = serializers.ListField(child=serializers.CharField(), help_text="On creation: what it goes without.")
+
+    class Meta:
+        model = Worktree
+        fields = ("id", "path", "branch", "clean", "repo", "host", "purpose", "reachable", "notes", "created_at")
+        extra_kwargs = {"branch": {"required": True}}
+
+
+class CreateWorktreeRequestSerializer(serializers.Serializer):
+    branch = Text(help_text="Checked out as it is if it exists, and otherwise started at `base_ref`.")
+    base_ref = Text(default="HEAD", max_length=1000)
+    repo = Text(required=False, allow_null=True, help_text="Needed only when several repositories are registered.")
+
+
+class SavedWorkSerializer(serializers.ModelSerializer):
+    restore_command = serializers.CharField()
+
+    class Meta:
+        model = SavedWork
+        fields = ("ref", "commit", "host", "restore_command")
+
+
+class RemovedWorktreeSerializer(serializers.Serializer):
+    id = serializers.CharField()
+    saved = SavedWorkSerializer(many=True)
+
+
+class RepositorySerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Repository
+        fields = ("id", "name", "source", "base_branch", "base_commit", "config", "config_error", "note", "created_at")
+
+
+class RegisterRepositoryRequestSerializer(serializers.Serializer):
+    source = Text(max_length=sources.MAX_LENGTH, help_text="A path on the server, or a git URL.")  # type: ignore[assignment]
+
+
+class WorktreeViewSet(ApiViewSet):
+    resource = "worktrees"
+
+    @extend_schema(
+        operation_id="listWorktrees",
+        parameters=[OpenApiParameter("clean", bool)],
+        responses=WorktreeSerializer(many=True),
+    )
+    def list(self, request: ApiRequest) -> Reply:
+        """The worktrees made on request, and those in which an agent is working."""
+        wanted = TRUTH.get(request.GET.get("clean", "").lower())
+        return Reply(
+            WorktreeSerializer([w for w in inspection.survey() if wanted in (None, w.is_clean)], many=True).data
+        )
+
+    @extend_schema(
+        operation_id="createWorktree", request=CreateWorktreeRequestSerializer, responses={201: WorktreeSerializer}
+    )
+    def create(self, request: ApiRequest) -> Reply:
+        """Make a worktree that stays until it is deleted."""
+        (form := CreateWorktreeRequestSerializer(data=request.data)).is_valid(raise_exception=True)
+        asked = form.validated_data
+        repository = repositories.choose(asked.get("repo"))
+        worktree = lifecycle.create(repository, asked["branch"], asked["base_ref"], actor=request.auth.name)
+        return Reply(WorktreeSerializer(worktree).data, status=201)
+
+    @extend_schema(
+        operation_id="deleteWorktree",
+        parameters=[OpenApiParameter("forget", bool, description="Drop the record if its host is gone.")],
+        responses=RemovedWorktreeSerializer,
+    )
+    def destroy(self, request: ApiRequest, id: str) -> Reply:
+        """Save its uncommitted work under refs/tendril/, then remove it. The branch stays."""
+        forget = TRUTH.get(request.GET.get("forget", "").lower(), False)
+        saved = lifecycle.delete(id, actor=request.auth.name, forget=forget)
+        return Reply(RemovedWorktreeSerializer({"id": id, "saved": saved}).data)
+
+
+class RepositoryViewSet(ApiViewSet):
+    admin_only = True
+
+    @extend_schema(operation_id="listRepositories", responses=RepositorySerializer(many=True))
+    def list(self, request: ApiRequest) -> Reply:
+        """The registered repositories, each with its effective config."""
+        return Reply(RepositorySerializer(repositories.all_refreshed(), many=True).data)
+
+    @extend_schema(
+        operation_id="registerRepository",
+        request=RegisterRepositoryRequestSerializer,
+        responses={201: RepositorySerializer},
+    )
+    def create(self, request: ApiRequest) -> Reply:
+        """Register a repository. Repeating the call is harmless, and replaces the login of a URL."""
+        (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
+        repository = repositories.register(form.validated_data["source"], request.auth.name)
+        return Reply(RepositorySerializer(repository).data, status=201)

@@ -1,0 +1,112 @@
+"""What worktrees hold at this moment."""
+
+import logging
+import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from tendril.core.errors import DomainError, Invalid, Unavailable
+from worktrees import bases, copies, errands, linked, pool, private_git, snapshots
+from worktrees.berths import Berth, Phase
+from worktrees.clones import Clone, open_clone
+from worktrees.exclusions import Exclusions
+from worktrees.git import Git
+from worktrees.models import Purpose, Worktree
+from worktrees.workbenches import Workbench
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 3
+UNCOMMITTED = "Take the uncommitted edits"
+
+Look = tuple[str, bool]  # branch, clean
+
+
+def survey() -> list[Worktree]:
+    """Every worktree in use, as its host sees it now. One whose host is away is as last seen, and not `reachable`."""
+    rows = list(Worktree.objects.listed().select_related("repository"))
+    by_host = defaultdict(list)
+    for row in rows:
+        if row.host == settings.TENDRIL_HOST or row.host_is_about:
+            by_host[row.host].append(row.pk)
+    looks: dict[str, Look | None] = {}
+    for answer in [errands.start(host, look_at, ids=ids) for host, ids in by_host.items()]:
+        with suppress(Unavailable):
+            looks |= answer(PATIENCE_SECONDS)
+    for row in rows:
+        row.reachable = row.pk in looks
+        if look := looks.get(row.pk):
+            row.branch, row.is_clean = look
+    return [row for row in rows if looks.get(row.pk) or (not row.reachable and row.purpose == Purpose.USER)]
+
+
+@errands.register
+def look_at(ids: list[str]) -> dict[str, Any]:
+    """None for one that is gone, or no longer in use."""
+    wanted = set(ids)
+    here = Worktree.objects.listed().filter(host=settings.TENDRIL_HOST).select_related("repository")
+    rows = [row for row in here if row.pk in wanted]
+    clones = {}
+    for repository in {row.repository for row in rows}:
+        with suppress(DomainError):
+            clones[repository] = open_clone(repository)
+    with ThreadPoolExecutor(min(16, 2 * (os.cpu_count() or 1))) as threads:
+        looks = threads.map(lambda row: _look(clones.get(row.repository), row), rows)
+        return dict.fromkeys(ids) | dict(zip((row.pk for row in rows), looks, strict=True))
+
+
+def present_content(clone: Clone, branch: str) -> str:
+    here = Worktree.objects.filter(repository=clone.repository, host=settings.TENDRIL_HOST)
+    for berth in pool.berths(clone, Purpose.AGENT):
+        if berth.state.phase == Phase.BORROWED and berth.state.branch == branch:
+            return _with_edits(clone, berth.git, berth.state.tip, berth.state.setup.exclusions)
+    for worktree in linked.having(clone, branch):
+        if here.filter(path=str(worktree.path)).exists():
+            return Workbench(clone, worktree.path).snapshot(UNCOMMITTED)
+        config = bases.find(clone, fetch=False).config
+        exclusions = Exclusions.for_copies(clone, config, copies.find(clone, config))
+        git = clone.git.at(worktree.path, worktree.git_dir)
+        return _with_edits(clone, git, git.text("rev-parse", "HEAD"), exclusions)
+    if tip := clone.plan_tip(branch):
+        return tip
+    raise Invalid("UNKNOWN_REF", f"There is no branch named {branch}.", "Run the plan first.")
+
+
+def _with_edits(clone: Clone, original: Git, head: str, exclusions: Exclusions) -> str:
+    with snapshots.spare_index(original) as git:
+        snapshots.stage(clone, git, exclusions)
+        tree = git.text("write-tree")
+    return head if tree == clone.tree(head) else clone.commit_tree(tree, [head], UNCOMMITTED)
+
+
+def _look(clone: Clone | None, row: Worktree) -> Look | None:
+    path = Path(row.path)
+    if not path.is_dir():
+        return None
+    try:
+        if clone and row.purpose == Purpose.USER:
+            return Workbench(clone, path).look()
+        if clone:
+            return _look_at_agents(Berth(clone, path.parents[1]))
+    except (DomainError, OSError) as error:
+        logger.warning("Cannot tell what %s holds: %s", path, error)
+    return row.branch, False  # when unsure, there may be work in it
+
+
+def _look_at_agents(berth: Berth) -> Look | None:
+    """Clean as the agent's own git would say it, but without running under its config."""
+    state, private = berth.state, berth.private_git_dir
+    if state.phase != Phase.BORROWED:
+        return None
+    with snapshots.spare_index(berth.git, private / "index") as git:
+        git = git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=private / "objects")
+        unstaged = [path for letters, path in snapshots.edits(git) if letters[1] != " "]
+        if not all(state.setup.exclusions.covers(berth.path, path) for path in unstaged):
+            return state.branch, False
+        staged = git.attempt("diff-index", "--cached", "--quiet", private_git.head(private) or state.tip).status
+    return state.branch, not staged

@@ -1,0 +1,119 @@
+"""What each host does for its pools in the background: recover, reclaim, warm and measure."""
+
+import logging
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db.models.functions import Now
+
+from tendril.core import events
+from tendril.core.errors import DomainError, Invalid
+from tendril.core.processes import sandbox
+from worktrees import disk, inspection, lifecycle, pool, preparing
+from worktrees.bases import Base
+from worktrees.berths import Berth, Phase
+from worktrees.clones import Clone, open_clone
+from worktrees.errors import SetupFailed, Stopped
+from worktrees.models import Purpose, Repository, Worktree
+
+logger = logging.getLogger(__name__)
+
+POOLED = (Purpose.AGENT, Purpose.GATES)
+SPARE_SECONDS = 30 * 60  # how long a checkout beyond the first of each kind is kept unused
+DORMANT_SECONDS = 7 * 24 * 3600  # and the first
+RECHECK_SECONDS = 5 * 60
+HALF_MADE = timedelta(hours=1)
+
+_checked_at: dict[Path, float] = {}
+
+
+def tend_all(should_stop: Callable[[], bool]) -> None:
+    for repository in list(Repository.objects.all()):
+        try:
+            tend(open_clone(repository), should_stop)
+        except Stopped:
+            return
+        except (DomainError, OSError) as error:
+            logger.warning("Cannot keep checkouts of %s ready: %s", repository.name, error)
+
+
+def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
+    pool.recover_all(clone)
+    last_use = _last_use(clone)
+    dormant = time.time() - last_use > DORMANT_SECONDS
+    for purpose in POOLED:
+        for berth in pool.berths(clone, purpose):
+            if dormant or (berth.number > 1 and berth.idle_seconds > SPARE_SECONDS):
+                pool.retire(berth)
+    with suppress(Invalid):  # a config error is on the repository's row, and refuses runs by itself
+        base = clone.base(fetch=clone.repository.is_url)  # the user's own remotes are fetched only for a run
+        if not dormant and not sandbox.problem():
+            for purpose in POOLED:
+                for berth in pool.berths(clone, purpose) or [pool.berth_at(clone, purpose, 1)]:
+                    _warm(berth, base, should_stop)
+    _take_stock(clone)
+
+
+def _last_use(clone: Clone) -> float:
+    uses = (note.stat().st_mtime for note in pool.folder(clone).glob("*.used"))
+    return max([clone.repository.created_at.timestamp(), *uses])
+
+
+def _warm(berth: Berth, base: Base, should_stop: Callable[[], bool]) -> None:
+    with pool.holding(berth.busy) as free:
+        if not free or berth.load().phase == Phase.BORROWED:
+            return
+        if berth.state.phase == Phase.READY and _is_due(berth.folder):  # a person or a power cut may have been at it
+            preparing.clean(berth)
+        if berth.state.phase == Phase.READY and berth.state.setup.key and berth.idle_seconds < 10:
+            return  # runs keep it warm, and would have to wait for this
+        attempt = ""
+        try:
+            attempt = disk.short_hash(base.commit, preparing.setup_key(berth, base.config))
+            if berth.state.failed_warming != attempt:
+                preparing.prepare(berth, base.commit, base.config, logger.debug, should_stop)
+        except SetupFailed as error:
+            logger.warning("Cannot set up a checkout of %s: %s", berth.clone.repository.name, error.detail)
+            if attempt:
+                berth.state.failed_warming = attempt
+                berth.enter(Phase(berth.state.phase))
+
+
+def _take_stock(clone: Clone) -> None:
+    """Keep this host's rows true, for the console."""
+    rows = clone.repository.worktrees.filter(host=settings.TENDRIL_HOST)
+    known = set(rows.values_list("path", flat=True))
+    for berth in (berth for purpose in POOLED for berth in pool.berths(clone, purpose)):
+        if str(berth.path) not in known:
+            about = {"repository": clone.repository, "purpose": berth.purpose}
+            Worktree.objects.get_or_create(about, host=settings.TENDRIL_HOST, path=str(berth.path))
+    for row in rows.filter(purpose=Purpose.USER, branch="", created_at__lt=Now() - HALF_MADE):
+        lifecycle.delete_here(row.pk, events.SYSTEM)
+
+    unmeasured = rows.filter(disk_bytes=None)
+    due = list(rows if _is_due(clone.common_dir) else unmeasured)
+    looks = inspection.look_at([row.pk for row in due if row.branch])
+    for row in due:
+        branch, clean = looks.get(row.pk) or (row.branch, True)
+        rows.filter(pk=row.pk).update(is_clean=clean, disk_bytes=_disk_use(Path(row.path).parents[1]))
+        if row.purpose == Purpose.USER and branch != row.branch:
+            rows.filter(pk=row.pk, branch=row.branch).update(branch=branch)
+    if clone.repository.is_url and _is_due(clone.common_dir / "objects"):
+        clone.git.with_config({"gc.auto": "6700", "gc.autoDetach": "false"}).attempt("gc", "--auto", "--quiet")
+
+
+def _is_due(subject: Path) -> bool:
+    """True at a worker's first look, and then now and again."""
+    if due := time.monotonic() >= _checked_at.get(subject, 0):
+        _checked_at[subject] = time.monotonic() + RECHECK_SECONDS
+    return due
+
+
+def _disk_use(folder: Path) -> int:
+    counted = subprocess.run(["du", "-sk", folder], stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout
+    return 1024 * int(counted.split()[0]) if counted else 0

@@ -1,0 +1,137 @@
+"""A workbench is a worktree made on request. It is its owner's: Tendril looks at it, and removes it only when told."""
+
+import json
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tendril.core.errors import DomainError, Invalid
+from worktrees import copies, disk, linked, manifests, saving, snapshots, submodules
+from worktrees.clones import Clone
+from worktrees.config import Config
+from worktrees.exclusions import Exclusions
+from worktrees.git import Git, nul_separated
+from worktrees.models import SavedWork
+
+# One thread each, because many are looked at side by side. The cache spares git from listing unchanged folders.
+QUICK_LOOK = {"core.untrackedCache": "true", "core.preloadIndex": "false", "core.fsync": "none"}
+STATUS = (
+    "status",
+    "--porcelain=v2",
+    "-z",
+    "--branch",
+    "--no-ahead-behind",
+    "--no-renames",
+    "-unormal",
+    "--ignore-submodules=dirty",
+)
+
+
+class Workbench:
+    def __init__(self, clone: Clone, path: Path) -> None:
+        self.clone, self.path, self.folder = clone, path, path.parents[1]
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        return json.loads((self.folder / "workbench.json").read_bytes())
+
+    @property
+    def git(self) -> Git:
+        return linked.git_for(self.clone, self.path, Path(self._record["git_dir"]))
+
+    @property
+    def _modules(self) -> dict[str, Path]:
+        return {path: self.folder / "modules-pristine" / name for path, name in self._record["submodules"].items()}
+
+    def build(self, branch: str, config: Config) -> list[str]:
+        """Check the branch out, and return notes on what it goes without."""
+        git_dir = linked.add(self.clone, self.path, branch)
+        git = linked.git_for(self.clone, self.path, git_dir)
+        linked.fill(git)
+        notes = [f"copy: there is no {entry}." for entry in copies.absent(self.clone, config)]
+        filler = submodules.Filler(self.clone, self.path, self.folder / "modules-pristine", notes.append)
+        files: dict[str, Path] = {}
+        try:
+            files = self._ignored_among(git, copies.find(self.clone, config), notes)
+            copies.place(files, self.path)
+            filler.fill(git)
+        except DomainError as error:
+            notes.append(error.detail)
+        for path, name in filler.git_dirs.items():
+            linked.point_at(self.path / path, shutil.copytree(filler.folder / name, self.folder / "modules" / name))
+        exclusions = asdict(Exclusions.for_copies(self.clone, config, files))
+        record = {"git_dir": str(git_dir), "submodules": filler.git_dirs, "exclusions": exclusions}
+        disk.write_whole(self.folder / "workbench.json", json.dumps(record).encode())
+        return notes
+
+    def look(self) -> tuple[str, bool]:
+        """Its branch, and whether it is clean, from the files as they are now."""
+        git = self.git
+        fields = git.with_config(QUICK_LOOK).with_env(GIT_INDEX_FILE=self._own_index()).fields(*STATUS)
+        branch = next(field.removeprefix("# branch.head ") for field in fields if field.startswith("# branch.head "))
+        clean = all(field.startswith("# ") for field in fields) and not snapshots.submodule_edits(git, self._modules)
+        return branch, clean
+
+    def snapshot(self, message: str, *, to_keep: bool = False) -> str:
+        """HEAD plus the uncommitted edits. One `to_keep` also holds what is only staged, and edits in submodules."""
+        clone = self.clone
+        head = self.git.commit_id("HEAD")
+        with snapshots.spare_index(self.git) as git:
+            staged = git.attempt("write-tree").output.decode().strip() if to_keep else ""  # none during a conflict
+            snapshots.distrust_marks(git)
+            snapshots.stage(clone, git, Exclusions(**self._record["exclusions"]))
+            if to_keep:
+                snapshots.stage_submodule_edits(git, self._modules)
+            tree = git.text("write-tree")
+        parents = [head] if head else []
+        if staged not in ("", tree, head and clone.tree(head)):
+            parents.append(clone.commit_tree(staged, parents, "Save what was staged"))
+        return (
+            head
+            if head and parents == [head] and tree == clone.tree(head)
+            else clone.commit_tree(tree, parents, message)
+        )
+
+    def save(self, branch: str, actor: str) -> SavedWork | None:
+        reason = "Its worktree was removed."
+        if not self.path.is_dir():
+            return None
+        if not linked.belongs_to(Path(self._record["git_dir"]), self.path):
+            start = self.clone.git.commit_id(f"refs/heads/{branch}") or self.clone.base(fetch=False).commit
+            self._record["git_dir"] = str(linked.relink(self.clone, self.path, start))
+        for path in submodules.declared_in(self.git).difference(self._modules):
+            if os.path.lexists(self.path / path / ".git"):
+                detail = f"The submodule {path} was added in this worktree, and Tendril cannot save what is in it."
+                raise Invalid("WORK_CANNOT_BE_SAVED", detail, "Push its work, empty that folder, and try again.")
+        commit = self.snapshot(f"Save unfinished work\n\n{reason}", to_keep=True)
+        return saving.keep(self.clone, commit, branch=branch, reason=reason, actor=actor)
+
+    def discard(self) -> None:
+        linked.remove(self.clone, self.path)
+        disk.remove(self.folder)
+
+    def _own_index(self) -> Path:
+        """A copy, which git may keep fresh without ever taking the lock that the owner's commands need."""
+        theirs = Path(self._record["git_dir"], "index")
+        ours = self.folder / f"index-{manifests.signature(theirs)}"
+        if not ours.exists():
+            for outdated in self.folder.glob("index-*[0-9]"):
+                outdated.unlink(missing_ok=True)
+            with suppress(FileNotFoundError), tempfile.TemporaryDirectory(dir=self.folder) as draft:
+                Path(shutil.copy2(theirs, draft)).replace(ours)
+        return ours
+
+    def _ignored_among(self, git: Git, files: dict[str, Path], notes: list[str]) -> dict[str, Path]:
+        """The owner commits with plain git, which only .gitignore keeps from adding them."""
+        if not files:
+            return {}
+        ignored = os.fsdecode(git.attempt("check-ignore", "-z", "--stdin", stdin=nul_separated(files)).output).split(
+            "\0"
+        )
+        notes += [f"copy: {name} is left out, because git would not ignore it." for name in files.keys() - ignored]
+        return {name: files[name] for name in files.keys() & ignored}
