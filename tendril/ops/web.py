@@ -2,6 +2,7 @@
 
 import copy
 import os
+import resource
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,10 @@ from granian.server.mp import MPServer, WorkerProcess
 from tendril.core import connections
 from tendril.ops.supervisor import die_with_parent
 
-THREADS = 64
+# Made on demand. Far fewer would be a little faster, but requests that wait (for gates, for a commit, for git) each
+# hold one, and must leave some for the rest.
+THREADS = 128
+OPEN_FILES = 16384
 
 
 def preload() -> None:
@@ -25,6 +29,8 @@ def preload() -> None:
 
 
 def serve(ip: str, port: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))  # each caller is a socket
     WorkerProcess._spawn_method = "fork"  # granian has no option for it, and would load Django anew in each process
     MPServer(
         "tendril",
