@@ -84,7 +84,7 @@ class PlanViewSet(ApiViewSet):
     accept = step("acceptPlanVisuals", "Accept the visual differences of its commit as intended.", runs.accept_visual)
 
     @extend_schema(operation_id="answerPlan", request=shapes.AnswerRequestSerializer, responses=PlanSerializer)
-    def answer(self, request: ApiRequest, id: str) -> Reply:
+    def answer_question(self, request: ApiRequest, id: str) -> Reply:
         """Answer the agent's question, which resumes the plan."""
         text = valid(shapes.AnswerRequestSerializer, request.data)["text"]
         return Reply(in_full(runs.answer(find(id), request.auth.name, text)))

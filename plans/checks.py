@@ -8,9 +8,10 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from plans.models import Check, Plan
-from tendril.core import connections, lanes, leases, workers
+from tendril.core import connections, lanes, leases
 from tendril.core.errors import DomainError, Invalid, Unavailable
 from tendril.core.lanes import Lane
+from tendril.core.models import Worker
 from verification import selection, verify
 from worktrees import clones, repositories
 from worktrees.errors import Stopped
@@ -37,11 +38,12 @@ def check(plan: Plan, suite: str) -> dict[str, Any]:
 
 def _await_answer(request: Check) -> dict[str, Any]:
     started = time.monotonic()
+    workers = Worker.objects.alive().filter(**{"host": request.host} if request.host else {})
     while answers := list(Check.objects.filter(pk=request.pk).values_list("answer", flat=True)):
         if answers[0] is not None:
             return answers[0]
         waited = time.monotonic() - started
-        if waited > PATIENCE_SECONDS and not workers.is_any_alive(request.host):
+        if waited > PATIENCE_SECONDS and not workers.exists():
             where = f" on {request.host}, which has the plan's worktree" if request.host else ""
             raise Unavailable("NO_WORKER", f"No worker is running{where}.", "Start one with `tendril worker`.")
         connections.rest(min(0.02 + waited / 10, 0.5))

@@ -260,7 +260,7 @@ class Check(Leased):
 
 class PauseKind(models.TextChoices):
     FACTORY = "factory", "the whole factory"
-    AGENT = "agent", "an agent that keeps failing"
+    AGENT = "agent", "an agent"
     SETUP = "setup", "a repository whose set-up keeps failing"
     BASE = "base", "a repository whose base is red"
 
@@ -277,6 +277,7 @@ class Pause(models.Model):
     name = models.CharField(max_length=200, blank=True)  # of the agent or the repository
     reason = models.TextField(blank=True)
     since = models.DateTimeField(null=True)
+    paused_by = models.TextField(blank=True)  # a person; only a person lifts such a pause
     failures = models.PositiveIntegerField(default=0)  # in a row
     failed_plans = models.JSONField(default=list)  # their ids
     probe_at = models.DateTimeField(null=True)  # when one task may try again

@@ -19,6 +19,12 @@ def factory() -> Pause | None:
     return Pause.objects.in_force().filter(kind=PauseKind.FACTORY).first()
 
 
+def ordered_for(agent: str) -> Pause | None:
+    """An operator's pause, which unlike the others also holds back runs that were started by hand."""
+    applies = Q(kind=PauseKind.FACTORY) | Q(kind=PauseKind.AGENT, name=agent)
+    return Pause.objects.exclude(paused_by="").filter(applies).first()
+
+
 def holding(repository: str, agent: str) -> list[Pause]:
     """The pauses that keep a task of this repository and agent from being dispatched."""
     applies = (
@@ -30,19 +36,23 @@ def holding(repository: str, agent: str) -> list[Pause]:
 
 
 def explain(pause: Pause) -> str:
-    probing = "One task tries again now and then, and a success resumes the rest; an operator can resume it sooner."
-    return {
-        PauseKind.FACTORY: f"The factory is paused. {pause.reason} An operator can resume it.",
-        PauseKind.AGENT: f"{pause.name} failed {pause.failures} times in a row: {pause.reason} {probing}",
-        PauseKind.SETUP: f"Set-up of {pause.name} failed {pause.failures} times in a row: {pause.reason} {probing}",
-        PauseKind.BASE: f"{pause.reason} Tasks wait until it is green again; a person can let a fixing task through.",
-    }[PauseKind(pause.kind)]
+    if pause.paused_by:
+        return f"{pause.name or 'The factory'} is paused. {pause.reason} An operator can resume it."
+    if pause.kind == PauseKind.BASE:
+        return f"{pause.reason} Tasks wait until it is green again; a person can let a fixing task through."
+    return (
+        f"{'Set-up of ' if pause.kind == PauseKind.SETUP else ''}{pause.name} failed {pause.failures} times in a row: "
+        f"{pause.reason} One task tries again now and then, and a success resumes the rest; so can an operator."
+    )
 
 
-@transaction.atomic
 def pause_factory(actor: str, reason: str = "") -> Pause:
     """Agents finish the turn that they are in. No other turn, dispatch or merge starts."""
-    return _enforce(_row(PauseKind.FACTORY, ""), f"Paused by {actor}{f': {reason}' if reason else '.'}", actor)
+    return _order(PauseKind.FACTORY, "", actor, reason)
+
+
+def pause_agent(name: str, actor: str, reason: str = "") -> Pause:
+    return _order(PauseKind.AGENT, name, actor, reason)
 
 
 @transaction.atomic
@@ -57,11 +67,16 @@ def count_failure(kind: PauseKind, name: str, plan_id: str, reason: str) -> None
     pause = _row(kind, name)
     pause.failures += 1
     pause.failed_plans = list(dict.fromkeys([*pause.failed_plans, plan_id]))
-    if pause.failures < FAILURES_TO_PAUSE:
+    if pause.failures < FAILURES_TO_PAUSE or pause.paused_by:
         pause.save()
     else:
         pause.probe_at = _next_probe(pause)
         _enforce(pause, reason, events.SYSTEM)
+
+
+def count_success(kind: PauseKind, name: str) -> None:
+    if Pause.objects.filter(kind=kind, name=name, paused_by="").exists():
+        resume(kind, name, events.SYSTEM)
 
 
 def take_probe(pause: Pause) -> bool:
@@ -76,6 +91,13 @@ def resume(kind: str, name: str, actor: str) -> None:
         with transaction.atomic():
             if Pause.objects.filter(pk=pause.pk).delete()[0] and pause.since:
                 events.record("pause", pause, "resumed", actor)
+
+
+@transaction.atomic
+def _order(kind: PauseKind, name: str, actor: str, reason: str) -> Pause:
+    pause = _row(kind, name)
+    pause.paused_by, pause.probe_at = actor, None
+    return _enforce(pause, f"Paused by {actor}{f' ({reason})' if reason else ''}.", actor)
 
 
 def _row(kind: PauseKind, name: str) -> Pause:

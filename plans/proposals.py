@@ -8,6 +8,8 @@ from pydantic import ValidationError
 from plans.documents import Graph, problems
 from plans.models import Plan, Proposal, State
 from plans.states import announce, changing, move
+from tasks import access, creation
+from tasks.models import TENDRIL
 from tendril.core.errors import Invalid, NotFound
 from worktrees.models import Repository
 
@@ -41,7 +43,9 @@ def approve(plan: Plan, actor: str) -> Proposal:
     """Queue the tasks for Tendril, all or none. The plan itself is parked, since they now do its work."""
     with changing(plan, "split"):
         proposal = _open(plan)
-        _queue([_as_task(plan, proposed) for proposed in proposal.tasks], actor)
+        _, taken = creation.create_all([_as_task(plan, task) for task in proposal.tasks], access.admin(actor))
+        if taken:
+            raise Invalid("TASK_EXISTS", f"There is a task {taken[0]} already.", "Give the proposed one another key.")
         proposal.approved_at = timezone.now()
         proposal.save()
         move(plan, "split", actor, f"{len(proposal.tasks)} tasks queued", state=State.ICEBOX)
@@ -81,7 +85,7 @@ def _as_task(plan: Plan, proposed: dict[str, Any]) -> dict[str, Any]:
         "acceptanceCriteria": proposed["acceptance_criteria"],
         "dependencies": [task_id(plan, key) for key in proposed["depends_on"]],
         "status": "pending",
-        "assignee": "tendril",
+        "assignee": TENDRIL,
         "repo": plan.repository.name,
         "agentHint": plan.agent or None,
         "session": plan.slug,

@@ -116,7 +116,8 @@ def cancel(plan: Plan, actor: str) -> Plan:
         return plan
     with changing(plan, "cancel"):
         if plan.landing == Landing.QUEUED:
-            move(plan, "withdrawn", actor, **NO_LANDING)
+            detail = f"Taken out of the merge queue by {actor}. Press Merge to queue it again."
+            move(plan, "withdrawn", actor, **NO_LANDING | {"landing_detail": detail})
             return plan
     return cancel(plan, actor)  # a run started just now
 

@@ -1,3 +1,23 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from plans.api import PauseViewSet, PlanViewSet, ProposalViewSet
+
+STEPS = ("run", "approve", "icebox", "cancel", "revise", "draft", "split", "accept")
+
+urlpatterns = [
+    path("api/v1/plans", PlanViewSet.as_view({"get": "list", "post": "create"})),
+    path("api/v1/plans/<id>", PlanViewSet.as_view({"get": "retrieve", "patch": "partial_update", "delete": "destroy"})),
+    *(path(f"api/v1/plans/<id>/{step}", PlanViewSet.as_view({"post": step})) for step in STEPS),
+    path("api/v1/plans/<id>/answer", PlanViewSet.as_view({"post": "answer_question"})),
+    path("api/v1/plans/<id>/annotations", PlanViewSet.as_view({"get": "annotations", "post": "annotate"})),
+    path("api/v1/plans/<id>/revisions", PlanViewSet.as_view({"get": "revisions"})),
+    path("api/v1/plans/<id>/logs", PlanViewSet.as_view({"get": "log"})),
+    path("api/v1/plans/<id>/diff", PlanViewSet.as_view({"get": "diff"})),
+    path(
+        "api/v1/plans/<id>/proposal", ProposalViewSet.as_view({"get": "retrieve", "put": "update", "delete": "destroy"})
+    ),
+    path("api/v1/plans/<id>/proposal/approve", ProposalViewSet.as_view({"post": "approve"})),
+    path("api/v1/verification/run", PlanViewSet.as_view({"post": "verify"})),
+    path("api/v1/pauses", PauseViewSet.as_view({"get": "list", "post": "create"})),
+    path("api/v1/pauses/resume", PauseViewSet.as_view({"post": "resume"})),
+]

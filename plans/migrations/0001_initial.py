@@ -116,10 +116,11 @@ class Migration(migrations.Migration):
             name='Pause',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('kind', models.CharField(choices=[('factory', 'the whole factory'), ('agent', 'an agent that keeps failing'), ('setup', 'a repository whose set-up keeps failing'), ('base', 'a repository whose base is red')], max_length=10)),
+                ('kind', models.CharField(choices=[('factory', 'the whole factory'), ('agent', 'an agent'), ('setup', 'a repository whose set-up keeps failing'), ('base', 'a repository whose base is red')], max_length=10)),
                 ('name', models.CharField(blank=True, max_length=200)),
                 ('reason', models.TextField(blank=True)),
                 ('since', models.DateTimeField(null=True)),
+                ('paused_by', models.TextField(blank=True)),
                 ('failures', models.PositiveIntegerField(default=0)),
                 ('failed_plans', models.JSONField(default=list)),
                 ('probe_at', models.DateTimeField(null=True)),

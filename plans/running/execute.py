@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 MOST_WORKERS_LOST = 20  # beyond that, the run itself is probably what kills them
 DETAIL_CHARS = 4000
+REMOTE_FAILURES = ("git clone ", "git fetch ", "git push ")  # an outage passes, and must not fail the whole queue
 STEPS = {RunKind.WORK: work.work, RunKind.DRAFT: drafting.draft, RunKind.SPLIT: drafting.split}
 
 
@@ -53,6 +54,8 @@ def _attempt(active: ActiveRun) -> Ending:
         pauses.count_failure(PauseKind.SETUP, active.plan.repository.name, active.plan.pk, _shorten(error.detail, 300))
         return Ending(error.code, _shorten(str(error)))
     except DomainError as error:
+        if error.code == "REPOSITORY_MISSING" or error.detail.startswith(REMOTE_FAILURES):
+            raise Wait(f"The repository cannot be reached, so this waits. {_shorten(error.detail, 500)}") from None
         return Ending(error.code, _shorten(str(error)))
     except OSError as error:
         return Ending("SYSTEM_ERROR", f"The worker's machine refused: {error}. Mend that, and run the plan again.")

@@ -31,7 +31,7 @@ Prompt = Callable[[bool], str]  # is told whether the agent remembers its earlie
 
 
 def wait_unless_allowed(active: ActiveRun) -> None:
-    if pause := pauses.factory():
+    if pause := pauses.ordered_for(active.agent.name):
         raise Wait(pauses.explain(pause))
     if reason := _day_is_spent(active):
         raise Wait(reason)
@@ -60,7 +60,7 @@ def conclude(active: ActiveRun, result: TurnResult) -> None:
         raise Ended("BUDGET_EXCEEDED", overrun)
     match result.ending:
         case TurnEnding.DONE:
-            pauses.resume(PauseKind.AGENT, active.agent.name, active.agent.name)
+            pauses.count_success(PauseKind.AGENT, active.agent.name)
             if question := prompts.question_in(result.answer):
                 raise Ended(runs.NEEDS_ANSWER, f"The agent asks: {question}", question=question)
         case TurnEnding.STOPPED:

@@ -9,7 +9,6 @@ from plans.running import prompts, turns
 from plans.running.active import ActiveRun
 from plans.running.branch import PlanBranch
 from plans.runs import Ending
-from tendril.core import events
 from verification import protection, selection, verify
 from verification.models import Report
 from worktrees.checkouts import Checkout
@@ -49,9 +48,9 @@ def _let_agent_work(active: ActiveRun, branch: PlanBranch, checkout: Checkout) -
         feedback = active.run.feedback
         return prompts.for_work(active.plan, active.base.config, diff=diff.text if diff else "", feedback=feedback)
 
-    pauses.resume(PauseKind.SETUP, active.plan.repository.name, events.SYSTEM)
+    pauses.count_success(PauseKind.SETUP, active.plan.repository.name)
     result = turns.take_turn(active, checkout, prompt)
-    branch.keep_work(checkout, tuple(checkout.secrets))
+    branch.keep_work(checkout)
     turns.conclude(active, result)
     turns.count_turn(active, needs_turn=False)
 
