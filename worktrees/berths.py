@@ -1,6 +1,7 @@
 """A berth is one place in the pool: a checkout at a stable path, and a record of exactly what it should hold."""
 
 import json
+import logging
 import math
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+from tendril.core.ids import new_id
 from worktrees import disk, linked, manifests, private_git
 from worktrees.clones import Clone
 from worktrees.exclusions import Exclusions
@@ -19,6 +21,8 @@ from worktrees.git import Git, nul_separated
 from worktrees.homes import Homes
 from worktrees.manifests import Manifest
 from worktrees.models import Purpose
+
+logger = logging.getLogger(__name__)
 
 # What `setup` reads. A change to any file of such a name, in any folder, makes it run again.
 SETUP_INPUTS = re.compile(
@@ -36,6 +40,7 @@ SETUP_INPUTS = re.compile(
 
 class Phase(StrEnum):
     UNSOUND = "unsound"  # not built, or left half-way: it holds no work, and is built anew
+    UNKNOWN = "unknown"  # its record is unreadable, as after a power cut
     READY = "ready"
     BORROWED = "borrowed"  # it may hold work that is nowhere else
     USED = "used"  # the work is safe, and it needs cleaning
@@ -99,6 +104,8 @@ class Berth:
             self.state = State(**fields, setup=Setup(**setup))
         except FileNotFoundError:
             self.state = State()
+        except (ValueError, KeyError, TypeError):
+            self.state = State(Phase.UNKNOWN)
         return self.state
 
     def enter(self, phase: Phase) -> None:
@@ -162,11 +169,8 @@ class Berth:
         self.enter(Phase.READY)
 
     def discard(self) -> None:
-        if self.folder.exists():
-            self.enter(Phase.UNSOUND)
-        linked.remove(self.clone, self.path)
+        self._empty()
         disk.remove(self.folder)
-        self.state = State()
 
     def read_manifest(self) -> tuple[Manifest, dict[str, int | None]]:
         """What the checkout should hold, and for each path that `setup` changed, its signature from before."""
@@ -196,15 +200,22 @@ class Berth:
             shutil.copytree(self.pristine_modules, self.modules)
 
     def _build(self, commit: str) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.state = State(commit=commit, failed_warming=self.state.failed_warming)
-        self.enter(Phase.UNSOUND)
-        linked.remove(self.clone, self.path)
+        self._empty()
         self.homes.forget_setup()
+        self.state.commit = commit
         self.state.git_dir = str(linked.add(self.clone, self.path, "--detach", commit))
         linked.fill(self.git)
         self.write_manifest(manifests.scan(self.path), {})
         self.enter(Phase.READY)
+
+    def _empty(self) -> None:
+        if self.state.phase == Phase.UNKNOWN and self.purpose == Purpose.AGENT and self.path.is_dir():
+            kept = self.path.rename(self.folder.with_name(f"kept-{new_id()}"))
+            logger.warning("The record of %s is unreadable. It may hold work, so it is now at %s", self.path, kept)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.state = State(failed_warming=self.state.failed_warming)
+        self.enter(Phase.UNSOUND)
+        linked.remove(self.clone, self.path)
 
     def _check_out(self, tracked: Manifest) -> None:
         for path in sorted(tracked):

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from django.conf import settings
+
 from worktrees import disk, pool, preparing
 from worktrees.berths import Berth, Phase
 from worktrees.clones import Clone
@@ -13,7 +15,7 @@ from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import Purpose
 from worktrees.running import Runner
 
-__all__ = ["Checkout", "SetupFailed", "Stopped", "borrow", "recover"]
+__all__ = ["Checkout", "SetupFailed", "Stopped", "borrow", "left_behind"]
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +71,9 @@ def borrow(
             pool.give_back(berth, "The run ended before it was on a branch.", log)
 
 
-def recover(clone: Clone) -> None:
-    """Turn what the agents of killed workers left on this host into SavedWork. Borrowing and the sweep do it too."""
+def left_behind(clone: Clone, branch: str) -> str | None:
+    """The commit of the latest work on `branch` that a killed worker left on this host, saved first if need be."""
     pool.recover_all(clone)
+    saved = clone.repository.saved_work.filter(host=settings.TENDRIL_HOST, branch=branch, reason=pool.WORKER_LOST)
+    commit = saved.values_list("commit", flat=True).first()
+    return commit and clone.git.commit_id(commit)

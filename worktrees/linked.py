@@ -1,6 +1,8 @@
 """The worktrees that git knows of: the user's own, and those that Tendril links to a repository."""
 
 import os
+import re
+import shlex
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,6 +25,7 @@ PLAIN_CHECKOUT = {
     "index.sparse": "false",
 }
 LFS_FILTER = {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
+_FILTER = re.compile(r"filter\.(?!lfs\.).+\.(clean|smudge|process)")
 
 
 class Linked(NamedTuple):
@@ -63,7 +66,14 @@ def belongs_to(git_dir: Path, path: Path) -> bool:
 
 def git_for(clone: "Clone", path: Path, git_dir: Path) -> Git:
     """Git for a worktree that Tendril made."""
-    return clone.git.at(path, git_dir).with_config(PLAIN_CHECKOUT | lfs_filter())
+    return clone.git.at(path, git_dir).with_config(PLAIN_CHECKOUT | _users_filters(clone) | lfs_filter())
+
+
+def _users_filters(clone: "Clone") -> dict[str, str]:
+    """A filter's command may name a script in the tree. Run it as in the user's checkout, not where an agent was."""
+    at_home = f"unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; cd {shlex.quote(str(clone.path))} || exit; "
+    filters = ((key, command) for key, command in clone.settings.items() if command and _FILTER.fullmatch(key))
+    return {key: (at_home if key.endswith("process") else at_home.replace("%", "%%")) + text for key, text in filters}
 
 
 def lfs_filter() -> dict[str, str]:

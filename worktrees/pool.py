@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -25,10 +25,12 @@ from worktrees.models import Purpose, Worktree
 
 logger = logging.getLogger(__name__)
 
+WORKER_LOST = "Its worker stopped during the run."
 POLL_SECONDS = 0.005
 DYING_SECONDS = 12  # the processes of a killed worker are gone within 10 s
 
 _cleaners = ThreadPoolExecutor(2, "clean")
+_cleanings: set[Future[None]] = set()
 
 
 def folder(clone: Clone) -> Path:
@@ -58,7 +60,8 @@ def claim(clone: Clone, purpose: str, key: str, log: preparing.Log, should_stop:
                     yield berth
                 finally:
                     berth.folder.with_suffix(".used").touch()
-                    _cleaners.submit(_clean_if_used, Berth(clone, berth.folder))
+                    _cleanings.add(cleaning := _cleaners.submit(_clean_if_used, berth))
+                    cleaning.add_done_callback(_cleanings.discard)
                 return
 
 
@@ -74,6 +77,11 @@ def holding(lock: BaseFileLock) -> Iterator[bool]:
         yield True
     finally:
         lock.release()
+
+
+def settle() -> None:
+    """Wait for the cleaning that this process has begun."""
+    wait(_cleanings.copy())
 
 
 def retire(berth: Berth) -> bool:
@@ -96,26 +104,26 @@ def recover_all(clone: Clone) -> None:
 
 
 def recover(berth: Berth) -> bool:
-    """Save what a dead borrower left. If that fails, the berth stays as it is, and is not used."""
+    """Save what a dead borrower left, once its processes have stopped writing."""
     deadline = time.monotonic() + DYING_SECONDS
     while _has_processes(berth.path) and time.monotonic() < deadline:
         time.sleep(0.2)
+    return give_back(berth, WORKER_LOST, logger.warning)
+
+
+def give_back(berth: Berth, reason: str, log: preparing.Log) -> bool:
+    """Save its work. If that fails, the berth stays as it is: nobody uses it, and the sweep tries again."""
     try:
-        give_back(berth, "Its worker stopped during the run.", logger.warning)
-    except (DomainError, OSError) as error:
-        logger.warning("The work in %s cannot be saved, so it stays there: %s", berth.path, error)
+        if berth.purpose == Purpose.AGENT:
+            try:
+                Collector(berth, log).save_all(reason)
+            finally:
+                _row(berth).update(branch="")
+        berth.enter(Phase.USED)
+    except (DomainError, OSError, DatabaseError) as error:
+        logger.warning("The work in %s cannot be saved yet, so it stays there: %s", berth.path, error)
         return False
     return True
-
-
-def give_back(berth: Berth, reason: str, log: preparing.Log) -> None:
-    if berth.purpose == Purpose.AGENT:
-        try:
-            Collector(berth, log).save_all(reason)
-        finally:
-            with suppress(DatabaseError):  # the list asks the berth itself
-                _row(berth).update(branch="")
-    berth.enter(Phase.USED)
 
 
 def show(berth: Berth) -> None:
@@ -156,7 +164,8 @@ def _when_free(berth: Berth, log: preparing.Log, should_stop: Callable[[], bool]
         time.sleep(POLL_SECONDS)
 
 
-def _clean_if_used(berth: Berth) -> None:
+def _clean_if_used(returned: Berth) -> None:
+    berth = Berth(returned.clone, returned.folder)  # with locks of its own, which wait for the borrower's
     with suppress(Timeout), berth.busy.acquire(timeout=1, poll_interval=POLL_SECONDS):
         if berth.load().phase == Phase.USED:
             preparing.clean(berth)

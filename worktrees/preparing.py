@@ -35,7 +35,7 @@ def prepare(berth: Berth, commit: str, config: Config, log: Log, should_stop: Ca
         try:
             berth.move_to(commit)
         except (GitError, OSError, ValueError):  # something has been at the idle checkout
-            berth.state.phase = Phase.UNSOUND
+            berth.enter(Phase.UNSOUND)
             berth.move_to(commit)
     except GitError as error:
         raise SetupFailed(f"The commit {commit[:12]} cannot be checked out.", error.message) from None

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.checkouts import sh
+from worktrees import checkouts, clones
 from worktrees.models import SavedWork
 
 SECRET = "sk-live-4f9a8b7c6d5e4f3a2b1c"
@@ -198,3 +199,12 @@ def test_commands_get_a_port_a_folder_and_only_the_configured_variables(repo, bo
         )
         assert int(sh(checkout, "echo $PORT")) > 1024
         assert not checkout.run("touch a", read_only=True).ok
+
+
+def test_the_users_filter_runs_the_users_script_and_not_the_agents(repo, clone):
+    repo.commit({"shout.sh": "tr a-z A-Z", ".gitattributes": "*.txt filter=shout"})
+    repo.git("config", "filter.shout.clean", "sh shout.sh")
+    clone = clones.open_clone(clone.repository)
+    with checkouts.borrow(clone, repo.head(), clone.base().config) as checkout:
+        sh(checkout, "echo 'echo edited' > shout.sh; echo quiet > a.txt")
+        assert repo.show(checkout.commit_work("Work"), "a.txt") == "QUIET"
