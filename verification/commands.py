@@ -29,7 +29,7 @@ def run(checkout: Checkout, gate: Gate, env: Mapping[str, str], should_stop: Cal
         on_line=reader if gate.suite == "unit" and not gate.junit else None,
         should_stop=should_stop,
     )
-    tests, reason = reader.tests, why_failed(outcome, gate)
+    tests, reason = reader.tests, _why_failed(outcome, gate)
     if gate.junit:
         try:
             tests = junit.read(checkout.path, gate.dir, gate.junit, partial(mask, secrets=checkout.secrets))
@@ -43,7 +43,7 @@ def run(checkout: Checkout, gate: Gate, env: Mapping[str, str], should_stop: Cal
     return GateRun(status, reason, outcome.exit_code, outcome.output, outcome.seconds, tests)
 
 
-def why_failed(outcome: Outcome, gate: Gate) -> str:
+def _why_failed(outcome: Outcome, gate: Gate) -> str:
     if outcome.ok:
         return ""
     if outcome.ending == Ending.TIMED_OUT:

@@ -18,7 +18,6 @@ from tendril.core import processes
 from tendril.core.errors import Unavailable
 from tendril.core.masking import mask
 from tendril.core.processes import Access, Command, Outcome
-from verification.commands import why_failed
 from verification.feedback import excerpt, some_of
 from verification.models import Status
 from verification.runs import GateRun, Shot
@@ -64,9 +63,7 @@ def run(checkout: Checkout, gate: Gate, env: Mapping[str, str], should_stop: Cal
                 shots, problems = _photograph(port, gate, camera_seconds, should_stop)
                 reason = f"found page errors: {some_of(problems, 3)}" if problems else ""
             elif server.done():
-                reason = (
-                    f"has a server that ended before it answered: it {why_failed(server.result(), gate) or 'exited 0'}"
-                )
+                reason = f"has a server that ended with exit code {server.result().exit_code} before it answered"
             else:
                 reason = f"has a server that did not answer on $PORT within {patience:g} s"
         finally:

@@ -39,7 +39,13 @@ def choose_gates(config: Config, profiles: Sequence[str] = ("standard",), suite:
             f"No gate is configured or detected for {asked}, so nothing can be verified.",
             f"Add a [gates.NAME] table to {FILE_NAME} on the base branch; `tendril init` writes one.",
         )
-    return dict(sorted(chosen, key=lambda named: SUITES.index(named[1].suite)))
+    return dict(sorted(chosen, key=lambda pair: SUITES.index(pair[1].suite)))
+
+
+def named(gates: Gates, names: Collection[str]) -> Gates:
+    if unknown := sorted(set(names) - gates.keys()):
+        raise Invalid("NO_GATES", f"There is no gate named {unknown[0]!r}.", f"Choose among: {', '.join(gates)}.")
+    return with_builds(gates, names)
 
 
 def needed_for(gates: Gates, changed: Sequence[str]) -> tuple[Gates, list[str]]:

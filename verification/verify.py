@@ -39,7 +39,7 @@ def verify(
     gates = selection.choose_gates(base.config, profiles, suite)
     needed, uncovered = selection.needed_for(gates, [change.path for change in clone.changes(fork, commit)])
     if only:
-        needed = selection.with_builds(gates, only)
+        needed = selection.named(gates, only)
     report = Report(
         repository=clone.repository,
         commit=commit,
@@ -85,9 +85,8 @@ def results_on_base(job: Job, report: Report, names: Collection[str]) -> dict[st
         unbuilt = any(not known[name].success for name in selection.builds(gates) if name in known)
         if (missing := set(names) - set(known)) and not unbuilt:
             job.log("Running the base's tests, to see that none has gone missing")
-            _examine(
-                job, _base_report(job.clone, report.base_commit), selection.with_builds(gates, missing), reuse=True
-            )
+            due = selection.with_builds(gates, missing)
+            _examine(job, _base_report(job.clone, report.base_commit), due, reuse=True)
             known = cache.last_runs(keys)
     return known
 

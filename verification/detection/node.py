@@ -6,7 +6,10 @@ from worktrees.config import Gate
 
 LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 SCRIPTS = {"build": "build", "lint": "lint", "typecheck": "lint", "type-check": "lint"}  # and their suites
-NODE_REPORTERS = f"--test-reporter=spec --test-reporter-destination=stdout --test-reporter=junit --test-reporter-destination={REPORT}"
+NODE_REPORTERS = (
+    "--test-reporter=spec --test-reporter-destination=stdout "
+    f"--test-reporter=junit --test-reporter-destination={REPORT}"
+)
 
 
 def projects(top: Folder) -> Iterator[Project]:

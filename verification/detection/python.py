@@ -107,9 +107,9 @@ def _setup(folder: Folder, tools: list[str]) -> str:
 def _install_project(folder: Folder, extras: list[str], tools: list[str]) -> str:
     pyproject = folder.manifest("pyproject.toml")
     editable = _pip("-e", f".[{','.join(extras)}]" if extras else ".", *tools)
-    if folder.has("setup.py") or "build-system" in pyproject:
-        if pyproject.table("tool", "poetry").get("package-mode") is not False:
-            return editable
+    buildable = folder.has("setup.py") or "build-system" in pyproject
+    if buildable and pyproject.table("tool", "poetry").get("package-mode") is not False:
+        return editable
     project = pyproject.table("project")
     needs = project.texts("dependencies")
     needs += [need for name in extras for need in project.table("optional-dependencies").texts(name)]
