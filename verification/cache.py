@@ -1,8 +1,6 @@
 """Reusing a result when everything that it depends on is the same."""
 
-import hashlib
 import os
-from collections.abc import Iterator
 
 import orjson
 from django.utils.crypto import salted_hmac
@@ -10,6 +8,7 @@ from django.utils.crypto import salted_hmac
 from verification.models import GateResult, Status
 from verification.rounds import Job
 from verification.selection import Gates, builds
+from worktrees import copies
 
 # They differ on every run. With them in the key, the merge queue could never reuse a plan's pass.
 PER_RUN = ("TENDRIL_PLAN_ID", "TENDRIL_ATTEMPT")
@@ -22,7 +21,7 @@ def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
         tree,
         config.setup,
         config.sandbox.model_dump(),
-        list(_copied_files(job)),
+        copies.digest(job.clone, config),
         {name: os.environ.get(name) for name in config.env},
         {name: value for name, value in job.env.items() if name not in PER_RUN},
         [gate.model_dump() for gate in builds(gates).values()],
@@ -46,12 +45,3 @@ def last_runs(keys: dict[str, str]) -> dict[str, GateResult]:
 def _digest(inputs: object) -> str:
     # Keyed, because the inputs hold secrets that could be guessed from a plain hash.
     return salted_hmac(__name__, orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS), algorithm="sha256").hexdigest()
-
-
-def _copied_files(job: Job) -> Iterator[tuple[str, str]]:
-    for name in job.config.copy_files:
-        source = job.clone.path / name
-        for path in [source, *sorted(source.rglob("*"))]:
-            if path.is_file():
-                with path.open("rb") as file:
-                    yield ascii(path.relative_to(job.clone.path)), hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from worktrees.checkouts import Checkout
-
 from tendril.core.masking import mask
 from tendril.core.processes import Ending, Outcome
 from verification import junit, printed
 from verification.models import Status
 from verification.runs import PASSED, GateRun, TestResults
+from worktrees.checkouts import Checkout
 from worktrees.config import Gate
 
 

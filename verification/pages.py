@@ -12,7 +12,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from django.conf import settings
-from worktrees.checkouts import Checkout
 
 from tendril.core import processes
 from tendril.core.errors import Unavailable
@@ -21,6 +20,7 @@ from tendril.core.processes import Access, Command, Outcome
 from verification.feedback import excerpt, some_of
 from verification.models import Status
 from verification.runs import GateRun, Shot
+from worktrees.checkouts import Checkout
 from worktrees.config import Gate
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
