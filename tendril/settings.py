@@ -6,7 +6,6 @@ from pathlib import Path
 from tendril.console.settings import *  # noqa: F403
 from tendril.console.settings import CONSOLE_MIDDLEWARE
 from tendril.environment import *  # noqa: F403
-from tendril.environment import TENDRIL_URL
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -106,7 +105,6 @@ OAUTH2_PROVIDER = {
     "REFRESH_TOKEN_REUSE_PROTECTION": True,
     "COMPLIANT_BCP_RFC9700_ACCESS_TOKEN_TRANSPORT": True,  # never in a URL
     "COMPLIANT_BCP_RFC9700_AUTHZ_RESPONSE_ISS": True,
-    "OIDC_ISS_ENDPOINT": TENDRIL_URL,
     "COMPLIANT_BCP_RFC9700_IMPLICIT_GRANT": True,  # refused
     "COMPLIANT_BCP_RFC9700_PASSWORD_GRANT": True,  # refused
     "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,  # S256 only

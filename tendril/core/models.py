@@ -18,7 +18,7 @@ class Event(models.Model):
     detail = models.JSONField(default=dict)
 
     class Meta:
-        indexes = [models.Index(fields=["subject_id"])]
+        indexes = [models.Index(fields=["subject_id"]), models.Index(fields=["at"])]
 
     def __str__(self) -> str:
         return f"{self.actor}: {self.subject_type} {self.subject_id} {self.action}"

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tendril.core import tokens
 from tendril.core.http import counters, limits
 
 THREE = "3/9999d"  # no window ends during a test
@@ -49,6 +50,13 @@ def test_only_the_operators_proxy_is_believed(rf, settings):
     assert limits.address(request) == "127.0.0.1"
     settings.SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     assert limits.address(request) == "192.0.2.2"
+
+
+def test_an_address_cannot_use_up_a_credentials_count(bearing, settings):
+    settings.TENDRIL_RATE_LIMIT, settings.SECURE_PROXY_SSL_HEADER = THREE, ("HTTP_X_FORWARDED_PROTO", "https")
+    token, raw = tokens.mint(actor="ada")
+    bearing().get("/queue", headers={"X-Forwarded-For": token.pk})
+    assert bearing(raw).get("/queue").headers["RateLimit-Remaining"] == "2"
 
 
 RACER = """

@@ -76,7 +76,7 @@ class ApiViewSet(GenericViewSet):
         try:
             caller = callers.identify(token) if token else None
         finally:  # a reply says where the limit stands even when the database is down
-            self._throttle(caller.credential if caller else limits.address(request))
+            self._throttle(caller.credential if caller else f"address:{limits.address(request)}")
         if caller:
             self.request.auth = caller
         if not self.public:

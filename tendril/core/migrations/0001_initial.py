@@ -53,7 +53,7 @@ class Migration(migrations.Migration):
                 ('detail', models.JSONField(default=dict)),
             ],
             options={
-                'indexes': [models.Index(fields=['subject_id'], name='core_event_subject_b1dc6d_idx')],
+                'indexes': [models.Index(fields=['subject_id'], name='core_event_subject_b1dc6d_idx'), models.Index(fields=['at'], name='core_event_at_bc6e5f_idx')],
             },
         ),
         migrations.CreateModel(

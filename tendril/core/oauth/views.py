@@ -30,6 +30,10 @@ class Validator(OAuth2Validator):
         # The secrets are random, so a slow password hash would add nothing but a way to keep the server busy.
         return constant_time_compare(digest(provided_secret or ""), stored_secret)
 
+    def _load_application(self, client_id: str | None, request: Any) -> Application | None:
+        # A Basic header can smuggle in a NUL, which PostgreSQL refuses to look for.
+        return None if "\0" in (client_id or "") else super()._load_application(client_id, request)
+
 
 class Endpoint(View):
     """Counts requests by address, and refuses input that the toolkit would fail on."""
