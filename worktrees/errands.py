@@ -14,6 +14,7 @@ from tendril.core import leases
 from tendril.core.connections import rest
 from tendril.core.errors import DomainError, Invalid, NotFound, Unavailable
 from tendril.core.lanes import Lane
+from tendril.core.models import Worker
 from worktrees.models import Errand
 
 logger = logging.getLogger(__name__)
@@ -45,6 +46,10 @@ def start(host: str, function: Callable[..., Any], **arguments: Any) -> Callable
 
 def ask(host: str, function: Callable[..., Any], **arguments: Any) -> Any:
     return start(host, function, **arguments)(PICK_UP_SECONDS)
+
+
+def hosts_in_reach() -> set[str]:
+    return {settings.TENDRIL_HOST, *Worker.objects.alive().values_list("host", flat=True)}
 
 
 def prune() -> None:

@@ -30,9 +30,9 @@ Look = tuple[str, bool]  # branch, clean
 def survey() -> list[Worktree]:
     """Every worktree in use, as its host sees it now. One whose host is away is as last seen, and not `reachable`."""
     rows = list(Worktree.objects.listed().select_related("repository"))
-    by_host = defaultdict(list)
+    in_reach, by_host = errands.hosts_in_reach(), defaultdict(list)
     for row in rows:
-        if row.host == settings.TENDRIL_HOST or row.host_is_about:
+        if row.host in in_reach:
             by_host[row.host].append(row.pk)
     looks: dict[str, Look | None] = {}
     for answer in [errands.start(host, look_at, ids=ids) for host, ids in by_host.items()]:

@@ -1,10 +1,6 @@
-from django.conf import settings
-from django.db.models.functions import Now
-
 from tendril.core import events, lanes, sweeps
 from tendril.core.models import Event
 from worktrees import errands, upkeep
-from worktrees.models import Worktree
 
 
 def _tend() -> bool:
@@ -20,9 +16,3 @@ sweeps.every(600)(errands.prune)
 def warm_a_new_repository(event: Event) -> None:
     if event.action == "registered":
         upkeep_lane.wake()
-
-
-@sweeps.every(20)
-def show_that_this_host_is_about() -> None:
-    if (rows := Worktree.objects.listed().filter(host=settings.TENDRIL_HOST)).exists():
-        rows.update(seen_at=Now())

@@ -40,7 +40,7 @@ def delete(worktree_id: str, *, actor: str, forget: bool = False) -> list[SavedW
     """Save its uncommitted work, then remove it. Its branch stays. With `forget`, give up one whose host is gone."""
     if not (row := Worktree.objects.filter(pk=worktree_id).first()):
         raise NotFound("WORKTREE_NOT_FOUND", "There is no such worktree.", "GET /api/v1/worktrees lists them.")
-    if forget and row.host != settings.TENDRIL_HOST and not row.host_is_about:
+    if forget and row.host not in errands.hosts_in_reach():
         _drop(row, "forgotten", actor)
         return []
     return list(SavedWork.objects.filter(pk__in=errands.ask(row.host, delete_here, worktree_id=row.pk, actor=actor)))
@@ -48,8 +48,8 @@ def delete(worktree_id: str, *, actor: str, forget: bool = False) -> list[SavedW
 
 def host_having(repository: Repository, branch: str) -> str | None:
     """The host on which a worktree has this branch, and so its uncommitted edits."""
-    rows = repository.worktrees.filter(branch=branch)
-    return next((row.host for row in rows if row.host == settings.TENDRIL_HOST or row.host_is_about), None)
+    rows = repository.worktrees.filter(branch=branch, host__in=errands.hosts_in_reach())
+    return rows.values_list("host", flat=True).first()
 
 
 @errands.register

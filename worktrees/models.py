@@ -1,14 +1,10 @@
 import shlex
 from collections.abc import Sequence
-from datetime import timedelta
 
 from django.db import models
-from django.utils import timezone
 
 from tendril.core.ids import new_id
 from tendril.core.leases import Leased
-
-HOST_SILENCE = timedelta(minutes=2)
 
 
 class Repository(models.Model):
@@ -57,7 +53,6 @@ class Worktree(models.Model):
     # Measured now and then by its host, for the console. The API looks at the files on every call.
     is_clean = models.BooleanField(default=True)
     disk_bytes = models.BigIntegerField(null=True)
-    seen_at = models.DateTimeField(default=timezone.now)  # by a worker on its host, while it is listed
 
     # Not stored: what the call that returned this row found.
     reachable = True
@@ -71,10 +66,6 @@ class Worktree(models.Model):
 
     def __str__(self) -> str:
         return self.branch or self.path
-
-    @property
-    def host_is_about(self) -> bool:
-        return timezone.now() - self.seen_at < HOST_SILENCE
 
 
 class SavedWork(models.Model):

@@ -12,7 +12,6 @@ import psutil
 from django.conf import settings
 from django.db import DatabaseError
 from django.db.models import QuerySet
-from django.db.models.functions import Now
 from filelock import BaseFileLock, Timeout
 
 from tendril.core.errors import DomainError
@@ -128,7 +127,7 @@ def give_back(berth: Berth, reason: str, log: preparing.Log) -> bool:
 
 def show(berth: Berth) -> None:
     """Have GET /worktrees list it."""
-    if not _row(berth).update(branch=berth.state.branch, seen_at=Now()):
+    if not _row(berth).update(branch=berth.state.branch):
         about = {"repository": berth.clone.repository, "purpose": berth.purpose, "branch": berth.state.branch}
         Worktree.objects.update_or_create(about, host=settings.TENDRIL_HOST, path=str(berth.path))
 

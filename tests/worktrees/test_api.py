@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from tendril.core.models import Event
+from tendril.core.models import Event, Worker
 from tests.support.checkouts import sh
 from tests.support.repos import Repo, make_repo
 from worktrees import errands, repositories
@@ -197,8 +197,7 @@ def test_registering_and_choosing_repositories(api, repository, tmp_path):
 
 def test_a_host_that_is_gone(api, repository, monkeypatch):
     monkeypatch.setattr(errands, "PICK_UP_SECONDS", 0)
-    long_ago = timezone.now() - timedelta(hours=1)
-    row = Worktree.objects.create(repository=repository, host="gone", path="/a/b/c", branch="a", seen_at=long_ago)
+    row = Worktree.objects.create(repository=repository, host="gone", path="/a/b/c", branch="a")
     assert [(worktree["branch"], worktree["reachable"]) for worktree in api.get(URL).json()] == [("a", False)]
     assert api.delete(f"{URL}/{row.pk}").json()["code"] == "NO_WORKER"
     assert not Errand.objects.exists()
@@ -215,6 +214,7 @@ def test_calls_reach_the_host_that_has_the_worktree(api, db, remote, settings, h
         settings.TENDRIL_HOST, settings.TENDRIL_HOME = web
 
     monkeypatch.setattr(errands, "rest", be_the_worker)
+    Worker.objects.create(name="worker:1", host="worker", slots=1, seen_at=timezone.now() + timedelta(hours=1))
     remote.git("branch", "theirs")
     repositories.register(f"file://{remote.path}", "test")
 

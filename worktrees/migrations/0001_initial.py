@@ -1,5 +1,4 @@
 import django.db.models.deletion
-import django.utils.timezone
 import tendril.core.ids
 from django.db import migrations, models
 
@@ -78,7 +77,6 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('is_clean', models.BooleanField(default=True)),
                 ('disk_bytes', models.BigIntegerField(null=True)),
-                ('seen_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('repository', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='worktrees', to='worktrees.repository')),
             ],
             options={
