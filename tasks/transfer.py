@@ -82,9 +82,23 @@ def _rows(upload: IO[bytes]) -> Iterator[Any]:
     upload.seek(start)
     (first, _), *rest = islice(ijson.basic_parse(upload, buf_size=1, multiple_values=True), 2)
     is_list_reply = first == "start_map" and rest[0][1] in LIST_REPLY_KEYS
-    place = "item" if first == "start_array" else "tasks.item" if is_list_reply else ""
-    upload.seek(start)
-    yield from ijson.items(upload, place, multiple_values=True, use_float=True)
+
+    def read(place: str) -> Iterator[Any]:
+        upload.seek(start)
+        return ijson.items(upload, place, multiple_values=True, use_float=True)
+
+    if not is_list_reply:
+        yield from read("item" if first == "start_array" else "")
+        return
+    rows = 0
+    for row in read("tasks.item"):
+        rows += 1
+        yield row
+    # Saving only the first page is an easy mistake, and would lose the other tasks without a word.
+    totals = [total for total in read("total") if isinstance(total, int)]
+    if not totals or rows < totals[0]:
+        detail = f"The saved reply holds {rows} of {totals[0] if totals else 'an unknown total of'} tasks."
+        raise Invalid("INCOMPLETE_LIST", detail, "Save it with a larger limit, or send only its `tasks` array.")
 
 
 def _cause(error: Exception) -> str:
