@@ -134,7 +134,7 @@ class PlanViewSet(ApiViewSet):
     @extend_schema(
         operation_id="runVerification",
         request=shapes.RunVerificationRequestSerializer,
-        responses={200: shapes.VerificationResultSerializer},
+        responses={200: shapes.VerificationResultSerializer, 404: None},
     )
     def verify(self, request: ApiRequest) -> Reply:
         """Run the gates on a plan's present content, uncommitted edits included, and wait for the result."""
@@ -185,7 +185,9 @@ class PauseViewSet(ApiViewSet):
         """List what holds new work back."""
         return Reply([self._present(pause) for pause in Pause.objects.in_force().order_by("since")])
 
-    @extend_schema(operation_id="pauseFactory", request=shapes.PauseRequestSerializer, responses=shapes.PauseSerializer)
+    @extend_schema(
+        operation_id="pauseFactory", request=shapes.PauseRequestSerializer, responses={200: shapes.PauseSerializer}
+    )
     def create(self, request: ApiRequest) -> Reply:
         """Pause the whole factory. Agents finish the turn that they are in."""
         reason = valid(shapes.PauseRequestSerializer, request.data).get("reason", "")

@@ -26,8 +26,8 @@ STATES_FOR = {
     "accept": {State.FAILED},
     "merge": {State.COMPLETED},
 }
-NO_FAILURE = {"failure_code": "", "failure_detail": "", "question": "", "visual_difference": False}
-NO_LANDING = {"landing": "", "landing_detail": "", "landing_by": "", "queued_at": None}
+NO_FAILURE: dict[str, Any] = {"failure_code": "", "failure_detail": "", "question": "", "visual_difference": False}
+NO_LANDING: dict[str, Any] = {"landing": "", "landing_detail": "", "landing_by": "", "queued_at": None}
 # A verdict and a consent belong to one commit and one text, so whatever may change either clears them.
 NO_OUTCOME = {"report": None, "verification": None, "protected_changes": [], "doubts": [], **NO_FAILURE, **NO_LANDING}
 

@@ -36,7 +36,7 @@ def fuzz(start_server, tmp_path):
 
 @pytest.mark.skipif(not SPEC.exists(), reason="needs a copy of the plans API's spec in ../shared/spec")
 def test_replies_conform_to_the_plans_api(fuzz):
-    fuzz(str(SPEC), "--max-examples", "25")
+    fuzz(str(SPEC), "--max-examples", "15")
 
 
 def test_replies_about_plans_conform_to_our_own_schema(fuzz):

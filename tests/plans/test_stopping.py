@@ -3,7 +3,6 @@
 import json
 import os
 from datetime import timedelta
-from pathlib import Path
 
 import psutil
 import pytest
@@ -31,14 +30,16 @@ def scripted_claude(tmp_path, monkeypatch):
     return install
 
 
-def report(cost=0.25, **more):
+def report(cost=0.25):
     usage = {"input_tokens": 100, "output_tokens": 20}
-    event = {"type": "result", "subtype": "success", "is_error": False, "result": "Done.", "session_id": "s1"}
-    return f"echo '{json.dumps(event | {'total_cost_usd': cost, 'usage': usage} | more)}'"
+    reply = {"type": "assistant", "message": {"id": "m1", "content": [{"type": "text", "text": "Done."}]}}
+    result = {"type": "result", "session_id": "s1", "result": "Done.", "total_cost_usd": cost, "usage": usage}
+    return "; ".join(f"echo '{json.dumps(event)}'" for event in (reply, result))
 
 
-def replay(capture):
-    return f"cat {Path(__file__).parents[1]}/agents/captures/{capture}; exit 1"
+def refuse(message, status=None):
+    event = {"type": "result", "is_error": True, "result": message, "api_error_status": status}
+    return f"echo '{json.dumps(event)}'; exit 1"
 
 
 def start_and_see_it_work(factory):
@@ -96,6 +97,7 @@ def test_a_stopping_worker_hands_the_run_back_and_uses_no_attempt(make_factory):
 
 
 def test_a_worker_that_lost_its_lease_writes_nothing_more(make_factory, settings):
+    settings.TENDRIL_RUN_LEASE_SECONDS = 8
     factory = make_factory(HANGS)
     plan, worker = start_and_see_it_work(factory)
     tip = factory.repo.head(plan["branch"])
@@ -146,8 +148,8 @@ def test_the_daily_budget_makes_work_wait(make_factory, scripted_claude):
 
 
 def test_a_rate_limit_backs_off_and_uses_no_attempt(make_factory, scripted_claude):
-    limited = report(cost=0, is_error=True, api_error_status=429, result="API Error: 429 rate limit")
-    scripted_claude(f"if test -e tried; then echo 42 > answer; {report()}; else touch tried; {limited}; exit 1; fi")
+    limited = refuse("Rate limit exceeded", 429)
+    scripted_claude(f"if test -e tried; then echo 42 > answer; {report()}; else touch tried; {limited}; fi")
     factory = make_factory(top="attempts = 1")
 
     waiting = factory.run(agent="claude-code")
@@ -159,9 +161,9 @@ def test_a_rate_limit_backs_off_and_uses_no_attempt(make_factory, scripted_claud
 
 
 def test_a_lost_conversation_starts_anew_with_the_diff(make_factory, scripted_claude):
-    unknown = report(cost=0, subtype="error_during_execution", is_error=True, errors=["No conversation found with"])
+    unknown = refuse("No conversation found with session ID: s1")
     scripted_claude(
-        f'case "$*" in *--resume*) {unknown}; exit 1;; esac\n'
+        f'case "$*" in *--resume*) {unknown};; esac\n'
         f"cat > prompt.txt; echo $((40 + TENDRIL_ATTEMPT)) > answer; {report()}"
     )
     factory = make_factory()
@@ -174,7 +176,7 @@ def test_a_lost_conversation_starts_anew_with_the_diff(make_factory, scripted_cl
 
 
 def test_three_failed_logins_pause_the_agent_until_one_succeeds(make_factory, scripted_claude):
-    scripted_claude(replay("claude-auth-error.jsonl"))
+    scripted_claude(refuse("Invalid API key", 401))
     factory = make_factory()
 
     for _ in range(3):
@@ -203,3 +205,28 @@ def test_a_paused_factory_starts_no_agent(make_factory):
 
     assert factory.api.post("/api/v1/pauses/resume", {}).status_code == 204
     assert factory.work(waiting)["state"] == Plan.objects.get().state == "Completed"
+
+
+def test_a_success_does_not_lift_an_operators_pause(make_factory):
+    factory = make_factory()
+    pauses.pause_agent("scripted", "operator")
+
+    pauses.count_success("agent", "scripted")
+
+    assert "scripted is paused" in factory.run()["phase_detail"]
+
+
+def test_a_remote_that_is_down_makes_the_run_wait(make_factory, tmp_path):
+    factory = make_factory()
+    factory.repo.git("clone", "--bare", ".", tmp_path / "remote.git")
+    factory.repo.git("remote", "add", "origin", tmp_path / "remote.git")
+    factory.configure("echo 42 > answer", top='remote = "origin"')
+    factory.repo.git("push", "origin", "main")
+    plan = factory.start()
+    (tmp_path / "remote.git").rename(tmp_path / "away.git")
+
+    assert "cannot be reached" in factory.work(plan)["phase_detail"]
+
+    (tmp_path / "away.git").rename(tmp_path / "remote.git")
+    Run.objects.update(not_before=None)
+    assert factory.work(plan)["state"] == "Completed"
