@@ -3,6 +3,7 @@
 import os
 
 import orjson
+from django.db.models import OrderBy, Q
 from django.utils.crypto import salted_hmac
 
 from verification.models import GateResult, Status
@@ -34,11 +35,16 @@ def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
 
 def passes(keys: dict[str, str]) -> dict[str, GateResult]:
     """By gate name, the passes that can be reused: those whose last real run under that key passed."""
-    return {name: result for name, result in last_runs(keys).items() if result.success}
+    return {name: result for name, result in _first_runs(keys, "-id").items() if result.success}
 
 
-def last_runs(keys: dict[str, str]) -> dict[str, GateResult]:
-    ran = GateResult.objects.filter(cached=False).exclude(status=Status.NOT_RUN).order_by("-id")
+def fullest_runs(keys: dict[str, str]) -> dict[str, GateResult]:
+    """By gate name, the run that says most about its tests: a pass, or else a failure with per-test results."""
+    return _first_runs(keys, OrderBy(~Q(status=Status.PASSED)), OrderBy(Q(tests=None)), "-id")
+
+
+def _first_runs(keys: dict[str, str], *order: str | OrderBy) -> dict[str, GateResult]:
+    ran = GateResult.objects.filter(cached=False).exclude(status=Status.NOT_RUN).order_by(*order)
     return {name: result for name, key in keys.items() if (result := ran.filter(key=key).first())}
 
 

@@ -40,7 +40,7 @@ def main() -> None:
         for path in order["pages"]:
             for viewport in VIEWPORTS:
                 file = Path(f"{len(shots)}.png")
-                errors = _visit(browser, f"http://localhost:{order['port']}", path, viewport, file, order["seconds"])
+                errors = _visit(browser, f"http://localhost:{order['port']}{path}", viewport, file)
                 problems += [f"{path}: {_printable(error)}" for error in errors]
                 if file.exists():
                     shots.append({"page": path, "viewport": viewport, "file": file.name})
@@ -57,14 +57,13 @@ def _fence(port: int, closed_port: int) -> list[str]:
     ]
 
 
-def _visit(browser: Browser, origin: str, path: str, viewport: str, file: Path, seconds: float) -> list[str]:
+def _visit(browser: Browser, url: str, viewport: str, file: Path) -> list[str]:
     errors: list[str] = []
     with browser.new_context(accept_downloads=False, **VIEWPORTS[viewport], **STEADY) as context:
-        context.set_default_timeout(seconds * 1000)
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(f"uncaught {error.name}: {error.message}"))
         try:
-            response = page.goto(origin + path)
+            response = page.goto(url)
             if response and response.status >= 400:
                 errors.append(f"answered with HTTP {response.status}")
             with suppress(TimeoutError):

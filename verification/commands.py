@@ -1,6 +1,6 @@
 """Running a gate that is a shell command, and judging what came of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 from tendril.core.masking import mask
@@ -12,7 +12,7 @@ from worktrees.checkouts import Checkout
 from worktrees.config import Gate
 
 
-def run(checkout: Checkout, gate: Gate, env: Mapping[str, str], should_stop: Callable[[], bool]) -> GateRun:
+def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> GateRun:
     try:
         if gate.junit:
             junit.clear(checkout.path, gate.dir, gate.junit)
@@ -23,7 +23,6 @@ def run(checkout: Checkout, gate: Gate, env: Mapping[str, str], should_stop: Cal
     outcome = checkout.run(
         gate.run,
         dir=gate.dir,
-        env=dict(env),
         timeout=gate.timeout,
         on_line=reader if gate.suite == "unit" and not gate.junit else None,
         should_stop=should_stop,

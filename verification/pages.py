@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -30,7 +30,8 @@ MACOS_BROWSERS = (
 )
 CAMERA = Path(__file__).with_name("camera.py")
 START_SECONDS = 120  # for the server to listen, unless the gate's timeout is shorter
-SHOT_SECONDS = 120  # for each page, at both sizes
+PAGE_SECONDS = 120  # for each page, at both sizes
+GRACE_SECONDS = 30  # the server outlives the browser, so that a timeout is reported as one
 
 
 def chromium() -> str:
@@ -44,39 +45,40 @@ def chromium() -> str:
     )
 
 
-def run(checkout: Checkout, gate: Gate, env: Mapping[str, str], should_stop: Callable[[], bool]) -> GateRun:
-    started, port, finished = time.monotonic(), int(env["PORT"]), threading.Event()
-    patience = min(gate.timeout, START_SECONDS)
-    camera_seconds = SHOT_SECONDS * len(gate.pages)
-    shots: list[Shot] = []
-    with ThreadPoolExecutor(1, thread_name_prefix="gate-server") as pool:
+def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> GateRun:
+    started, finished = time.monotonic(), threading.Event()
+    with processes.reserve_slot() as slot, ThreadPoolExecutor(1, thread_name_prefix="gate-server") as pool:
         server = pool.submit(
             checkout.run,
             gate.serve,
             dir=gate.dir,
-            env=dict(env),
-            timeout=patience + camera_seconds,
+            env=slot.env,
+            timeout=gate.timeout + GRACE_SECONDS,
             should_stop=lambda: finished.is_set() or should_stop(),
         )
         try:
-            if _listens(port, server, started + patience):
-                shots, problems = _photograph(port, gate, camera_seconds, should_stop)
-                reason = f"found page errors: {some_of(problems, 3)}" if problems else ""
-            elif server.done():
-                reason = f"has a server that ended with exit code {server.result().exit_code} before it answered"
-            else:
-                reason = f"has a server that did not answer on $PORT within {patience:g} s"
+            shots, reason = _visit(slot.port, gate, server, should_stop)
         finally:
             finished.set()
-    status = Status.FAILED if reason else Status.PASSED
     return GateRun(
-        status,
+        Status.FAILED if reason else Status.PASSED,
         mask(reason, checkout.secrets),
         exit_code=1 if reason else 0,
         output=server.result().output,
         seconds=time.monotonic() - started,
         shots=shots,
     )
+
+
+def _visit(port: int, gate: Gate, server: Future[Outcome], should_stop: Callable[[], bool]) -> tuple[list[Shot], str]:
+    """The screenshots, and why the gate fails, if it does."""
+    started, patience = time.monotonic(), min(gate.timeout, START_SECONDS)
+    if _listens(port, server, started + patience):
+        left = gate.timeout - (time.monotonic() - started)
+        return _photograph(port, gate, min(left, PAGE_SECONDS * len(gate.pages)), should_stop)
+    if server.done():
+        return [], f"has a server that ended with exit code {server.result().exit_code} before it answered"
+    return [], f"has a server that did not answer on $PORT within {patience:g} s"
 
 
 def _listens(port: int, server: Future[Outcome], deadline: float) -> bool:
@@ -90,13 +92,13 @@ def _listens(port: int, server: Future[Outcome], deadline: float) -> bool:
     return False
 
 
-def _photograph(port: int, gate: Gate, seconds: float, should_stop: Callable[[], bool]) -> tuple[list[Shot], list[str]]:
+def _photograph(port: int, gate: Gate, seconds: float, should_stop: Callable[[], bool]) -> tuple[list[Shot], str]:
     """The page is untrusted, so the browser is a sandboxed process too, with a folder that the server cannot write."""
     with tempfile.TemporaryDirectory(prefix="camera-", dir=settings.TENDRIL_HOME) as name:
         folder, scratch = Path(name, "shots"), Path(name, "scratch")
         folder.mkdir()
         scratch.mkdir()
-        order = {"chromium": chromium(), "port": port, "pages": gate.pages, "seconds": min(gate.timeout, 30)}
+        order = {"chromium": chromium(), "port": port, "pages": gate.pages}
         command = Command(
             [sys.executable, "-P", str(CAMERA)],
             cwd=folder,
@@ -107,10 +109,10 @@ def _photograph(port: int, gate: Gate, seconds: float, should_stop: Callable[[],
         )
         outcome = processes.run(command, should_stop=should_stop)
         if outcome.ending in (processes.Ending.TIMED_OUT, processes.Ending.STOPPED):
-            return [], [f"the pages did not come to rest within {seconds:g} s"]
+            return [], f"timed out: its pages did not answer and come to rest within {seconds:.0f} s"
         if not outcome.ok:
             hint = "Check that it starts on the worker, or set TENDRIL_CHROMIUM to another."
             raise Unavailable("NO_CHROMIUM", f"Chromium could not be run: {excerpt(outcome.output, 1500)}", hint)
         found = json.loads((folder / "found.json").read_bytes())
         shots = [Shot(shot["page"], shot["viewport"], (folder / shot["file"]).read_bytes()) for shot in found["shots"]]
-        return shots, found["problems"]
+        return shots, f"found page errors: {some_of(found['problems'], 3)}" if found["problems"] else ""

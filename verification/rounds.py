@@ -4,19 +4,18 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from queue import SimpleQueue
 
 from django.conf import settings
-from worktrees.checkouts import Checkout
 
-from tendril.core.processes import reserve_slot
 from verification import commands, locks, pages
 from verification.models import Status
 from verification.runs import GateRun
 from verification.selection import Gates, builds
 from worktrees import checkouts
+from worktrees.checkouts import Checkout
 from worktrees.clones import Clone
 from worktrees.config import Config, Gate
 from worktrees.errors import Stopped
@@ -39,7 +38,7 @@ def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
     first = builds(gates)
     rest = {name: gate for name, gate in gates.items() if name not in first}
     with checkouts.borrow(
-        job.clone, commit, job.config, purpose="gates", env=dict(job.env), log=job.log, should_stop=job.should_stop
+        job.clone, commit, job.config, purpose="gates", env=job.env, log=job.log, should_stop=job.should_stop
     ) as checkout:
         runs = _Stage(job, checkout).run(first)
         if broken := [name for name, run in runs.items() if run.failed]:
@@ -98,13 +97,10 @@ class _Stage:
             raise Stopped
         if not (self.checkout.path / gate.dir).is_dir():
             return GateRun(Status.FAILED, f"could not be run: there is no folder {gate.dir}")
-        with ExitStack() as held:
-            if gate.lock:
-                waiting = f"Gate {name} waits for the lock {gate.lock}, which another gate holds"
-                held.enter_context(
-                    locks.hold(gate.lock, on_wait=lambda: self.lines.put(waiting), should_stop=self.stop.is_set)
-                )
-            slot = held.enter_context(reserve_slot())
+        with self._turn(name, gate.lock) if gate.lock else nullcontext():
             self.lines.put(f"Gate {name}: {gate.serve or gate.run}")
-            runner = pages if gate.serve else commands
-            return runner.run(self.checkout, gate, {**self.job.env, **slot.env}, self.stop.is_set)
+            return (pages if gate.serve else commands).run(self.checkout, gate, self.stop.is_set)
+
+    def _turn(self, name: str, lock: str) -> AbstractContextManager[None]:
+        waiting = f"Gate {name} waits for the lock {lock}, which another gate holds"
+        return locks.hold(locks.named(lock), on_wait=lambda: self.lines.put(waiting), should_stop=self.stop.is_set)

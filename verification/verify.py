@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+from django.conf import settings
 from django.db import transaction
 
 from verification import cache, flakes, locks, pages, results, selection, visual
@@ -79,15 +80,16 @@ def results_on_base(job: Job, report: Report, names: Collection[str]) -> dict[st
     gates = _gates_behind(job, report, names)
     tree = job.clone.tree(report.base_commit)
     keys = cache.keys(job, gates, tree, tree)
-    waiting = "Waiting for the base's test results, which another run is fetching"
-    with locks.hold(f"base {tree[:2]}", on_wait=lambda: job.log(waiting), should_stop=job.should_stop):
-        known = cache.last_runs(keys)
+    lock = settings.TENDRIL_HOME / "locks" / f"base-{tree[:2]}"  # a short name keeps their number bounded
+    waiting = "Waiting for the base's tests, which are running for another plan"
+    with locks.hold(lock, on_wait=lambda: job.log(waiting), should_stop=job.should_stop):
+        known = cache.fullest_runs(keys)
         unbuilt = any(not known[name].success for name in selection.builds(gates) if name in known)
         if (missing := set(names) - set(known)) and not unbuilt:
             job.log("Running the base's tests, to see that none has gone missing")
             due = selection.with_builds(gates, missing)
             _examine(job, _base_report(job.clone, report.base_commit), due, reuse=True)
-            known = cache.last_runs(keys)
+            known = cache.fullest_runs(keys)
     return known
 
 

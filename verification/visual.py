@@ -10,6 +10,7 @@ from verification.models import Report, Screenshot, Status, Trigger
 from verification.rounds import Job, run_round
 from verification.runs import GateRun
 from verification.selection import Gates
+from worktrees.errors import SetupFailed
 
 
 def compare_with_base(job: Job, report: Report, gates: Gates, runs: dict[str, GateRun]) -> None:
@@ -18,7 +19,10 @@ def compare_with_base(job: Job, report: Report, gates: Gates, runs: dict[str, Ga
     if not working or report.commit == report.base_commit:
         return
     job.log("Taking the same screenshots of the base")
-    on_base = run_round(job, report.base_commit, selection.with_builds(gates, working))
+    try:
+        on_base = run_round(job, report.base_commit, selection.with_builds(gates, working))
+    except SetupFailed:  # the change may be what mends it
+        on_base = dict.fromkeys(working, GateRun(Status.NOT_RUN, "did not run, because set-up failed"))
     for name in working:
         _compare(report, name, runs[name], on_base[name])
 

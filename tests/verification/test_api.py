@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from plans.models import Plan
 from verification import retention
 from verification.models import Artifact, Report, Screenshot
 
@@ -40,3 +41,13 @@ def test_retention_forgets_old_reports_and_the_artifacts_that_only_they_used(gat
     retention.prune()
     assert Report.objects.get() == recent
     assert Artifact.objects.get().json() == {"recent": "passed"}
+
+
+def test_retention_keeps_the_report_that_a_plan_rests_on(gated_repo, api, settings):
+    project = gated_repo(GATE)
+    report, _ = project.verify(), project.verify()
+    assert api.post("/api/v1/plans", {"title": "Add a cart", "description": "As discussed."}).status_code == 201
+    Plan.objects.update(report=report)
+    settings.TENDRIL_RETENTION_DAYS = 0
+    retention.prune()
+    assert Report.objects.get().gates.get().outcomes()

@@ -149,14 +149,14 @@ def test_gates_take_turns_past_the_limit_or_under_one_lock(gated_repo, settings,
 
 
 def test_a_lock_held_by_another_process_is_explained_and_freed_by_its_death(gated_repo):
-    project = gated_repo("[gates.a]\nlock = 'db'\nrun = 'echo gate >> $STATE/runs'")
+    project = gated_repo("[gates.a]\nlock = '$STATE'\nrun = 'echo gate >> $STATE/runs'")
     hold = "import sys, filelock; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"
-    argv = [sys.executable, "-c", hold, locks.path_of("db")]
+    argv = [sys.executable, "-c", hold, locks.named(str(project.state))]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
 
         def log(line):
-            if "waits for the lock db" in line:
+            if "waits for the lock" in line:
                 (project.state / "runs").write_text("waited\n")
                 holder.kill()
 

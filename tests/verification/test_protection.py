@@ -79,6 +79,11 @@ def test_a_test_that_is_not_shown_to_have_run_needs_a_person(gated_repo, change,
     assert gated_repo(WITH_RESULTS, SHOP).protected(change) == [path]
 
 
+def test_a_change_that_mends_the_set_up_passes_and_waits_for_a_person(gated_repo):
+    project = gated_repo(f"setup = 'test -f mended'\n{WITH_RESULTS}", SHOP)
+    assert project.protected({"mended": ""}) == ["(the tests of the base)"]
+
+
 def test_what_the_base_gained_meanwhile_is_not_the_changes_doing(gated_repo):
     project = gated_repo("[gates.tests]\nrun = 'true'")
     commit = project.change({"caf\udce9/conftest.py": ""})
@@ -110,7 +115,7 @@ def test_only_some_sections_of_a_manifest_are_guarded(name, before, after, guard
 FILES = {
     "Makefile": "check: lint\n\t@$(PYTHON) tools/check.py app.py\n\nlint:\n\t./lint.sh\n\nrun:\n\tpython app.py\n",
     "web/package.json": json.dumps({"scripts": {"pretest": "node prepare.js", "start": "node app.js"}}),
-    "ci/all.sh": '#!/bin/sh\r\nset -e\r\n. "$(dirname "$0")/lib.sh"\r\nif ./lint.sh; then cat app.py; fi\r\n./ci/all.sh',
+    "ci/all.sh": '#!/bin/sh\r\n. "$(dirname "$0")/lib.sh"\r\nif ./lint.sh; then cat app.py; fi\r\n./ci/all.sh',
     **dict.fromkeys(["app.py", "lint.sh", "tools/check.py", "ci/lib.sh", "web/prepare.js", "web/app.js"], ""),
     "pytest.py": "",
 }

@@ -57,6 +57,8 @@ def _gates(package: Table, manager: str) -> dict[str, Gate]:
         # A script that mends files would have the other gates judge a tree that is not the commit's.
         if scripts.text(name) and not (suite == "lint" and re.search(r"--(fix|write)\b", scripts.text(name)))
     }
+    if "build" not in gates and re.search(r"tsc|tshy|tsup|babel|rollup|build|compile", scripts.text("prepare")):
+        gates["build"] = Gate(run=f"{manager} run prepare", suite="build")  # what set-up built is older than the change
     if scripts.text("test") and "no test specified" not in scripts.text("test"):
         gates["tests"] = _test_gate(package, manager)
     return gates
@@ -68,7 +70,7 @@ def _test_gate(package: Table, manager: str) -> Gate:
     last = re.split(r"[;&|]", script)[-1]  # the command that added options reach
     if re.search(r"(^|\s)vitest(\s|$)", last):
         run = f"{with_options} --reporter=default --reporter=junit --outputFile.junit={REPORT}"
-    elif re.search(r"(^|\s)_?mocha(\s|$)", last) and not re.search(r"\s-R\s|--reporter\b", last.partition("mocha")[2]):
+    elif re.search(r"(^|\s)_?mocha(\s|$)", last):
         run = f"{with_options} --reporter xunit --reporter-option output={REPORT}"
     elif re.search(r"(^|\s)jest(\s|$)", last) and "jest-junit" in package.table("devDependencies"):
         run = f"JEST_JUNIT_OUTPUT_FILE={REPORT} {with_options} --reporters=default --reporters=jest-junit"

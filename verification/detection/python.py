@@ -10,9 +10,11 @@ from posixpath import relpath
 from verification.detection.projects import REPORT, Folder, Project, installed
 from worktrees.config import Gate
 
-MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "manage.py")
 TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$|(^|/)tests?/[^/]*\.py$")
 PYTEST_NAMES = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+FOREIGN = re.compile(r"(^|/)(node_modules|vendor|third.?party|examples?|\.[^/]+)/")
+SAMPLES = re.compile(r"(examples?|docs?|bench|benchmarks?)/.*\btest[^/]*\.py")
 PINNED_RUFF = re.compile(r'\bruff ?== ?([\d.]+)|name = "ruff"\r?\nversion = "([\d.]+)"')
 REQUIREMENTS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
 REQUIREMENTS += ("requirements/{}.txt", "{}/requirements.txt")
@@ -28,36 +30,54 @@ def projects(top: Folder) -> Iterator[Project]:
     if not any(folder.path == "" for folder in folders) and any(map(PYTEST_NAMES.search, _test_files(top, folders))):
         folders.insert(0, top)  # tests, and no manifest
     for folder in folders:
-        nested = [relpath(inner.path, folder.path or ".") for inner in folders if folder.holds(inner)]
         if tests := _test_files(folder, folders):
-            ruff = _pinned_ruff(folder)
-            gates = {"lint": Gate(run=".venv/bin/ruff check --no-fix .", suite="lint")} if ruff else {}
-            gates["tests"] = _test_gate(folder, tests, nested)
-            yield Project("python", folder, _setup(folder, ["pytest", *ruff]), gates, folder.text(*MANIFESTS))
+            gates, tools = {}, _pinned_ruff(folder)
+            if tools:
+                gates["lint"] = Gate(run=".venv/bin/ruff check --no-fix .", suite="lint")
+            if _is_package(folder) and _is_compiled(folder):  # what set-up compiled is older than the change
+                install = "uv pip install --reinstall" if _uses_uv(folder) else "pip install -q"
+                gates["build"] = Gate(run=f"{ACTIVATE} && {install} --no-deps -e .", suite="build")
+            gates["tests"] = _test_gate(folder, tests, _nested(folder, folders))
+            tools += ["pytest"] if gates["tests"].junit else []
+            yield Project("python", folder, _setup(folder, tools), gates, folder.text(*MANIFESTS))
+
+
+def _nested(folder: Folder, projects: list[Folder]) -> list[str]:
+    return [relpath(inner.path, folder.path or ".") for inner in projects if folder.holds(inner)]
+
+
+def _uses_uv(folder: Folder) -> bool:
+    return folder.has("uv.lock") and installed("uv")
+
+
+def _is_package(folder: Folder) -> bool:
+    pyproject = folder.manifest("pyproject.toml")
+    buildable = folder.has("setup.py") or "build-system" in pyproject
+    return buildable and pyproject.table("tool", "poetry").get("package-mode") is not False
+
+
+def _is_compiled(folder: Folder) -> bool:
+    return any(name.endswith((".c", ".cc", ".cpp", ".pyx", ".rs")) for name in folder.files())
 
 
 def _test_files(folder: Folder, projects: list[Folder]) -> list[str]:
     """The folder's own, without those of projects nested in it."""
-    nested = tuple(f"{relpath(inner.path, folder.path or '.')}/" for inner in projects if folder.holds(inner))
-    foreign = re.compile(r"(^|/)(node_modules|vendor|third.?party|examples?|\.[^/]+)/")
+    nested = tuple(f"{path}/" for path in _nested(folder, projects))
     found = (name for name in folder.files() if name.endswith(".py") and TEST_FILE.search(name))
-    return sorted(name for name in found if not name.startswith(nested) and not foreign.search(name))
+    return sorted(name for name in found if not name.startswith(nested) and not FOREIGN.search(name))
 
 
 def _test_gate(folder: Folder, tests: list[str], nested: list[str]) -> Gate:
     settings = folder.text(*MANIFESTS, "tox.ini", "pytest.ini", *_requirement_files(folder))
-    if folder.has("manage.py") and not re.search("pytest|DJANGO_SETTINGS_MODULE", settings):
+    if folder.has("manage.py") and "pytest" not in settings:
         return Gate(run=f"{ACTIVATE} && python manage.py test --noinput")
     words = [f"--junitxml={REPORT}", *(f"--ignore={path}" for path in nested)]
     if not re.search("testpaths|python_files", settings):
         if not any(map(PYTEST_NAMES.search, tests)):  # such as a single tests.py
             words += ["-o", "python_files=test*.py tests/*.py test/*.py"]
         # Left to itself, pytest also collects samples, which often need more than the tests do.
-        places = {name.partition("/")[0] for name in tests if not name.startswith(("doc", "bench"))}
-        if places in ({"tests"}, {"test"}) and any(
-            re.match("examples?/|docs?/|bench", name) for name in folder.files()
-        ):
-            words += [f"--ignore={name}" for name in ("example", "examples", "doc", "docs", "bench", "benchmarks")]
+        if not all(map(SAMPLES.match, tests)):
+            words += sorted({f"--ignore={found[1]}" for found in map(SAMPLES.match, folder.files()) if found})
     return Gate(run=f"{ACTIVATE} && python -m pytest {shlex.join(words)}", junit=REPORT)
 
 
@@ -75,11 +95,12 @@ def _setup(folder: Folder, tools: list[str]) -> str:
     groups = _for_tests(pyproject.table("dependency-groups"))
     poetry = pyproject.table("tool", "poetry")
     poetry_groups = _for_tests(poetry.table("group"))
-    if folder.has("uv.lock") and installed("uv"):
+    if _uses_uv(folder):
         options = ["--all-packages", *(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
-        return f"uv sync {shlex.join(options)} && uv pip install --python .venv {shlex.join(tools)}"
+        install = f"uv pip install --python .venv {shlex.join(tools)}" if tools else ""
+        return _in_turn(f"uv sync {shlex.join(options)}", install)
 
-    steps = ["python3 -m venv .venv", "echo '*' > .venv/.gitignore"]
+    steps = ["python3 -m venv .venv"]
     if folder.has("poetry.lock") and installed("poetry"):
         options = [*(f"--extras={name}" for name in extras), *(f"--with={name}" for name in poetry_groups)]
         steps.append(f"({ACTIVATE} && {shlex.join(['poetry', 'install', *options])})")
@@ -100,26 +121,29 @@ def _setup(folder: Folder, tools: list[str]) -> str:
             steps.append(_pip("pip>=25.1"))  # the first to know of dependency groups
         tools = [*tools, *(f"--group={name}" for name in groups), *(name for table in listed for name in table)]
         tools += [] if extras or groups or set(files) - {"requirements.txt"} else _tox_dependencies(folder)
-        return " && ".join([*steps, _install_project(folder, extras, tools)])
-    return " && ".join([*steps, _pip(*tools)])
+        return _in_turn(*steps, _install_project(folder, extras, tools))
+    return _in_turn(*steps, _pip(*tools))
 
 
 def _install_project(folder: Folder, extras: list[str], tools: list[str]) -> str:
     pyproject = folder.manifest("pyproject.toml")
     editable = _pip("-e", f".[{','.join(extras)}]" if extras else ".", *tools)
-    buildable = folder.has("setup.py") or "build-system" in pyproject
-    if buildable and pyproject.table("tool", "poetry").get("package-mode") is not False:
+    if _is_package(folder):
         return editable
     project = pyproject.table("project")
     needs = project.texts("dependencies")
     needs += [need for name in extras for need in project.table("optional-dependencies").texts(name)]
     needs += [name for name in pyproject.table("tool", "poetry", "dependencies") if name != "python"]
     # An application may have a [project] table and still not be a package.
-    return f"({editable} || {_pip(*needs, *tools)})" if project else _pip(*needs, *tools)
+    return f"({editable} || {_pip(*needs, *tools) or 'true'})" if project else _pip(*needs, *tools)
 
 
 def _pip(*arguments: str) -> str:
-    return shlex.join([".venv/bin/pip", "install", "-q", *arguments])
+    return shlex.join([".venv/bin/pip", "install", "-q", *dict.fromkeys(arguments)]) if arguments else ""
+
+
+def _in_turn(*steps: str) -> str:
+    return " && ".join(filter(None, steps))
 
 
 def _for_tests(available: Container[str]) -> list[str]:

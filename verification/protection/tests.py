@@ -13,9 +13,11 @@ from verification.runs import PASSED, SKIPPED
 from verification.selection import matching
 from verification.verify import results_on_base
 from worktrees.config import Gate
+from worktrees.errors import SetupFailed
 
 RUST_TESTS = re.compile(rb"#\[cfg\(test\)\]\s*(?:pub\S* )?mod \w+ \{.*", re.DOTALL)  # by custom, at the file's end
 MAX_LOST = 100
+ALL_TESTS = "(the tests of the base)"
 
 
 class Evidence:
@@ -26,13 +28,18 @@ class Evidence:
         results = [result for result in report.gates.all() if result.name in job.config.gates]
         self._gates = {result.name: job.config.gates[result.name] for result in results if result.suite == "unit"}
         self._now = {result.name: result for result in results if result.name in self._gates and result.tests_id}
-        on_base = results_on_base(job, report, self._now) if self._now else {}
+        self._unknown: dict[str, str] = {}
+        try:
+            on_base = results_on_base(job, report, self._now) if self._now else {}
+        except SetupFailed:  # the change may be what mends it
+            on_base, self._unknown = {}, {ALL_TESTS: "cannot be compared, because set-up fails on the base"}
         self._before = {name: result for name, result in on_base.items() if name in self._now and result.tests_id}
 
     def lost(self) -> dict[str, str]:
         """Tests that passed on the base and did not run now, by file where it can be told."""
         passed = [(gate, test) for gate, test, outcome in self._not_run if outcome == PASSED][:MAX_LOST]
-        return {self._file_of(gate, test) or test: f"no longer runs {test}" for gate, test in reversed(passed)}
+        lost = {self._file_of(gate, test) or test: f"no longer runs {test}" for gate, test in reversed(passed)}
+        return lost | self._unknown
 
     def all_still_ran(self, path: str) -> bool:
         """Whether the results speak for this file, and show that no test of the base was dropped."""

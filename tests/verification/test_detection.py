@@ -1,0 +1,172 @@
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.needs import need
+from verification import detection
+from verification.detection import node, python, starter
+from worktrees import config as configs
+from worktrees.config import Config
+
+PACKAGE = "[build-system]\nrequires = []\n[project]\nname = 'shop'\n"
+TEST = {"tests/test_cart.py": ""}
+
+
+class Files(dict):
+    """Stands in for a clone, of which detection only lists and reads files."""
+
+    def files(self, commit):
+        return list(self)
+
+    def read(self, commit, path):
+        return self[path].encode()
+
+
+@pytest.fixture(autouse=True)
+def tools(monkeypatch):
+    for language in (python, node):
+        monkeypatch.setattr(language, "installed", lambda program: program != "pnpm")
+
+
+def detect(files, **configured):
+    return detection.complete(Files(files), "commit", Config(**configured))
+
+
+def package(**scripts):
+    return json.dumps({"scripts": scripts})
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, "python3 -m venv .venv && .venv/bin/pip install -q pytest"),
+        ({"pyproject.toml": PACKAGE + "optional-dependencies = {test = [], dev = []}"}, "-e '.[test]' pytest"),
+        ({"pyproject.toml": "\ufeff" + PACKAGE.replace("\n", "\r\n") + "optional-dependencies.dev = []"}, "'.[dev]'"),
+        ({"pyproject.toml": PACKAGE + "[dependency-groups]\ntests = []"}, "--group=tests"),
+        ({"pyproject.toml": "[dependency-groups]\ntest = []", "uv.lock": ""}, "uv sync --all-packages --group=test"),
+        ({"pyproject.toml": "[tool.poetry.group.test]", "poetry.lock": ""}, "poetry install --with=test"),
+        ({"pyproject.toml": "[project]\ndependencies = ['rich>=1']"}, "|| .venv/bin/pip install -q 'rich>=1' pytest"),
+        ({"setup.py": "setup(extras_require={'testing': ['mock']})"}, "'.[testing]'"),
+        ({"setup.py": "", "setup.cfg": "[options.extras_require]\ntests = mock"}, "'.[tests]'"),
+        ({"setup.py": "", "tox.ini": "[testenv]\ndeps =\n  mock>=1\n  py27: six"}, "-e . pytest 'mock>=1'"),
+        ({"requirements.txt": "", "requirements/test.txt": ""}, "-r requirements/test.txt"),
+        ({"requirements.txt": "ruff==0.6.1", "ruff.toml": ""}, "ruff==0.6.1 pytest"),
+    ],
+)
+def test_python_set_up_follows_the_projects_own_tool(files, expected):
+    config = detect(files | TEST)
+    assert expected in config.setup
+    assert config.gates["tests"].junit
+
+
+def test_what_set_up_compiled_is_built_again_for_each_change():
+    assert "-e ." in detect({"setup.py": "", "fast.c": ""} | TEST).gates["build"].run
+    assert detect({"package.json": package(prepare="tsc", test="ava")}).gates["build"].run == "npm run prepare"
+
+
+@pytest.mark.parametrize(
+    ("lock", "script", "setup", "reports"),
+    [
+        ("package-lock.json", "tsc && vitest run", "npm ci", True),
+        ("yarn.lock", "mocha", "yarn install", True),
+        ("pnpm-lock.yaml", "node --test", "npx --yes pnpm install", True),
+        ("README.md", "vitest && tsd", "npm install --no-package-lock", False),
+        ("README.md", "jest", "npm install --no-package-lock", False),
+    ],
+)
+def test_node_set_up_follows_the_lock_file(lock, script, setup, reports):
+    config = detect({"package.json": package(test=script, build="tsc", lint="eslint --fix ."), lock: ""})
+    assert config.setup.startswith(setup)
+    assert (list(config.gates), bool(config.gates["tests"].junit)) == (["build", "tests"], reports)
+
+
+def test_nested_projects_get_gates_for_their_folder_and_what_they_build_on():
+    gates = detect(
+        {
+            "api/requirements.txt": "-e ../core\n",
+            "api/test_api.py": "",
+            "core/setup.py": "",
+            "core/test_core.py": "",
+            "cli/go.mod": "",
+            "engine/Cargo.toml": "[workspace]",
+            "engine/part/Cargo.toml": "",
+            "my web/package.json": package(test="ava"),
+            "examples/demo/package.json": package(test="ava"),
+            "tools/package.json": package(test='echo "Error: no test specified" && exit 1'),
+        }
+    ).gates
+    assert {name: (gate.dir, *gate.paths) for name, gate in gates.items() if gate.suite == "unit"} == {
+        "api-tests": ("api", "/api/**", "/core/**"),
+        "core-tests": ("core", "/core/**"),
+        "engine-tests": ("engine", "/engine/**"),
+        "my-web-tests": ("my web", "/my web/**"),
+    }
+    assert gates["cli-build"].run == "go build ./..."
+
+
+def test_a_workspace_is_installed_once_and_any_change_in_it_runs_every_package():
+    config = detect({"package.json": '{"workspaces": ["p/*"]}', "p/a/package.json": package(test="ava")})
+    assert (config.setup.count("npm install"), config.gates["p-a-tests"].paths) == (1, ())
+
+
+def test_detection_fills_in_only_where_no_gate_is_configured():
+    files = {"package.json": package(test="ava")}
+    assert detect(files, gates={"mine": {"run": "true"}}) == Config(gates={"mine": {"run": "true"}})
+    assert detect(files, setup="make deps").setup == "make deps"
+    assert "python3 -m venv .venv" in detect(TEST, setup="make data").setup
+    assert detect({"README.md": "", "pyproject.toml": PACKAGE}) == Config()
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.sampled_from(["vitest", "yarn@4.1.0", "x"]),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["scripts", "test", "packageManager"]), inner),
+    max_leaves=6,
+)
+
+
+@given(VALUES, st.text(st.characters(categories=["L", "P", "Zs"], exclude_characters="/."), min_size=1))
+def test_whatever_is_detected_is_a_valid_config_that_init_writes_back_whole(value, folder):
+    files = {"package.json": json.dumps(value), "pyproject.toml": "project = 3", f"{folder}/Cargo.toml": "["}
+    config = detect(files | TEST, land="merge", base="trunk")
+    assert configs.parse(starter.render(config).encode()) == config
+
+
+def test_init_explains_what_to_add_when_nothing_is_detected():
+    assert "# [gates.tests]" in starter.render(Config())
+
+
+def test_a_node_project_needs_no_config_and_its_change_cannot_redefine_the_gates(gated_repo):
+    need(shutil.which("npm"), "Node")
+    test = "require('node:test')('adds', () => require('assert').equal(require('./sum.js'), 3))"
+    files = {"package.json": package(test="node --test"), "sum.js": "module.exports = 3", "sum.test.js": test}
+    project = gated_repo(None, {f"web/{name}": content for name, content in files.items()})
+    assert project.verify(project.change({"web/new.js": ""})).gates.get().test_counts == {"passed": 1}
+    broken = project.verify(project.change({"web/sum.js": "module.exports = 4"}))
+    assert "4 == 3" in broken.feedback()
+    assert not project.verify(project.change({"web/package.json": package(test="true")})).success
+
+
+def test_tendrils_own_environment_does_not_answer_a_projects_imports(gated_repo, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=":")
+    monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
+    project = gated_repo(None, {"manage.py": "import shop", "shop.py": "", "tests.py": ""})
+    assert project.verify().success
+    report = project.verify(project.change({"shop.py": "import junitparser  # never declared"}))
+    assert "No module named 'junitparser'" in report.feedback()
+
+
+def test_an_editable_install_of_the_users_checkout_does_not_pass_a_broken_change(gated_repo, tmp_path):
+    venv.create(tmp_path / "theirs", symlinks=True)
+    check = f'{tmp_path}/theirs/bin/python -c "import shop; assert shop.TOTAL == 3"'
+    project = gated_repo(f"[gates.tests]\nrun = '{check}'", {"src/shop.py": "TOTAL = 3"})
+    [packages] = (tmp_path / "theirs").glob("lib/python*/site-packages")
+    (packages / "__editable__.shop.pth").write_text(str(project.repo.path / "src"))
+    assert subprocess.run(check, shell=True, cwd=tmp_path).returncode == 0
+    assert not project.verify(project.change({"src/shop.py": "TOTAL = 4"})).success
