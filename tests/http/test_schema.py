@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from django.core.management import call_command
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.validation import validate_schema
 
@@ -17,6 +18,10 @@ def test_the_served_schema_is_valid_openapi_3_1(client):
     assert schema["paths"]["/api/v1/events"]["get"]["operationId"] == "listEvents"
     for kind, name in set(re.findall(r"#/components/(\w+)/([\w-]+)", str(schema))):
         assert name in schema["components"][kind]
+
+
+def test_the_schema_is_generated_without_guessing(tmp_path):
+    call_command("spectacular", fail_on_warn=True, file=tmp_path / "schema.yaml")
 
 
 def test_security_follows_the_view(paths):

@@ -1,9 +1,12 @@
 """What the OpenAPI schema says of every operation: security, errors and rate-limit headers."""
 
+import inspect
+import re
 from http import HTTPStatus
 from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import OpenApiParameter
 
 from tendril.core import scopes
 from tendril.core.http import deprecation
@@ -50,6 +53,18 @@ class ApiSchema(AutoSchema):
             return [{}]
         accepted = [] if self.view.needs_admin() else self.view.scopes_accepted(self.method)
         return [*({"OAuth2": [scope]} for scope in accepted), {"Bearer": []}]
+
+    def get_description(self) -> str:
+        """Only the action's own docstring: an inherited one is about the code."""
+        return inspect.cleandoc(getattr(self.view, self.view.action).__doc__ or "")
+
+    def get_tags(self) -> list[str]:
+        return [tag.capitalize() for tag in super().get_tags()]
+
+    def get_override_parameters(self) -> list[Any]:
+        """Parameters in the path are text unless the route converts them."""
+        names = re.findall(r"<(?:str:)?(\w+)>", self.path_regex)
+        return [OpenApiParameter(name, str, OpenApiParameter.PATH) for name in names]
 
     def is_deprecated(self) -> bool:
         return bool(deprecation.headers_of(getattr(self.view, self.view.action)))
