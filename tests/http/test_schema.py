@@ -38,6 +38,13 @@ def test_every_operation_has_its_errors_and_headers(paths):
     assert "429" not in paths["/queue"]["post"]["responses"]
 
 
+def test_only_many_makes_an_array(paths):
+    def type_of(path):
+        return paths[path]["get"]["responses"]["200"]["content"]["application/json"]["schema"]["type"]
+
+    assert (type_of("/queue"), type_of("/api/v1/events")) == ("object", "array")
+
+
 def test_a_deprecated_operation_is_marked(paths):
     old = paths["/api/v1/things/old"]["get"]
     assert old["deprecated"] is True

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import is_list_serializer
 from drf_spectacular.utils import OpenApiParameter
 
 from tendril.core import scopes
@@ -54,7 +55,7 @@ class ApiSchema(AutoSchema):
         accepted = [] if self.view.needs_admin() else self.view.scopes_accepted(self.method)
         return [*({"OAuth2": [scope]} for scope in accepted), {"Bearer": []}]
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]  # as in drf-spectacular
         """Only the action's own docstring: an inherited one is about the code."""
         return inspect.cleandoc(getattr(self.view, self.view.action).__doc__ or "")
 
@@ -68,6 +69,10 @@ class ApiSchema(AutoSchema):
 
     def is_deprecated(self) -> bool:
         return bool(deprecation.headers_of(getattr(self.view, self.view.action)))
+
+    def _is_list_view(self, serializer: Any = None) -> bool:
+        """Only `many=True` makes an array. An action named `list` may well answer with an envelope."""
+        return is_list_serializer(serializer)
 
     def _can_answer(self, status: int) -> bool:
         writes = self.method != "GET"
