@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tendril.core import events
 from tendril.core.errors import Invalid
-from tendril.core.http import bodies
+from tendril.core.http import bodies, problems
 from tendril.core.http.deprecation import deprecated
 
 THINGS = "/api/v1/things"
@@ -56,6 +56,11 @@ def test_a_wrong_method_lists_the_right_ones(web):
 def test_a_crash_goes_to_the_log_and_not_to_the_caller(web, caplog):
     assert "a secret of the server" not in web.get(f"{THINGS}/crash").text
     assert "RuntimeError: a secret of the server" in caplog.text
+
+
+def test_an_error_may_quote_a_file_name_that_is_not_utf_8(rf):
+    reply = problems.reply(rf.get("/"), Invalid("IN_THE_WAY", "caf\udce9 has edits.", "Move caf\udce9."))
+    assert json.loads(reply.content)["hint"] == "Move caf\\udce9."
 
 
 def test_an_unknown_host_is_refused_except_by_health(web):

@@ -40,15 +40,18 @@ class Unexpected(DomainError):
 
 
 def reply(request: HttpRequest, error: DomainError, *, task_store: bool = False) -> Reply:
-    detail = error.detail.encode(errors="backslashreplace").decode()  # it may quote a file name that is not UTF-8
-    brief = {"code": error.code, "message": detail, "hint": error.hint or SEE_SCHEMA}
+    # Either may quote a file name that is not UTF-8.
+    detail, hint = (
+        text.encode(errors="backslashreplace").decode() for text in (error.detail, error.hint or SEE_SCHEMA)
+    )
+    brief = {"code": error.code, "message": detail, "hint": hint}
     problem = {
         "type": "about:blank",
         "title": HTTPStatus(error.status).phrase,
         "status": error.status,
         "detail": detail,
         "code": error.code,
-        "hint": brief["hint"],
+        "hint": hint,
     }
     plain = request.META.get("HTTP_ACCEPT") == "application/json"
     body: dict[str, Any] = brief if plain else problem
