@@ -19,7 +19,7 @@ class ScreenshotSerializer(serializers.ModelSerializer):
         fields = ("page", "viewport", "before", "after", "difference", "changed_pixels", "accepted_by")
 
 
-class GateSerializer(serializers.ModelSerializer):
+class GateResultSerializer(serializers.ModelSerializer):
     success = serializers.BooleanField()
 
     class Meta:
@@ -27,17 +27,17 @@ class GateSerializer(serializers.ModelSerializer):
         fields: tuple[str, ...] = (*GateResult.RESULT_FIELDS, "flaky_tests", "test_counts")
 
 
-class GateDetailSerializer(GateSerializer):
+class GateResultDetailSerializer(GateResultSerializer):
     screenshots = ScreenshotSerializer(many=True)
 
-    class Meta(GateSerializer.Meta):
-        fields = (*GateSerializer.Meta.fields, "command", *BULKY, "screenshots")
+    class Meta(GateResultSerializer.Meta):
+        fields = (*GateResultSerializer.Meta.fields, "command", *BULKY, "screenshots")
 
 
 class ReportSerializer(serializers.ModelSerializer):
     plan_id = serializers.CharField(source="subject")
     repo = serializers.CharField(source="repository.name")
-    gates = GateSerializer(many=True)
+    gates = GateResultSerializer(many=True)
 
     class Meta:
         model = Report
@@ -48,7 +48,7 @@ class ReportSerializer(serializers.ModelSerializer):
 
 
 class ReportDetailSerializer(ReportSerializer):
-    gates = GateDetailSerializer(many=True)
+    gates = GateResultDetailSerializer(many=True)
     doubts = serializers.ListField(child=serializers.CharField())
 
     class Meta(ReportSerializer.Meta):

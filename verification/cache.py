@@ -3,7 +3,7 @@
 import os
 
 import orjson
-from django.db.models import OrderBy, Q
+from django.db.models import Case, When
 from django.utils.crypto import salted_hmac
 
 from verification.models import GateResult, Status
@@ -40,10 +40,10 @@ def passes(keys: dict[str, str]) -> dict[str, GateResult]:
 
 def fullest_runs(keys: dict[str, str]) -> dict[str, GateResult]:
     """By gate name, the run that says most about its tests: a pass, or else a failure with per-test results."""
-    return _first_runs(keys, OrderBy(~Q(status=Status.PASSED)), OrderBy(Q(tests=None)), "-id")
+    return _first_runs(keys, Case(When(status=Status.PASSED, then=0), When(tests=None, then=2), default=1), "-id")
 
 
-def _first_runs(keys: dict[str, str], *order: str | OrderBy) -> dict[str, GateResult]:
+def _first_runs(keys: dict[str, str], *order: str | Case) -> dict[str, GateResult]:
     ran = GateResult.objects.filter(cached=False).exclude(status=Status.NOT_RUN).order_by(*order)
     return {name: result for name, key in keys.items() if (result := ran.filter(key=key).first())}
 

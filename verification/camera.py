@@ -19,6 +19,13 @@ VIEWPORTS: dict[str, dict[str, Any]] = {
 STEADY: dict[str, Any] = {"locale": "en-US", "timezone_id": "UTC", "reduced_motion": "reduce"}
 # Without these, a pixel can depend on which part of the page was painted first.
 STEADY_PAINT = ["--disable-gpu", "--disable-partial-raster", "--disable-skia-runtime-opts", "--disable-lcd-text"]
+# Playwright stops CSS animations. These stop the others: GIFs, progress bars, videos and SVG.
+STILL_IMAGES = "--blink-settings=imageAnimationPolicy=2"
+STILL_STYLE = "progress:indeterminate { appearance: none !important }"
+STILL_MEDIA = """() => {
+    for (const video of document.querySelectorAll("video")) { video.pause(); video.currentTime = 0 }
+    for (const svg of document.querySelectorAll("svg")) { svg.pauseAnimations(); svg.setCurrentTime(0) }
+}"""
 MAX_PIXELS = 25_000_000
 QUIET_MS = 5000  # a page that polls is never idle, and is photographed all the same
 TRIES = 10
@@ -36,7 +43,9 @@ def main() -> None:
     with socket.socket() as nowhere, sync_playwright() as playwright:
         nowhere.bind(("127.0.0.1", 0))
         fence = _fence(order["port"], nowhere.getsockname()[1])
-        browser = playwright.chromium.launch(executable_path=order["chromium"], args=STEADY_PAINT + fence)
+        browser = playwright.chromium.launch(
+            executable_path=order["chromium"], args=[*STEADY_PAINT, STILL_IMAGES, *fence]
+        )
         for path in order["pages"]:
             for viewport in VIEWPORTS:
                 file = Path(f"{len(shots)}.png")
@@ -77,9 +86,10 @@ def _visit(browser: Browser, url: str, viewport: str, file: Path) -> list[str]:
 def _still_picture(page: Page) -> bytes:
     if page.evaluate("document.documentElement.scrollWidth * document.documentElement.scrollHeight") > MAX_PIXELS:
         raise PageProblem(f"is larger than {MAX_PIXELS:,} pixels")
+    page.evaluate(STILL_MEDIA)
     picture = b""
     for _ in range(TRIES):
-        previous, picture = picture, page.screenshot(full_page=True, animations="disabled")
+        previous, picture = picture, page.screenshot(full_page=True, animations="disabled", style=STILL_STYLE)
         if picture == previous:
             return picture
     raise PageProblem("never stops changing")

@@ -20,7 +20,7 @@ SITE = f"""
 """
 PAGE = """<!doctype html><meta name=viewport content="width=device-width">
 <style>@keyframes spin { to { rotate: 1turn } } h1 { animation: spin 1s infinite }</style>
-<h1>Shop</h1><input autofocus><p>Total: 3</p><footer>Open daily</footer>"""
+<h1>Shop</h1><input autofocus><progress></progress><p>Total: 3</p><footer>Open daily</footer>"""
 
 
 @pytest.fixture

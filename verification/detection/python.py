@@ -16,8 +16,7 @@ PYTEST_NAMES = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 FOREIGN = re.compile(r"(^|/)(node_modules|vendor|third.?party|examples?|\.[^/]+)/")
 SAMPLES = re.compile(r"(examples?|docs?|bench|benchmarks?)/.*\btest[^/]*\.py")
 PINNED_RUFF = re.compile(r'\bruff ?== ?([\d.]+)|name = "ruff"\r?\nversion = "([\d.]+)"')
-REQUIREMENTS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt")
-REQUIREMENTS += ("requirements/{}.txt", "{}/requirements.txt")
+REQUIREMENTS = [shape for joint in "-_/" for shape in (f"requirements{joint}{{}}.txt", f"{{}}{joint}requirements.txt")]
 # What tests need goes by one of the first names, or else by one of the second.
 NAMES = (("test", "tests", "testing"), ("dev", "develop", "development"))
 ACTIVATE = ". .venv/bin/activate"

@@ -43,7 +43,7 @@ def is_manifest(path: str) -> bool:
 def checks_differ(path: str, before: bytes, after: bytes) -> bool:
     parse, sections = MANIFESTS[basename(path)]
     try:
-        old, new = (parse(content.decode("utf-8-sig")) if content else {} for content in (before, after))
+        old, new = (parse(content.decode("utf-8-sig")) if content else None for content in (before, after))
     except (ValueError, RecursionError, configparser.Error):
         return True  # what cannot be read cannot be cleared
     return any(_find(old, section.split(".")) != _find(new, section.split(".")) for section in sections.split())
