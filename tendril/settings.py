@@ -35,6 +35,7 @@ INSTALLED_APPS = [
     "tasks",
     "verification",
     "plans",
+    "plans.landing",
     "tendril.ops",
 ]
 

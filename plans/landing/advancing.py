@@ -1,0 +1,118 @@
+"""Moving the base to a verified commit, and making the rows agree with it wherever a worker may die."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import cache
+
+from django.utils import timezone
+
+from plans import pauses
+from plans.landing import assignments, lookups, outcomes
+from plans.landing.models import Assignment, Entry
+from plans.landing.shift import Shift
+from plans.landing.stacking import SOURCE_TRAILER
+from plans.models import Landing, State
+from plans.states import changing
+from tendril.core.errors import DomainError, NotFound
+from verification.models import Report
+from worktrees.errors import BranchMoved, EditsInTheWay
+
+logger = logging.getLogger(__name__)
+
+AFTER_EDITS = timedelta(seconds=5)
+
+
+def advance(shift: Shift, entries: Sequence[Entry], commits: Sequence[str], report: Report) -> bool:
+    """Land `commits`, one for each entry. Return False if something that the verdict rests on has changed."""
+    clone, base, tip = shift.clone, shift.base, commits[-1]
+    assert report.success and report.commit == tip
+    shift.progressed = True
+    if not _all_stand(shift, entries):
+        return False
+    shift.lease.write(in_flight=[entry.pk for entry in entries])  # also the last proof that the queue is ours
+    try:
+        if base.remote:
+            clone.push(base.remote, base.branch, tip, base.commit)
+        else:
+            clone.move_branch(base.branch, tip, base.commit)
+    except BranchMoved:
+        return False  # somebody got there first; their commit is kept, and the gates run again on top of it
+    except EditsInTheWay as error:
+        blocked = [entry for entry in entries if _touches(shift, entry, error.paths)] or entries
+        shift.wait(blocked, str(error), stuck=True, not_before=timezone.now() + AFTER_EDITS)
+        return False
+    shift.base = base._replace(commit=tip)
+    with shift.lease.guard():
+        for entry, commit in zip(entries, commits, strict=True):
+            _record(entry, commit, report)
+        shift.lease.write(in_flight=[])
+    _bring_local_base_along(shift)
+    return True
+
+
+def recognise_landed(shift: Shift) -> None:
+    """Find plans that are in the base although their rows do not say so, so that none lands twice."""
+
+    @cache
+    def landings_since(fork: str) -> dict[str, str]:
+        return lookups.trailers(shift.clone, fork, shift.base.commit, SOURCE_TRAILER)
+
+    in_flight = shift.lease.row.in_flight
+    for entry in {*shift.queued(), *Entry.objects.filter(pk__in=in_flight).select_related("plan")}:
+        if entry.fork != shift.base.commit and (commit := landings_since(entry.fork).get(entry.commit)):
+            with shift.lease.guard():
+                _record(entry, commit, Report.objects.filter(repository=shift.repository, commit=commit).first())
+            _bring_local_base_along(shift)
+    if in_flight:
+        shift.lease.write(in_flight=[])
+
+
+def clean_up(shift: Shift) -> None:
+    """Delete the branches of merged plans. One that has gained commits since, or is checked out, stays."""
+    merged = Entry.objects.filter(branch_remains=True, plan__repository=shift.repository)
+    for plan_id, branch, commit in merged.values_list("pk", "plan__branch", "commit"):
+        shift.lease.write()
+        try:
+            shift.clone.delete_branch(branch, commit)
+        except DomainError as error:
+            logger.warning("The merged branch %s stays: %s", branch, error.detail)
+        Entry.objects.filter(pk=plan_id).update(branch_remains=False)
+
+
+def _all_stand(shift: Shift, entries: Sequence[Entry]) -> bool:
+    """The gates took a while. Meanwhile a task may have been cancelled, a branch changed or the factory paused."""
+    ids = [entry.pk for entry in entries]
+    assignments.follow_all(Assignment.objects.stale().filter(plan__in=ids))
+    if shift.repository.is_url:
+        shift.clone.fetch_all()
+    tips = lookups.plan_tips(shift.clone)
+    queued = Entry.objects.queued().filter(pk__in=ids).values_list("pk", "plan__commit")
+    return (
+        all(tips.get(entry.plan.branch) == entry.commit for entry in entries)
+        and set(queued) == {(entry.pk, entry.commit) for entry in entries}
+        and not pauses.factory()
+    )
+
+
+def _record(entry: Entry, commit: str, report: Report | None) -> None:
+    """Also for a plan that was withdrawn an instant too late: the base is the truth."""
+    plan = entry.plan
+    with suppress(NotFound), changing(plan):
+        if plan.commit == entry.commit and plan.state != State.RUNNING and plan.landing != Landing.MERGED:
+            outcomes.merged(plan, commit, report=report)
+
+
+def _touches(shift: Shift, entry: Entry, paths: Sequence[str]) -> bool:
+    folders = tuple(f"{path.rstrip('/')}/" for path in paths)
+    return any(f"{change.path}/".startswith(folders) for change in shift.clone.changes(entry.fork, entry.commit))
+
+
+def _bring_local_base_along(shift: Shift) -> None:
+    """With `remote`, the user's own copy of the base follows if it can. Their commits and edits never hold a push."""
+    clone, base = shift.clone, shift.base
+    if base.remote and not shift.repository.is_url:
+        with suppress(DomainError):
+            if (local := clone.tip(base.branch)) and local != base.commit and clone.is_ancestor(local, base.commit):
+                clone.move_branch(base.branch, base.commit, local)

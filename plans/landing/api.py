@@ -1,0 +1,21 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+
+from plans.landing import consent
+from plans.serializers import PlanSerializer, Text, in_full, valid
+from plans.states import find
+from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+
+
+class MergePlanRequestSerializer(serializers.Serializer):
+    commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
+
+
+class MergeViewSet(ApiViewSet):
+    resource = "plans"
+
+    @extend_schema(operation_id="mergePlan", request=MergePlanRequestSerializer, responses=PlanSerializer)
+    def merge(self, request: ApiRequest, id: str) -> Reply:
+        """Put a Completed plan in the merge queue. This is your consent to its commit, protected changes included."""
+        commit = valid(MergePlanRequestSerializer, request.data).get("commit")
+        return Reply(in_full(consent.merge(find(id), request.auth.name, commit)))

@@ -1,0 +1,184 @@
+"""Testing queued plans together: a green batch lands, and a red one is halved until one plan is to blame."""
+
+import errno
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from plans.landing import advancing, outcomes, red_base, stacking
+from plans.landing.lookups import LocalEdits
+from plans.landing.models import Entry
+from plans.landing.shift import Shift
+from plans.landing.stacking import Layer
+from tendril.core.errors import Invalid, Unavailable
+from tendril.core.events import SYSTEM
+from verification import selection, verify
+from verification.feedback import printable, some_of
+from verification.models import Report, Trigger
+from worktrees.errors import SetupFailed
+
+LEAST_FREE_BYTES = 20_000_000
+MOST_MISHAPS = 3
+AFTER_A_MISHAP = timedelta(seconds=20)
+WATCH_SECONDS = 0.5
+
+Verdict = Report | SetupFailed
+
+
+def land(shift: Shift, entries: Sequence[Entry]) -> None:
+    """Land one batch, oldest plans first."""
+    entries = _with_known_gates(shift, red_base.hopeful(shift, _clear_of_local_edits(shift, entries)))
+    while entries:
+        # A plan answers to its own gates alone, so only plans with the same gates share a batch.
+        gates = _gates_of(shift, entries[0])
+        alike = [entry for entry in entries if _gates_of(shift, entry) == gates]
+        if layers := stacking.stack(shift, alike):
+            return _bisect(shift, layers)
+        entries = [entry for entry in entries if entry not in alike]
+    return None
+
+
+def _bisect(shift: Shift, layers: list[Layer]) -> None:
+    """Test ever shorter runs of the oldest plans. Each green one lands at once, and the rest stay known to be red."""
+    landed, red_up_to, trying = 0, len(layers), len(layers)
+    failure: Verdict | None = None
+    while landed < trying:
+        batch = layers[landed:trying]
+        commits = stacking.commits_for(shift, batch)
+        verdict = _judge(shift, [layer.entry for layer in batch], commits[-1])
+        if isinstance(verdict, Report) and verdict.success and not verdict.flake_doubts:
+            if not advancing.advance(shift, [layer.entry for layer in batch], commits, verdict):
+                return
+            landed = trying
+        else:
+            if not failure and _base_is_to_blame(shift, layers, verdict):
+                return
+            failure, red_up_to = verdict, trying
+        trying = (landed + red_up_to) // 2
+    if failure and not (landed and _base_is_to_blame(shift, layers[landed:], failure)):
+        _blame(shift, layers[landed], failure)
+
+
+def _judge(shift: Shift, entries: list[Entry], commit: str) -> Verdict:
+    others = len(entries) - 1
+    company = f", together with {others} other plan{'' if others == 1 else 's'}" if others else ""
+    _require_disk_space()
+    shift.wait(entries, f"The gates are testing it on top of {shift.base.branch}{company}.")
+    try:
+        return verify.verify(
+            shift.clone,
+            commit,
+            shift.base,
+            profiles=("standard", entries[0].plan.profile),
+            carries=[entry.pk for entry in entries],
+            trigger=Trigger.MERGE,
+            should_stop=_Watch(shift, entries),
+        )
+    except SetupFailed as failure:
+        return failure
+
+
+class _Watch:
+    """Stops the gates once one of their plans has left the queue, since that tree can no longer land."""
+
+    def __init__(self, shift: Shift, entries: list[Entry]) -> None:
+        self._shift, self._count = shift, len(entries)
+        self._still_queued = Entry.objects.queued().filter(pk__in=[entry.pk for entry in entries])
+        self._looked_at, self._outdated = time.monotonic(), False
+
+    def __call__(self) -> bool:
+        if time.monotonic() - self._looked_at > WATCH_SECONDS and not self._outdated:
+            self._looked_at, self._outdated = time.monotonic(), self._still_queued.count() < self._count
+        return self._outdated or self._shift.should_stop()
+
+
+def _base_is_to_blame(shift: Shift, layers: Sequence[Layer], verdict: Verdict) -> bool:
+    _require_disk_space()  # without it, everything fails
+    if isinstance(verdict, SetupFailed) or verdict.success or _ran_out_of_space(verdict):
+        return False
+    return red_base.explains(shift, [layer.entry for layer in layers], verdict)
+
+
+def _blame(shift: Shift, layer: Layer, verdict: Verdict) -> None:
+    entry, base = layer.entry, shift.base
+    if isinstance(verdict, SetupFailed):
+        _try_again_later(shift, entry, f"Set-up fails with it on top of {base.branch}.", verdict.detail)
+        return
+    names = ", ".join(gate.name for gate in verdict.failures)
+    problem = f"On top of {base.branch} at {base.commit[:10]}, it fails {names}."
+    if verdict.success:
+        shift.decide(entry, outcomes.hold_for_review, verdict.flake_doubts, flaky=verdict)
+    elif _ran_out_of_space(verdict):
+        _try_again_later(shift, entry, f"{problem} A disk seems to be full.", verdict.feedback())
+    elif verdict.repairable:
+        shift.decide(entry, outcomes.send_back, base.config, problem, verdict.feedback())
+    elif entry.fork == base.commit:
+        shift.decide(entry, outcomes.reject, f"{problem} Its pages differ from one screenshot to the next.")
+    else:
+        # Pages look different in a way that nobody has seen. A run on the new base shows them to a person.
+        merge = shift.clone.commit_tree(layer.tree, [entry.commit, base.commit], f"Merge {base.branch}")
+        shift.lease.write()
+        shift.clone.publish(entry.plan.branch, merge, entry.commit)
+        shift.decide(entry, outcomes.verify_again)
+
+
+def _try_again_later(shift: Shift, entry: Entry, problem: str, output: str) -> None:
+    """An outage looks like a broken change. Only time tells them apart, and neither is reason enough to reject."""
+    config, shift.progressed = shift.base.config, True
+    if entry.mishaps >= MOST_MISHAPS and entry.plan.attempts < config.attempts:
+        shift.decide(entry, outcomes.send_back, config, problem, output)
+        return
+    later = timezone.now() + AFTER_A_MISHAP * 2 ** min(entry.mishaps, 5)
+    reason = f"{problem} It is tried again at {later:%H:%M:%S} UTC.\n\n{output[-outcomes.FEEDBACK_CHARS :]}"
+    shift.wait([entry], reason, stuck=entry.mishaps > 0, mishaps=entry.mishaps + 1, not_before=later)
+
+
+def _ran_out_of_space(report: Report) -> bool:
+    return os.strerror(errno.ENOSPC) in report.feedback()
+
+
+def _require_disk_space() -> None:
+    if shutil.disk_usage(settings.TENDRIL_HOME).free < LEAST_FREE_BYTES:
+        raise Unavailable("DISK_FULL", f"The disk of {settings.TENDRIL_HOST} is full.", "Free some space there.")
+
+
+def _clear_of_local_edits(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:
+    """Found before the gates run, so that a plan which cannot land does not hold up a batch."""
+    if shift.base.remote:
+        return list(entries)
+    edits, clear = LocalEdits(shift.clone, shift.base.branch), []
+    for entry in entries:
+        if paths := edits.in_the_way_of(shift.clone.changes(entry.fork, entry.commit)):
+            assert edits.checkout
+            reason = f"Local edits in {edits.checkout.path} are in the way: {some_of(list(map(printable, paths)))}."
+            shift.wait([entry], f"{reason} It lands by itself once you commit, stash or move them.", stuck=True)
+        else:
+            clear.append(entry)
+    return clear
+
+
+def _with_known_gates(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:
+    """The base's config may have changed since a plan was verified, and under the profile none it never was."""
+    known = []
+    for entry in entries:
+        try:
+            gates = _gates_of(shift, entry)
+        except Invalid as error:
+            shift.decide(entry, outcomes.reject, f"{error} Then press Merge again.")
+            continue
+        changed = [change.path for change in shift.clone.changes(entry.fork, entry.commit)]
+        if entry.plan.landing_by == SYSTEM and (uncovered := selection.needed_for(gates, changed)[1]):
+            doubt = f"No gate covers {some_of(list(map(printable, uncovered)))}."
+            shift.decide(entry, outcomes.hold_for_review, [doubt])
+        else:
+            known.append(entry)
+    return known
+
+
+def _gates_of(shift: Shift, entry: Entry) -> selection.Gates:
+    return selection.choose_gates(shift.base.config, ("standard", entry.plan.profile))

@@ -1,0 +1,75 @@
+"""Turning a task into its one plan, or taking that plan up again from the work so far."""
+
+import hashlib
+from contextlib import suppress
+
+from plans import documents, editing, runs
+from plans.landing import assignments
+from plans.landing.models import Assignment
+from plans.models import Landing, Plan, State
+from plans.states import changing, move
+from tasks import rows
+from tasks.models import Task
+from tendril.core.errors import NotFound
+from tendril.core.events import SYSTEM
+from worktrees.models import Repository
+
+
+def start(task: Task, repository: Repository) -> None:
+    """Claim a locked, ready task and set its plan going, in the caller's transaction."""
+    brief = _brief(task)
+    digest = hashlib.sha256(repr(brief).encode()).hexdigest()
+    known = Assignment.objects.filter(pk=task.pk).first()
+    if plan := _earlier_plan(task, repository, known):
+        _take_up(plan, brief, is_new=not known or known.brief != digest)
+    else:
+        # The agent's name was checked before the transaction began, since that asks git.
+        plan = editing.create(repository, SYSTEM, task=task.pk, state=State.APPROVED, **brief | {"agent": ""})
+        Plan.objects.filter(pk=plan.pk).update(agent=brief["agent"])
+        with changing(plan):
+            runs.start(plan, SYSTEM)
+    assignments.claim(task)
+    tie = {"task_created_at": task.created_at, "plan": plan, "brief": digest, "withdrawn": False, "status": task.status}
+    Assignment.objects.update_or_create(pk=task.pk, defaults=tie)
+    assignments.follow(task.pk)
+
+
+def _brief(task: Task) -> dict[str, str]:
+    title = " ".join(task.title.split())
+    is_long = len(title) > editing.MAX_TITLE
+    parts = (title if is_long else "", task.description, documents.criteria_as_markdown(task.acceptance_criteria))
+    return {
+        "title": title[: editing.MAX_TITLE] or task.pk,
+        "description": "\n\n".join(filter(None, parts)),
+        "agent": task.agent_hint or "",
+        "model": (task.model or "")[:200],
+    }
+
+
+def _earlier_plan(task: Task, repository: Repository, known: Assignment | None) -> Plan | None:
+    """A task that was reopened after its merge, moved to another repository or made anew starts afresh."""
+    if not (plan := Plan.objects.filter(task=task.pk).first()):
+        return None
+    is_its_own = known is not None or plan.created_at >= task.created_at
+    if is_its_own and plan.repository_id == repository.pk and plan.landing != Landing.MERGED:
+        return plan
+    editing.detach_from_task(plan)
+    if task.branch == plan.branch:
+        rows.save(task, branch=None)
+    return None
+
+
+def _take_up(plan: Plan, brief: dict[str, str], *, is_new: bool) -> None:
+    with suppress(NotFound), changing(plan):
+        if assignments.is_under_way(plan):
+            return
+        feedback = plan.landing_detail if plan.landing == Landing.REJECTED else runs.last_failure(plan)
+        if is_new:
+            changes: dict[str, object] = dict(brief)
+            if (plan.title, plan.description) != (brief["title"], brief["description"]):
+                editing.keep_revision(plan, SYSTEM)
+            move(plan, "edited", SYSTEM, "from its task", session=None, **changes)
+        elif plan.state == State.COMPLETED and not plan.landing and not plan.annotations.filter(is_open=True).exists():
+            move(plan, "reconsidered", SYSTEM, landing_detail="")  # the work is done, and only its landing is open
+            return
+        runs.start(plan, SYSTEM, feedback=feedback)

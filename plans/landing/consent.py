@@ -1,0 +1,66 @@
+"""Who lets a completed plan into the merge queue: a person, or the repository's `land` setting."""
+
+import re
+from contextlib import suppress
+
+from plans.landing import outcomes
+from plans.landing.models import UNDECIDED, Entry
+from plans.models import Diff, Landing, Plan, State
+from plans.states import changing, move, update
+from tendril.core.errors import Invalid, NotFound
+from tendril.core.events import SYSTEM
+from verification import flakes
+
+ADDED_MARKERS = (re.compile(r"^\+<{7} ", re.MULTILINE), re.compile(r"^\+>{7} ", re.MULTILINE))
+
+
+def merge(plan: Plan, actor: str, commit: str | None = None) -> Plan:
+    """A person's consent, for the plan's present commit. `commit` is the one that they looked at."""
+    with changing(plan, "merge"):
+        if commit and commit != plan.commit:
+            detail = f"The plan's commit is {plan.commit}, not {commit}."
+            raise Invalid("COMMIT_CHANGED", detail, "Look at its diff again, and merge that.")
+        if plan.landing == Landing.PR_OPEN:
+            raise Invalid("PR_ALREADY_OPEN", "The plan has an open pull request.", "Merge the pull request.")
+        entry = Entry.objects.filter(plan=plan, commit=plan.commit).first()
+        for report in filter(None, (plan.report, entry and entry.report)):
+            flakes.accept(report, actor)
+        update(plan, doubts=[])
+        outcomes.enqueue(plan, actor)
+    return plan
+
+
+def decide_completed() -> None:
+    """Queue each newly completed plan, or say why it waits for a person."""
+    for plan in Plan.objects.filter(UNDECIDED).order_by("moved_at"):
+        with suppress(NotFound), changing(plan):
+            if Plan.objects.filter(UNDECIDED, pk=plan.pk).exists():
+                _decide(plan)
+
+
+def settle_flakes() -> None:
+    """Reconsider plans that were held for a flake which has since shown up in other work, or been accepted."""
+    held = Entry.objects.filter(awaits_flake=True, plan__state=State.COMPLETED, plan__landing="")
+    for entry in held.select_related("plan", "report"):
+        if entry.report and not entry.report.flake_doubts:
+            with suppress(NotFound), changing(entry.plan):
+                if held.filter(pk=entry.pk, commit=entry.plan.commit, report=entry.report).update(awaits_flake=False):
+                    move(entry.plan, "flake_settled", SYSTEM, doubts=[], landing_detail="")
+
+
+def _decide(plan: Plan) -> None:
+    markers = ["It adds lines that look like conflict markers."] if _adds_conflict_markers(plan) else []
+    if plan.protected_changes or markers or (plan.report and plan.report.uncovered):
+        outcomes.hold_for_review(plan, [*plan.doubts, *markers])
+    elif plan.doubts:
+        outcomes.hold_for_review(plan, plan.doubts, flaky=plan.report)
+    elif plan.repository.config.get("land", "review") == "review":
+        outcomes.hold_for_review(plan)
+    else:
+        outcomes.enqueue(plan, SYSTEM)
+
+
+def _adds_conflict_markers(plan: Plan) -> bool:
+    """A run mends the conflicts that Tendril brought in. These are the agent's own, or a test's sample."""
+    diff = Diff.objects.filter(plan=plan).first()
+    return diff is not None and all(marker.search(diff.text) for marker in ADDED_MARKERS)

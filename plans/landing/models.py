@@ -1,0 +1,125 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from plans.models import Landing, Pause, PauseKind, Plan, State
+from tasks.models import Status, Task
+from tendril.core.leases import FREE, Leased
+from worktrees.models import Repository
+
+# Filters on plans. One that has just been completed is undecided for an instant; then it is queued, or says why not.
+UNDECIDED = Q(state=State.COMPLETED, landing="", landing_detail="")
+AWAITS_A_PERSON = Q(state=State.COMPLETED, landing="") & ~Q(landing_detail="")
+
+LONGEST_HEARTBEAT_SECONDS = 30
+
+
+class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
+    def due(self) -> "MergeQueueQuerySet":
+        """Those that a worker should look at now. A dead worker's queue is among them."""
+        entries = Entry.objects.filter(plan__repository=OuterRef("pk"))
+        red = Pause.objects.in_force().filter(kind=PauseKind.BASE).values("name")
+        has_work = (
+            Exists(entries.queued())
+            | Exists(entries.filter(branch_remains=True))
+            | Exists(Repository.objects.filter(pk=OuterRef("pk"), name__in=red))
+            | ~Q(in_flight=[])
+        )
+        return self.filter(FREE, has_work, Q(nudged=True) | Q(not_before__lte=Now())).order_by("not_before")
+
+    def open_missing(self) -> None:
+        missing = Repository.objects.filter(merge_queue=None).values_list("pk", flat=True)
+        self.bulk_create([MergeQueue(repository_id=pk) for pk in missing], ignore_conflicts=True)
+
+
+class MergeQueue(Leased):
+    """The right to move a repository's base. Its plans are those whose `landing` is queued."""
+
+    repository = models.OneToOneField(Repository, models.CASCADE, primary_key=True, related_name="merge_queue")
+    not_before = models.DateTimeField(default=timezone.now)  # when to look again at plans that all wait
+    nudged = models.BooleanField(default=True)  # something has changed since the last look began
+    in_flight = models.JSONField(default=list)  # the ids of plans that may be in the base without their rows saying so
+    base_checked_at = models.DateTimeField(null=True)  # when a red base last had its gates run
+
+    objects = MergeQueueQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"merge queue of {self.repository}"
+
+
+class EntryQuerySet(models.QuerySet["Entry"]):
+    def queued(self) -> "EntryQuerySet":
+        """In the queue's order."""
+        return self.filter(plan__landing=Landing.QUEUED).order_by("plan__queued_at", "pk")
+
+    def stuck(self) -> "EntryQuerySet":
+        return self.queued().exclude(stuck_since=None)
+
+
+class Entry(models.Model):
+    """What the merge queue knows about one commit of a plan."""
+
+    plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="entry")
+    commit = models.CharField(max_length=64)
+    fork = models.CharField(max_length=64)  # what lands is the difference between this and `commit`
+    report = models.ForeignKey("verification.Report", models.PROTECT, null=True, related_name="entries")
+    awaits_flake = models.BooleanField(default=False)  # nothing but a flake in `report` keeps it out of the queue
+    stuck_since = models.DateTimeField(null=True)  # while only a person is likely to get it moving
+    not_before = models.DateTimeField(null=True)
+    mishaps = models.PositiveIntegerField(default=0)  # tests that set-up or the machine spoilt
+    red_base = models.CharField(max_length=64, blank=True)  # a red base that it does not mend
+    resolving = models.JSONField(default=list)  # the files whose conflicts its agent was last given
+    branch_remains = models.BooleanField(default=False)  # merged, and not yet cleaned up
+
+    objects = EntryQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "entries"
+        indexes = (
+            models.Index(name="entry_awaits_flake", fields=("plan",), condition=Q(awaits_flake=True)),
+            models.Index(name="entry_branch_remains", fields=("plan",), condition=Q(branch_remains=True)),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.plan_id} at {self.commit[:10]}"
+
+    @property
+    def stands(self) -> bool:
+        """Whether the consent to land this commit holds, going by `plan` as it was last read."""
+        return self.plan.landing == Landing.QUEUED and self.plan.commit == self.commit
+
+
+class AssignmentQuerySet(models.QuerySet["Assignment"]):
+    def stale(self) -> "AssignmentQuerySet":
+        """Those whose task or plan has changed since they were last compared, or whose claim needs a heartbeat."""
+        beat = timedelta(seconds=min(settings.TENDRIL_CLAIM_TTL_SECONDS / 4, LONGEST_HEARTBEAT_SECONDS))
+        same_task = Task.objects.filter(pk=OuterRef("pk"), updated_at=OuterRef("task_seen"), status=OuterRef("status"))
+        silent = Q(status=Status.IN_PROGRESS, heard_at__lt=timezone.now() - beat)
+        same_plan = Plan.objects.filter(pk=OuterRef("plan"), moved_at=OuterRef("plan_seen"))
+        return self.filter(
+            ~Exists(same_task) | ~Exists(same_plan) | Q(Exists(same_task.filter(silent)), withdrawn=False)
+        )
+
+
+class Assignment(models.Model):
+    """Ties an open task to the plan that works it."""
+
+    task = models.CharField(primary_key=True, max_length=255)  # an id, which outlives the task until its run is stopped
+    task_created_at = models.DateTimeField()  # tells the task from a later one with its id
+    plan = models.OneToOneField(Plan, models.SET_NULL, null=True, related_name="assignment")
+    brief = models.CharField(max_length=64)  # a digest of what the plan was last given of the task
+    withdrawn = models.BooleanField(default=False)  # a person has taken the task back
+
+    # What was seen at the last comparison.
+    status = models.CharField(max_length=20, choices=Status)
+    task_seen = models.DateTimeField(null=True)
+    plan_seen = models.DateTimeField(null=True)
+
+    objects = AssignmentQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"{self.task} as {self.plan_id}"

@@ -1,0 +1,115 @@
+"""Laying plans on top of the base, one commit each, without a checkout."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from plans.landing import outcomes
+from plans.landing.models import Entry
+from plans.landing.shift import Shift
+from plans.models import Landing, State
+from tendril.core.errors import Invalid
+from tendril.core.masking import mask
+from verification.feedback import printable, some_of
+from worktrees import config
+from worktrees.clones import Clone, Merged
+
+SOURCE_TRAILER = "Tendril-Source"  # names the plan's own commit, which is how a landing is found again after a crash
+MOST_PLANS = 64  # in one batch
+SUBJECT_CHARS = 100
+SUMMARY_CHARS = 600
+
+
+class Layer(NamedTuple):
+    entry: Entry
+    tree: str  # the base, with this plan and those before it
+
+
+def stack(shift: Shift, entries: Sequence[Entry]) -> list[Layer]:
+    """Take as many as go together. Those that conflict with the base leave the queue."""
+    clone, layers = shift.clone, list[Layer]()
+    bottom = top = clone.tree(shift.base.commit)
+    for entry in entries:
+        merged = _apply(clone, entry, top)
+        if layers and (merged.conflicts or merged.tree == top):
+            merged = _apply(clone, entry, bottom)
+            if not merged.conflicts:
+                continue  # it clashes with a plan that may yet fail, so it waits for the next batch
+        if merged.tree == top or (merged.conflicts and clone.is_ancestor(entry.commit, shift.base.commit)):
+            shift.decide(entry, outcomes.merged, shift.base.commit, f"{shift.base.branch} already held this change.")
+        elif merged.conflicts:
+            _return_conflict(shift, entry, [printable(path) for path in merged.conflicts])
+        elif not _changes_config(clone, entry):
+            layers.append(Layer(entry, top := merged.tree))
+        elif _config_is_sound(shift, entry, merged.tree):
+            return [*layers, Layer(entry, merged.tree)]  # later plans must pass the new gates
+        if len(layers) == MOST_PLANS:
+            break
+    return layers
+
+
+def commits_for(shift: Shift, layers: Sequence[Layer]) -> list[str]:
+    """The commits that would land. Each names the last one's tree, since that is the one that the gates judge."""
+    commits = [shift.base.commit]
+    for entry, tree in layers:
+        commits.append(shift.clone.commit_tree(tree, commits[-1:], message_for(entry, layers[-1].tree)))
+    return commits[1:]
+
+
+def message_for(entry: Entry, verified_tree: str) -> str:
+    plan = entry.plan
+    subject = _shorten(plan.title, SUBJECT_CHARS)
+    paragraphs = (text for text in plan.description.replace("\r", "").split("\n\n") if text.strip())
+    summary = _shorten(next((text for text in paragraphs if not text.lstrip().startswith("#")), ""), SUMMARY_CHARS)
+    trailers = {
+        "Tendril-Plan": plan.pk,
+        "Tendril-Task": " ".join(plan.task.split()),
+        "Tendril-Agent": plan.agent,
+        "Tendril-Verified-Tree": verified_tree,
+        SOURCE_TRAILER: entry.commit,
+    }
+    body = textwrap.fill(summary, 72, break_long_words=False, break_on_hyphens=False) if summary != subject else ""
+    return "\n\n".join(filter(None, (subject, body, "\n".join(f"{k}: {v}" for k, v in trailers.items() if v))))
+
+
+def _shorten(text: str, limit: int) -> str:
+    line = " ".join(mask(text).split())
+    return line if len(line) <= limit else f"{line[: limit - 1].rstrip()}…"
+
+
+def _apply(clone: Clone, entry: Entry, tree: str) -> Merged:
+    """Apply the plan's own diff and no more: a plain merge would bring back commits that the base has dropped."""
+    if tree == clone.tree(entry.fork):
+        return Merged(clone.tree(entry.commit), [])
+    return clone.merge_trees(clone.commit_tree(tree, [entry.fork], "Stack"), entry.commit)
+
+
+def _return_conflict(shift: Shift, entry: Entry, paths: list[str]) -> None:
+    """Conflicts in one file are resolved one at a time. Side by side, each landing would undo the others' attempts."""
+    problem = f"It conflicts with {shift.base.branch} in {some_of(paths)}."
+    under_way = Q(plan__state=State.RUNNING) | Q(plan__landing=Landing.QUEUED, stuck_since=None)
+    others = Entry.objects.filter(under_way, plan__repository=shift.repository).exclude(pk=entry.pk)
+    resolving = others.exclude(resolving=[]).values_list("plan__slug", "resolving")
+    ahead = next((slug for slug, files in resolving if not set(files).isdisjoint(paths)), None)
+    if ahead and entry.plan.attempts < shift.base.config.attempts:
+        waiting = f"{problem} It goes back to its agent after the plan {ahead}, which conflicts there too."
+        shift.wait([entry], waiting, **({"resolving": []} if entry.resolving else {}))
+        return
+    shift.wait([entry], problem, resolving=paths)
+    shift.decide(entry, outcomes.send_back, shift.base.config, problem)
+
+
+def _changes_config(clone: Clone, entry: Entry) -> bool:
+    return any(change.path == config.FILE_NAME for change in clone.changes(entry.fork, entry.commit))
+
+
+def _config_is_sound(shift: Shift, entry: Entry, tree: str) -> bool:
+    """A base with a broken config could take no plan, not even the one that mends it."""
+    try:
+        config.parse(shift.clone.read(tree, config.FILE_NAME) or b"")
+    except Invalid as error:
+        shift.decide(entry, outcomes.send_back, shift.base.config, f"It breaks the config. {error.detail}")
+        return False
+    return True
