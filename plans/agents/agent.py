@@ -6,6 +6,7 @@ import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
+from plans.agents.journal import Journal
 from plans.agents.transcript import Transcript
 from plans.agents.turns import Turn, Workspace
 from tendril.core.masking import secrets_in
@@ -20,6 +21,7 @@ class Launch:
     argv: list[str]
     transcript: Transcript
     env: dict[str, str] = field(default_factory=dict)
+    journal: Journal | None = None
 
 
 class Agent(ABC):

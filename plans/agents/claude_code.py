@@ -42,7 +42,12 @@ class ClaudeCode(Agent):
         argv += option("--model", turn.model) + option("--resume", transcript.session_id)
         if turn.usd_left is not None:
             argv += ["--max-budget-usd", f"{max(turn.usd_left, 0.0001):.4f}"]
-        return Launch(argv, transcript, {"CLAUDE_CODE_TMPDIR": str(workspace.scratch / "tmp")})
+        # Without the repository's settings, its CLAUDE.md is read only as that of an added directory.
+        env = {
+            "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+            "CLAUDE_CODE_TMPDIR": str(workspace.scratch / "tmp"),
+        }
+        return Launch([*argv, "--add-dir", str(workspace.path)], transcript, env)
 
 
 class ClaudeTranscript(EventTranscript):
@@ -83,16 +88,16 @@ class ClaudeTranscript(EventTranscript):
     def count(self, reply: str, usage: Fields, *, final: bool) -> None:
         before = self.replies.get(reply, Usage())
         self.replies[reply] = before.updated(tokens(usage)) if final else tokens(usage).updated(before)
-        self.usage = sum(self.replies.values(), self.settled)
+        self.reported = self.reported.since(before) + self.replies[reply]
 
     def read_result(self, event: Fields) -> None:
         # `usage` leaves subagents out, and `total_cost_usd` covers the whole conversation.
         if models := event["model_usage_since_last_result"]:
-            self.usage = sum(map(model_usage, models), self.settled)
+            self.reported = sum(map(model_usage, models), self.settled)
         elif self.model_spoke:
             cost = Usage(cost_usd=event["total_cost_usd"].amount).since(self.earlier_usage)
-            self.usage = (self.settled + tokens(event["usage"])).updated(cost)
-        self.settled, self.replies = self.usage, {}
+            self.reported = (self.settled + tokens(event["usage"])).updated(cost)
+        self.settled, self.replies = self.reported, {}
         message = event["result"].text or "\n".join(error.text for error in event["errors"])
         if event["subtype"].text == "error_max_budget_usd":
             self.fail(Failure(TurnEnding.OVER_BUDGET, message or "It reached its limit in dollars."))

@@ -5,8 +5,10 @@ import re
 from plans.agents.agent import Agent, Launch, option
 from plans.agents.failures import classify
 from plans.agents.fields import Fields
-from plans.agents.transcript import EventTranscript, uncached
+from plans.agents.journal import Journal
+from plans.agents.transcript import EventTranscript, without
 from plans.agents.turns import Turn, Usage, Workspace
+from tendril.core.processes import sandbox
 
 
 class Codex(Agent):
@@ -21,9 +23,21 @@ class Codex(Agent):
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
         transcript = CodexTranscript(turn.session)
-        permissions = ["--sandbox", "read-only"] if turn.read_only else ["--dangerously-bypass-approvals-and-sandbox"]
+        # Its own sandbox cannot start inside Tendril's, and without a shell it could not even read.
+        own_sandbox = turn.read_only and not sandbox.enabled()
+        permissions = ["--sandbox", "read-only"] if own_sandbox else ["--dangerously-bypass-approvals-and-sandbox"]
         argv = [self.program, "exec", "--json", *permissions, *option("--model", turn.model)]
-        return Launch([*argv, *option("resume", transcript.session_id), "-"], transcript)
+        journal = Journal(workspace, ".codex/sessions/*/*/*/rollout-*.jsonl", model_call)
+        return Launch([*argv, *option("resume", transcript.session_id), "-"], transcript, journal=journal)
+
+
+def model_call(record: Fields) -> tuple[str, Usage]:
+    return record["payload"]["response_id"].text, tokens(record["payload"]["usage"])
+
+
+def tokens(usage: Fields) -> Usage:
+    read, written = usage["cached_input_tokens"].count, usage["cache_write_input_tokens"].count
+    return Usage(without(usage["input_tokens"].count, read, written), usage["output_tokens"].count, read, written)
 
 
 class CodexTranscript(EventTranscript):
@@ -43,10 +57,7 @@ class CodexTranscript(EventTranscript):
             self.fail(classify(event["error"]["message"].text))
         elif kind == "turn.completed":
             self.finished = True
-            usage = event["usage"]
-            read, written = usage["cached_input_tokens"].count, usage["cache_write_input_tokens"].count
-            fresh = uncached(usage["input_tokens"].count, read, written)
-            self.usage = Usage(fresh, usage["output_tokens"].count, read, written).since(self.earlier_usage)
+            self.reported = tokens(event["usage"]).since(self.earlier_usage)
 
     def read_item(self, item: Fields) -> None:
         match item["type"].text:

@@ -2,17 +2,19 @@
 
 import re
 import uuid
+from pathlib import Path
 
 from plans.agents.agent import Agent, Launch, option, read_home_file
 from plans.agents.failures import classify
 from plans.agents.fields import Fields
-from plans.agents.transcript import EventTranscript, uncached
+from plans.agents.journal import Journal
+from plans.agents.transcript import EventTranscript, without
 from plans.agents.turns import Session, Turn, Usage, Workspace
+from tendril.core.processes.guarded import GuardedFolder
 
 # Not --allow-all's variable, COPILOT_ALLOW_ALL, which would also trust the repository's hooks.
 UNATTENDED = ["--allow-all-tools", "--allow-all-paths", "--allow-all-urls", "--no-ask-user", "--no-auto-update"]
 LOGGED_IN = re.compile(rb'"logged_?in_?users":\s*\[\s*\{', re.IGNORECASE)  # the file has comments, so it is not JSON
-REPORT_LINES = 5000
 
 
 class Copilot(Agent):
@@ -32,41 +34,40 @@ class Copilot(Agent):
         return bool(LOGGED_IN.search(read_home_file(".copilot/config.json")))
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
-        transcript = CopilotTranscript(turn.session)
-        argv = [self.program, "--output-format", "json", *UNATTENDED, "--usage-output-file", "/dev/stdout"]
+        report = workspace.scratch / "tmp" / f"copilot-usage-{uuid.uuid4().hex}.json"
+        transcript = CopilotTranscript(turn.session, report)
+        argv = [self.program, "--output-format", "json", *UNATTENDED, "--usage-output-file", str(report)]
         argv += [f"--secret-env-vars={','.join(self.credentials)}", *option("--model", turn.model)]
         argv.append(f"--resume={transcript.chosen_id}" if turn.session else f"--session-id={transcript.chosen_id}")
         if turn.read_only:
             argv += ["--deny-tool=write", "--deny-tool=shell"]
-        return Launch(argv, transcript)
+        return Launch(argv, transcript, journal=Journal(workspace, ".copilot/session-state/*/events.jsonl", model_call))
+
+
+def model_call(record: Fields) -> tuple[str, Usage]:
+    is_call = record["type"].text == "session.usage_record"
+    return record["id"].text if is_call else "", tokens(record["data"]["usage"])
+
+
+def tokens(usage: Fields) -> Usage:
+    read, written = usage["cacheReadTokens"].count, usage["cacheWriteTokens"].count
+    return Usage(without(usage["inputTokens"].count, read, written), usage["outputTokens"].count, read, written)
 
 
 class CopilotTranscript(EventTranscript):
-    unknown_session = re.compile("No session.* matched")
+    unknown_session = re.compile("No session, task, or name matched")
 
-    def __init__(self, resumed: Session | None = None) -> None:
+    def __init__(self, resumed: Session | None, report: Path) -> None:
         super().__init__(resumed)
         # The stream names its session only at the end, too late for a turn that is cut short.
         self.chosen_id = self.session_id or str(uuid.uuid4())
-        self.report: list[str] = []
+        self.report = report
 
-    def read_stdout(self, line: str) -> None:
-        """Token counts are not among the events, but in a closing report: one JSON object over many lines."""
-        if line == "{" or (self.report and line.startswith((" ", "}")) and len(self.report) < REPORT_LINES):
-            self.report.append(line[:1000])
-            if line == "}":
-                self.read_report(Fields.parse("".join(self.report)))
-                self.report = []
-        else:
-            super().read_stdout(line)
-
-    def read_report(self, report: Fields) -> None:
-        total = Usage()
-        for usage in (model["usage"] for model in report["modelMetrics"]):
-            read, written = usage["cacheReadTokens"].count, usage["cacheWriteTokens"].count
-            fresh = uncached(usage["inputTokens"].count, read, written)
-            total += Usage(fresh, usage["outputTokens"].count, read, written)
-        self.usage = total.since(self.earlier_usage)
+    def close(self) -> None:
+        """The conversation's token totals are not among the events, but in a file that it writes as it exits."""
+        report = Fields.parse(GuardedFolder(self.report.parent).read(self.report.name) or b"")
+        total = sum((tokens(model["usage"]) for model in report["modelMetrics"]), Usage())
+        self.reported = total.since(self.earlier_usage)
 
     def read_event(self, kind: str, event: Fields) -> None:
         data = event["data"]

@@ -14,7 +14,7 @@ BY_STATUS = {
 # A bare number could be a port or a line, so a status counts only beside a word that says it is one.
 STATUS = re.compile(r"\b(?:status|HTTP|API Error)\W{1,3}(\d{3})\b", re.IGNORECASE)
 LIMIT = re.compile(
-    r"rate.?limit|usage.?limit|too many requests|quota|resource.exhausted|credit balance|billing_error"
+    r"rate.?limit|usage.?limit|too many requests|(?<!disk )quota|resource.exhausted|credit balance|billing_error"
     r"|hit your (?:\w+ )?limit|out of credits|overloaded",
     re.IGNORECASE,
 )

@@ -6,7 +6,8 @@ from pathlib import Path
 from plans.agents.agent import Agent, Launch, option
 from plans.agents.failures import BY_STATUS, Failure, classify
 from plans.agents.fields import Fields
-from plans.agents.transcript import ANSWER_LIMIT, EventTranscript, uncached
+from plans.agents.journal import Journal
+from plans.agents.transcript import ANSWER_LIMIT, EventTranscript, without
 from plans.agents.turns import Session, Turn, TurnEnding, Usage, Workspace
 
 READ_ONLY_POLICY = Path(__file__).with_name("gemini_read_only.toml")
@@ -37,7 +38,18 @@ class Gemini(Agent):
         transcript = GeminiTranscript(turn.session)
         argv = [self.program, "--output-format", "stream-json", "--skip-trust"]
         argv += ["--policy", str(READ_ONLY_POLICY)] if turn.read_only else ["--approval-mode", "yolo"]
-        return Launch(argv + option("--model", turn.model) + option("--resume", transcript.session_id), transcript)
+        argv += option("--model", turn.model) + option("--resume", transcript.session_id)
+        return Launch(argv, transcript, journal=Journal(workspace, ".gemini/tmp/*/chats/*.jsonl", model_call))
+
+
+def model_call(record: Fields) -> tuple[str, Usage]:
+    counts = record["tokens"]
+    return record["id"].text, tokens(counts["total"].count, counts["input"].count, counts["cached"].count)
+
+
+def tokens(total: int | None, prompt: int | None, cached: int | None) -> Usage:
+    """Its own count of output leaves out thinking, which is billed as output too."""
+    return Usage(without(prompt, cached), without(total, prompt), cached)
 
 
 class GeminiTranscript(EventTranscript):
@@ -64,8 +76,7 @@ class GeminiTranscript(EventTranscript):
             self.add("notice", event["message"].text)
         elif kind == "result":
             stats = event["stats"]
-            cached = stats["cached"].count
-            self.usage = Usage(uncached(stats["input_tokens"].count, cached), stats["output_tokens"].count, cached)
+            self.reported = tokens(stats["total_tokens"].count, stats["input_tokens"].count, stats["cached"].count)
             self.finished = event["status"].text == "success"
             if not self.finished:
                 self.fail(classify(event["error"]["message"].text, kind=event["error"]["type"].text))

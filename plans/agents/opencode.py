@@ -59,10 +59,10 @@ class OpenCodeTranscript(EventTranscript):
             self.finished = True  # there is no closing event
             tokens, cache = part["tokens"], part["tokens"]["cache"]
             cost = part["cost"].amount or None  # it says 0 for a model whose price it does not know
-            self.usage += Usage(
+            self.reported += Usage(
                 tokens["input"].count, tokens["output"].count, cache["read"].count, cache["write"].count
             )
-            self.usage += Usage(output_tokens=tokens["reasoning"].count, cost_usd=cost)
+            self.reported += Usage(output_tokens=tokens["reasoning"].count, cost_usd=cost)
         elif kind == "error":
             data = event["error"]["data"]
             self.fail(classify(data["message"].text, data["statusCode"].count, event["error"]["name"].text))

@@ -1,9 +1,10 @@
 """Running one turn of any agent."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from plans.agents.agent import Agent
+from plans.agents.agent import Agent, Launch
 from plans.agents.failures import Failure
 from plans.agents.transcript import Transcript
 from plans.agents.turns import Session, Step, Turn, TurnEnding, TurnResult, Usage, Workspace
@@ -14,6 +15,7 @@ from tendril.core.processes import Ending, Outcome
 FIRST_LINE = "Your task, from Tendril:"
 STEP_LIMIT = 8000
 DETAIL_LIMIT = 2000
+JOURNAL_SECONDS = 1
 
 
 def take_turn(
@@ -30,28 +32,17 @@ def take_turn(
         on_step(Step("notice", f"{agent.name} does not know the model {turn.model!r}, and uses its default."))
         turn = replace(turn, model=None)
     launch = agent.launch(turn, workspace)
-    transcript = launch.transcript
-    login = agent.secrets()
+    transcript, secrets = launch.transcript, agent.secrets()
     # Lines arrive masked, but a message that is streamed in pieces can split a secret over two of them.
-    mask = Masker((*login, *workspace.secrets))
-    usage, session = transcript.usage, transcript.session
-
-    def report() -> None:
-        nonlocal usage, session
-        steps, transcript.steps = transcript.steps, []
-        for step in steps:
-            on_step(Step(step.kind, shorten(mask(step.text), STEP_LIMIT)))
-        if (latest := transcript.session) and latest != session:
-            on_session(session := latest)
-        if transcript.usage != usage:
-            on_usage(usage := transcript.usage)
-
-    def on_line(stream: str, line: str) -> None:
-        (transcript.read_stdout if stream == "stdout" else transcript.read_stderr)(line)
-        report()
+    mask = Masker((*secrets, *workspace.secrets))
+    relay = Relay(launch, mask, on_step, on_usage, on_session)
 
     def over_budget() -> bool:
         return turn.usd_left is not None and (transcript.usage.cost_usd or 0) > turn.usd_left
+
+    def time_to_stop() -> bool:
+        relay.poll()
+        return should_stop() or transcript.hopeless is not None or over_budget()
 
     outcome = workspace.run(
         launch.argv,
@@ -60,13 +51,12 @@ def take_turn(
         timeout=turn.timeout,
         idle_timeout=turn.idle_timeout,
         home_links=agent.home_links,
-        secrets=login,
+        secrets=secrets,
         read_only=turn.read_only,
-        on_line=on_line,
-        should_stop=lambda: should_stop() or transcript.hopeless is not None or over_budget(),
+        on_line=relay.read_line,
+        should_stop=time_to_stop,
     )
-    transcript.close()
-    report()
+    relay.close()
     failure = judge(agent, turn, transcript, outcome, over_budget=over_budget())
     ending = failure.ending if failure else TurnEnding.DONE
     return TurnResult(
@@ -77,6 +67,51 @@ def take_turn(
         usage=transcript.usage,
         seconds=outcome.seconds,
     )
+
+
+class Relay:
+    """Feeds the transcript, and tells the caller whatever is new in it."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        mask: Masker,
+        on_step: Callable[[Step], object],
+        on_usage: Callable[[Usage], object],
+        on_session: Callable[[Session], object],
+    ) -> None:
+        self.transcript, self.journal, self.mask = launch.transcript, launch.journal, mask
+        self.on_step, self.on_usage, self.on_session = on_step, on_usage, on_session
+        self.usage, self.session_id = self.transcript.usage, self.transcript.session_id
+        self.next_poll = 0.0
+
+    def read_line(self, stream: str, line: str) -> None:
+        (self.transcript.read_stdout if stream == "stdout" else self.transcript.read_stderr)(line)
+        self.report()
+
+    def poll(self) -> None:
+        if self.journal and time.monotonic() >= self.next_poll:
+            self.transcript.journalled += self.journal.new_usage()
+            self.next_poll = time.monotonic() + JOURNAL_SECONDS
+            self.report()
+
+    def close(self) -> None:
+        self.transcript.close()
+        self.next_poll = 0.0
+        self.poll()
+        self.report()
+
+    def report(self) -> None:
+        transcript = self.transcript
+        steps, transcript.steps = transcript.steps, []
+        for step in steps:
+            self.on_step(Step(step.kind, shorten(self.mask(step.text), STEP_LIMIT)))
+        usage = transcript.usage
+        if (usage, transcript.session_id) != (self.usage, self.session_id) and (session := transcript.session):
+            self.on_session(session)
+        if usage != self.usage:
+            self.on_usage(usage)
+        self.usage, self.session_id = usage, transcript.session_id
 
 
 def judge(agent: Agent, turn: Turn, transcript: Transcript, outcome: Outcome, *, over_budget: bool) -> Failure | None:

@@ -21,7 +21,8 @@ MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "url", 
 class Transcript(ABC):
     def __init__(self, resumed: Session | None = None) -> None:
         self.steps: list[Step] = []  # those that the runner has not yet passed on
-        self.usage = Usage()
+        self.reported = Usage()  # by the CLI's output
+        self.journalled = Usage()
         self.resumed = resumed
         self.session_id = resumed["id"] if resumed else ""
         self.earlier_usage = Usage(**resumed.get("totals", {})) if resumed else Usage()
@@ -46,12 +47,16 @@ class Transcript(ABC):
         if line.strip():
             self.stderr.append(line[:500])
 
-    def close(self) -> None:  # noqa: B027 (optional)
+    def close(self) -> None:  # noqa: B027
         """Take in whatever was waiting for the end of the output."""
 
     def add(self, kind: StepKind, text: str) -> None:
         if text.strip():
             self.steps.append(Step(kind, text.rstrip()))
+
+    @property
+    def usage(self) -> Usage:
+        return max(self.reported, self.journalled, key=lambda usage: usage.tokens or 0)
 
     @property
     def session(self) -> Session | None:
@@ -129,6 +134,6 @@ class EventTranscript(Transcript):
         return self.error or classify(message)
 
 
-def uncached(input_tokens: int | None, *cached: int | None) -> int | None:
-    """For CLIs that count cached tokens as input too."""
-    return None if input_tokens is None else max(0, input_tokens - sum(count or 0 for count in cached))
+def without(whole: int | None, *parts: int | None) -> int | None:
+    """For counts that include others, as most CLIs' input includes cached tokens."""
+    return None if whole is None else max(0, whole - sum(part or 0 for part in parts))
