@@ -46,7 +46,7 @@ def take_turn(
 
     outcome = workspace.run(
         launch.argv,
-        env=agent.environment(turn) | launch.env,
+        env={**agent.environment(turn), **launch.env, **turn.env},
         stdin=f"{FIRST_LINE}\n\n{turn.prompt}",
         timeout=turn.timeout,
         idle_timeout=turn.idle_timeout,

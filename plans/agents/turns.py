@@ -1,7 +1,7 @@
 """What goes into an agent's turn and what comes out, whichever agent takes it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -22,6 +22,7 @@ class Turn:
     usd_left: float | None = None
     timeout: float = 3600
     idle_timeout: float | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,10 @@ def test_it_gets_no_built_in_agents_key(workspace, monkeypatch):
     assert not any(agent.credentials[0] in workspace.turn(scripted("env")).answer for agent in BUILT_IN.values())
 
 
+def test_it_gets_the_turns_variables(workspace):
+    assert workspace.turn(scripted("echo $TENDRIL_ATTEMPT"), env={"TENDRIL_ATTEMPT": "2"}).answer == "2"
+
+
 def test_a_read_only_turn_cannot_write(workspace):
     result = workspace.turn(scripted("cat README.md; touch new"), read_only=True)
     assert (result.answer, (workspace.path / "new").exists()) == ("A project.", False)
