@@ -42,6 +42,8 @@ lock: .venv/.created
 	$(PIP) uv
 	$(LOCK) pyproject.toml --output-file requirements.txt $(ARGS)
 	$(LOCK) requirements.txt --group dev --output-file requirements-dev.txt $(ARGS)
+	{ echo '-r requirements.txt'; grep -vxFf requirements.txt requirements-dev.txt; } > .venv/only-dev.txt
+	mv .venv/only-dev.txt requirements-dev.txt
 
 .venv/.created:
 	@test -n "$(PYTHON)" || { echo "Tendril needs Python 3.11 or newer. Name it with PYTHON=/path/to/python." >&2; exit 1; }

@@ -32,6 +32,7 @@ class App(Celery):
 
 # Without Celery's Django fix-up, which would put the working directory first on the import path.
 app = App("tendril", loader="app", backend="disabled", fixups=[])
+app.set_default()  # the pool's threads look jobs up in the default app
 app.conf.update(
     task_default_queue=DEFAULT_QUEUE,
     task_ignore_result=True,

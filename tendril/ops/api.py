@@ -10,7 +10,7 @@ from rest_framework import serializers
 from tendril.core.errors import Forbidden
 from tendril.core.http.problems import Unauthorized
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
-from tendril.ops.jobs import live_workers
+from tendril.core.models import Worker
 
 
 class ReadinessViewSet(ApiViewSet):
@@ -25,7 +25,7 @@ class ReadinessViewSet(ApiViewSet):
     )
     def retrieve(self, request: ApiRequest) -> Reply:
         """Answers 200 while the database does, and 503 otherwise. The APIs need neither Redis nor a worker."""
-        return Reply({"status": "ready", "workers": live_workers().filter(draining=False).count()})
+        return Reply({"status": "ready", "workers": Worker.objects.alive().filter(draining=False).count()})
 
 
 class MetricsViewSet(ApiViewSet):

@@ -4,18 +4,12 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
-from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from tendril.core import sweeps
 from tendril.core.models import Event, Worker
 
-HEARTBEAT_SECONDS = 10
 BATCH = 2000  # rows to a transaction, so that other writers get their turn
-
-
-def live_workers() -> QuerySet[Worker]:
-    return Worker.objects.filter(seen_at__gt=Now() - timedelta(seconds=3 * HEARTBEAT_SECONDS))
 
 
 @sweeps.every(3600)

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from tasks.models import Status, Task
 from tendril.core.lanes import lanes
 from tendril.core.leases import FREE, HELD
-from tendril.ops.jobs import live_workers
+from tendril.core.models import Worker
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -34,7 +34,7 @@ class Factory(Collector):
         yield _gauge("run_wait_seconds", "Age of the oldest run that no worker holds.", (now - oldest).total_seconds())
         yield _labelled("lane_waiting", "Jobs that a worker could take.", "lane", {x.name: x.waiting() for x in lanes})
 
-        workers = live_workers().filter(draining=False)
+        workers = Worker.objects.alive().filter(draining=False)
         yield _gauge("workers", "Workers that take new work.", workers.count())
         yield _gauge("worker_slots", "Agents that they can run at once.", sum(workers.values_list("slots", flat=True)))
 

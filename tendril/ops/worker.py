@@ -17,7 +17,6 @@ from tendril.core.celery import DEFAULT_QUEUE, app, host_queue
 from tendril.core.leases import holder_name
 from tendril.core.models import Worker
 from tendril.core.processes import sandbox
-from tendril.ops.jobs import HEARTBEAT_SECONDS
 from tendril.ops.supervisor import on_stop_signal
 
 logger = logging.getLogger(__name__)
@@ -43,7 +42,7 @@ def work_under_supervisor() -> NoReturn:
 def _work(grace: float) -> NoReturn:
     consumer = threading.Thread(target=_consume, name="celery", daemon=True)
     consumer.start()
-    sweeps.every(HEARTBEAT_SECONDS)(_report)
+    sweeps.every(Worker.HEARTBEAT_SECONDS)(_report)
     sweeper = threading.Thread(target=sweeps.sweep_until, args=[lanes.stopping], name="sweeper", daemon=True)
     sweeper.start()
     while consumer.is_alive() and not lanes.draining.is_set():

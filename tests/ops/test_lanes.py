@@ -1,6 +1,9 @@
 import itertools
+import subprocess
+import sys
 import threading
 from collections import deque
+from pathlib import Path
 
 import pytest
 from django.db import transaction
@@ -9,6 +12,7 @@ from tendril.core import lanes, sweeps
 from tendril.core.celery import DEFAULT_QUEUE, app, host_queue
 from tendril.core.leases import LeaseLost
 from tendril.core.outbox import Outbox
+from tests.support.servers import environment
 from tests.support.waiting import wait_for
 
 names = (f"test-lane-{number}" for number in itertools.count())
@@ -136,3 +140,29 @@ def test_wake_ups_neither_wait_for_a_frozen_broker_nor_pile_up(settings, redis_s
     redis_server.restart()
     outbox.put("runs", "after", 0, at_most=4)
     wait_for(lambda: redis_server.client.llen("tendril:after"))
+
+
+@pytest.mark.parametrize("broker", ["embedded", "redis"])
+def test_a_wake_up_starts_a_job_in_a_real_worker(broker, request, settings, home, cleanup):
+    server = request.getfixturevalue("redis_server") if broker == "redis" else None
+    settings.TENDRIL_REDIS_URL = server.url if server else ""
+    env = environment(home, {"TENDRIL_REDIS_URL": settings.TENDRIL_REDIS_URL})
+    output = home / "output"
+    with output.open("w") as file:
+        worker = subprocess.Popen([sys.executable, Path(__file__).with_name("woken_worker.py")], env=env, stdout=file)
+    cleanup.callback(worker.wait)
+    cleanup.callback(worker.kill)
+    outbox = Outbox()
+
+    def wakes(queue):
+        before = output.read_text()
+        outbox.put("probe", queue, 0, at_most=1)
+        return wait_for(lambda: output.read_text() != before)
+
+    assert wakes(DEFAULT_QUEUE)
+    assert wakes(host_queue((home / "host").read_text().strip()))
+    if server:
+        server.flush()
+        assert wakes(DEFAULT_QUEUE)
+        server.restart()
+        assert wakes(DEFAULT_QUEUE)
