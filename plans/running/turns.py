@@ -96,12 +96,12 @@ def _call(active: ActiveRun, checkout: Checkout, prompt: str, read_only: bool) -
         prompt=prompt,
         session=plan.session,
         model=plan.model or None,
+        env=active.environment(active.run.attempt + 1),
         read_only=read_only,
         usd_left=left.usd,
         timeout=left.seconds,
         idle_timeout=budget.idle_seconds,
     )
-    checkout._env.update(active.environment(active.run.attempt + 1))
     result = agents.take_turn(
         active.agent,
         turn,
