@@ -1,9 +1,8 @@
 """Running a gate that is a shell command, and judging what came of it."""
 
 from collections.abc import Callable
-from functools import partial
 
-from tendril.core.masking import mask
+from tendril.core.masking import Masker
 from tendril.core.processes import Ending, Outcome
 from verification import junit, printed
 from verification.models import Status
@@ -30,7 +29,7 @@ def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> Gate
     tests, reason = reader.tests, _why_failed(outcome, gate)
     if gate.junit:
         try:
-            tests = junit.read(checkout.path, gate.dir, gate.junit, partial(mask, secrets=checkout.secrets))
+            tests = junit.read(checkout.path, gate.dir, gate.junit, Masker(checkout.secrets))
         except (junit.BadReport, OSError) as problem:
             reason = reason or str(problem)
         else:

@@ -57,7 +57,7 @@ def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> Gate
             should_stop=lambda: finished.is_set() or should_stop(),
         )
         try:
-            shots, reason = _visit(slot.port, gate, server, should_stop)
+            shots, reason = _visit(slot.port, gate, server, checkout.scratch, should_stop)
         finally:
             finished.set()
     return GateRun(
@@ -70,12 +70,14 @@ def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> Gate
     )
 
 
-def _visit(port: int, gate: Gate, server: Future[Outcome], should_stop: Callable[[], bool]) -> tuple[list[Shot], str]:
+def _visit(
+    port: int, gate: Gate, server: Future[Outcome], scratch: Path, should_stop: Callable[[], bool]
+) -> tuple[list[Shot], str]:
     """The screenshots, and why the gate fails, if it does."""
     started, patience = time.monotonic(), min(gate.timeout, START_SECONDS)
     if _listens(port, server, started + patience):
         left = gate.timeout - (time.monotonic() - started)
-        return _photograph(port, gate, min(left, PAGE_SECONDS * len(gate.pages)), should_stop)
+        return _photograph(port, gate, min(left, PAGE_SECONDS * len(gate.pages)), scratch, should_stop)
     if server.done():
         return [], f"has a server that ended with exit code {server.result().exit_code} before it answered"
     return [], f"has a server that did not answer on $PORT within {patience:g} s"
@@ -92,17 +94,18 @@ def _listens(port: int, server: Future[Outcome], deadline: float) -> bool:
     return False
 
 
-def _photograph(port: int, gate: Gate, seconds: float, should_stop: Callable[[], bool]) -> tuple[list[Shot], str]:
+def _photograph(
+    port: int, gate: Gate, seconds: float, scratch: Path, should_stop: Callable[[], bool]
+) -> tuple[list[Shot], str]:
     """The page is untrusted, so the browser is a sandboxed process too, with a folder that the server cannot write."""
-    with tempfile.TemporaryDirectory(prefix="camera-", dir=settings.TENDRIL_HOME) as name:
-        folder, scratch = Path(name, "shots"), Path(name, "scratch")
+    with tempfile.TemporaryDirectory(prefix="camera-", dir=scratch) as name:
+        folder = Path(name, "shots")
         folder.mkdir()
-        scratch.mkdir()
         order = {"chromium": chromium(), "port": port, "pages": gate.pages}
         command = Command(
             [sys.executable, "-P", str(CAMERA)],
             cwd=folder,
-            scratch=scratch,
+            scratch=Path(name),
             stdin=json.dumps(order),
             timeout=seconds,
             access=Access(readable=(CAMERA.parent, Path(sys.prefix))),

@@ -1,6 +1,7 @@
 """Which gates a profile, a suite and a change call for."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
@@ -12,7 +13,13 @@ SUITES = ("build", "lint", "unit", "visual")
 
 
 def matching(patterns: Iterable[str], paths: Iterable[str]) -> set[str]:
-    return {str(path) for path in GitIgnoreSpec.from_lines(patterns).match_files(paths)}
+    spec = _compiled(tuple(patterns))
+    return {path for path in paths if spec.match_file(path.replace("\n", " "))}  # its wildcards stop at a line end
+
+
+@lru_cache(maxsize=256)
+def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
 
 
 def builds(gates: Gates) -> Gates:

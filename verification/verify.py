@@ -71,7 +71,8 @@ def failing_on_base(
     if not (gates := _gates_behind(job, report, failed)):
         return []
     log(f"Checking whether {', '.join(failed)} also fails on {base.branch}")
-    on_base = _examine(job, _base_report(clone, base.commit), gates, reuse=True)
+    # The base's earlier pass says nothing of an outage since then. Only the merge queue, which is in a hurry, takes it.
+    on_base = _examine(job, _base_report(clone, base.commit), gates, reuse=report.trigger == Trigger.MERGE)
     return [gate.name for gate in on_base.failures if gate.name in failed]
 
 

@@ -184,6 +184,13 @@ def test_a_failure_is_told_from_one_that_the_base_has_too(gated_repo):
     assert verify.failing_on_base(project.clone, project.clone.base(), report) == ["old"]
 
 
+def test_an_outage_since_the_base_passed_is_not_blamed_on_the_change(gated_repo):
+    project = gated_repo("[gates.tests]\nrun = 'test ! -f $STATE/down'")
+    assert project.verify(project.repo.head("main"), trigger="base").success
+    (project.state / "down").touch()
+    assert verify.failing_on_base(project.clone, project.clone.base(), project.verify()) == ["tests"]
+
+
 def test_a_failure_behind_a_build_that_the_base_cannot_do_is_the_changes_own(gated_repo):
     project = gated_repo("[gates.make]\nsuite = 'build'\nrun = 'test -f mended'\n[gates.tests]\nrun = 'false'")
     report = project.verify(project.change({"mended": ""}))

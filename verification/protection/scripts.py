@@ -81,7 +81,7 @@ class _Follower:
     def shell(self, text: str, folders: set[str]) -> None:
         start = folders
         for program, *arguments in _commands(text):
-            name = basename(program)
+            name = basename(program).partition("@")[0]  # as in `npx pnpm@9 test`
             if "/" in program:
                 self._script(program, folders)
             if name == "cd":

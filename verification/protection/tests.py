@@ -26,8 +26,8 @@ class Evidence:
     def __init__(self, job: Job, report: Report) -> None:
         self._job, self._report = job, report
         results = [result for result in report.gates.all() if result.name in job.config.gates]
-        self._gates = {result.name: job.config.gates[result.name] for result in results if result.suite == "unit"}
-        self._now = {result.name: result for result in results if result.name in self._gates and result.tests_id}
+        self._gates = {result.name: job.config.gates[result.name] for result in results}
+        self._now = {result.name: result for result in results if result.tests_id and result.suite != "lint"}
         self._unknown: dict[str, str] = {}
         try:
             on_base = results_on_base(job, report, self._now) if self._now else {}
@@ -43,7 +43,7 @@ class Evidence:
 
     def all_still_ran(self, path: str) -> bool:
         """Whether the results speak for this file, and show that no test of the base was dropped."""
-        covering = {name for name, gate in self._gates.items() if _covers(gate, path)}
+        covering = {name for name, gate in self._gates.items() if gate.suite == "unit" and _covers(gate, path)}
         spoken_for = (covering and covering <= self._before.keys()) or path in self._tested_files
         return bool(spoken_for) and not self._not_run
 
