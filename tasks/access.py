@@ -8,13 +8,13 @@ from django.db.models import Q
 from tasks.models import Task
 from tendril.core.callers import ADMIN, Caller
 from tendril.core.errors import Conflict, Forbidden, Invalid
-from tendril.core.sql import Param, ParamList
+from tendril.core.sql import AnyOf, Param
 
 # The same rule twice: for lists, which take `viewer(caller)`, and for a task in hand.
 VISIBLE = (
     Q(assignee=Param("agent"))
     | Q(claimed_by=Param("agent"))
-    | Q(assignee=None, claimed_by=None, repo__in=ParamList("scope"))
+    | Q(AnyOf("repo", "scope"), assignee=None, claimed_by=None)
 )
 
 

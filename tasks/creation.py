@@ -10,7 +10,7 @@ from tendril.core import commits, sql
 from tendril.core.callers import Caller
 from tendril.core.errors import Conflict, Invalid
 
-_existing = sql.Query(Task.objects.filter(pk__in=sql.ParamList("ids")).values_list("pk"))
+_existing = sql.Query(Task.objects.filter(sql.AnyOf("id", "ids")).values_list("pk"))
 
 
 def create(body: object, caller: Caller) -> Task:

@@ -13,7 +13,7 @@ from tasks.models import Dependency, Status, Task
 from tasks.wire import Json
 from tendril.core import commits, sql
 from tendril.core.errors import Invalid
-from tendril.core.sql import ParamList
+from tendril.core.sql import AnyOf
 
 SHOWN_OF_A_CYCLE = 100
 
@@ -27,10 +27,10 @@ class Unmet(NamedTuple):
 _needed = Task.objects.filter(pk=OuterRef("needs_id"))
 _unmet = sql.Query(
     Dependency.objects.unmet()
-    .filter(task_id__in=ParamList("ids"))
+    .filter(AnyOf("task_id", "ids"))
     .values_list("task_id", "needs_id", Subquery(_needed.values("status")), Subquery(_needed.values("pr")))
 )
-_dependents = sql.Query(Dependency.objects.filter(needs_id__in=ParamList("ids")).values_list("task_id"))
+_dependents = sql.Query(Dependency.objects.filter(AnyOf("needs_id", "ids")).values_list("task_id"))
 
 
 def unmet(tasks: Iterable[Task]) -> dict[str, list[Unmet]]:
@@ -76,7 +76,8 @@ def relink(task: Task) -> None:
 def _refuse_cycles(new: dict[str, dict[str, None]]) -> None:
     sorter = TopologicalSorter(new)
     if awaited(new):  # otherwise no stored edge leads back here, and the stored graph cannot be part of a cycle
-        for task_id, needs_id in _edges_behind().rows(ids={need for needs in new.values() for need in needs}):
+        stored = {need for needs in new.values() for need in needs} - new.keys()
+        for task_id, needs_id in _edges_behind().rows(ids=stored):
             sorter.add(task_id, needs_id)
     try:
         sorter.prepare()
@@ -91,7 +92,7 @@ def _refuse_cycles(new: dict[str, dict[str, None]]) -> None:
 @cache
 def _edges_behind() -> sql.Statement:
     """Every edge that can be reached from some tasks. The ORM cannot say this, and a query per step is too slow."""
-    start, params = Task.objects.filter(pk__in=ParamList("ids")).values("pk").query.sql_with_params()
+    start, params = Task.objects.filter(AnyOf("id", "ids")).values("pk").query.sql_with_params()
     edges = connection.ops.quote_name(Dependency._meta.db_table)
     return sql.Statement(
         f"WITH RECURSIVE reached(id) AS ({start} UNION SELECT needs_id FROM {edges} JOIN reached ON task_id = id) "

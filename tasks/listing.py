@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value, prefetch_related_objects
 from django.db.models.functions import StrIndex, Substr
-from django.db.models.lookups import In
 from django.utils.datastructures import MultiValueDict
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -16,7 +15,7 @@ from tasks.models import CLOSED, OLDEST_FIRST, OPEN, UNDER_WAY, PullRequest, Sta
 from tasks.validation import MAX_EXACT_INTEGER, Body, Integer, one_of, parse, read_time
 from tasks.wire import Json
 from tendril.core.callers import Caller
-from tendril.core.sql import Param, ParamList, Query
+from tendril.core.sql import AnyOf, Param, Query
 
 DEFAULT_LIMIT, MAX_LIMIT = 50, 10_000
 MAX_DISTINCT = 100
@@ -72,8 +71,8 @@ class PrFilters(Filters):
 Asked = TypeVar("Asked", bound=Paging)
 _ORG = Substr("repo", 1, StrIndex("repo", Value("/")) - 1)
 _CONDITIONS = {  # any other filter is an exact match on the column of its name
-    "repo": Q(repo__in=ParamList("repo")),
-    "org": Q(In(_ORG, ParamList("org"))),
+    "repo": Q(AnyOf("repo", "repo")),
+    "org": Q(AnyOf(_ORG, "org")),
     "updated_since": Q(updated_at__gte=Param("updated_since")),
 }
 _NOT_COLUMNS = {"limit", "offset", "sort", "ready", "blocked"}

@@ -204,6 +204,12 @@ class Task(Claimable):
             models.Index(name="task_by_rank", fields=["status", "rank", *OLDEST_FIRST]),
             models.Index(name="task_by_branch", fields=["branch", "status"]),
             models.Index(name="task_by_pr", fields=["pr"], condition=Q(pr__isnull=False)),
+            models.Index(name="task_needing_a_person", fields=["status"], condition=Q(hitl=True)),
+            models.Index(
+                name="task_by_holder",
+                fields=["claimed_by", "status", "cost_usd", "heard_at"],
+                condition=Q(claimed_by__isnull=False),
+            ),
         ]
 
     def __str__(self) -> str:

@@ -38,7 +38,7 @@ class BlockedBy(Body):
 Task = _record("Task", wire.task, bodies.TASK_TYPES, blocked_by=(list[BlockedBy], None))
 Finding = _record("PrFinding", wire.finding, {})
 PrEvent = _record("PrEvent", wire.pr_event, {})
-Pr = _record("Pr", wire.pr, {}, findings=(list[Finding], None), events=(list[PrEvent], None))
+Pr = _record("Pr", wire.pr, {}, findings=(list[Finding], None), events=(list[PrEvent], None))  # type: ignore[valid-type]
 NEW_TASKS = {"application/json": {"type": "array", "items": {"$ref": "#/components/schemas/NewTask"}}}
 TOKEN_RECORDS = {"type": "array", "items": {"$ref": "#/components/schemas/TokenRecord"}}
 

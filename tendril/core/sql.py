@@ -19,6 +19,7 @@ from django.db.models.base import ModelState
 Row = TypeVar("Row")
 Conversions = list[tuple[int, Callable[[Any], Any]]]
 NO_LIMIT = 2**62
+MANY_ROWS = 200
 
 
 class Param(models.Expression):
@@ -35,17 +36,22 @@ class Param(models.Expression):
         return db.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
 
 
-class ParamList(Param):
-    """Stands for a list of texts of any length, on the right of `__in`."""
-
-    def as_sqlite(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return "(SELECT value FROM json_each(%s))", [self]
-
-    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return "(SELECT unnest(%s::text[]))", [self]
-
+class _Texts(Param):
     def bind(self, value: Any, db: Any) -> Any:
         return _dump_json(list(value)) if db.vendor == "sqlite" else list(value)
+
+
+class AnyOf(models.Func):
+    """The condition that a text is in a list of any length, which is given under `name` like a Param."""
+
+    output_field = models.BooleanField()
+    template, arg_joiner = "(%(expressions)s::text[]))", " = ANY("  # PostgreSQL plans this well even without statistics
+
+    def __init__(self, text: Any, name: str) -> None:
+        super().__init__(text, _Texts(name))
+
+    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        return self.as_sql(compiler, connection, None, "(%(expressions)s)))", " IN (SELECT value FROM json_each(")
 
 
 class Statement:
@@ -105,6 +111,8 @@ def insert(rows: Sequence[models.Model]) -> None:
     """Insert rows of one model. Like `bulk_create` it sends no signal; an automatic id is not read back."""
     if rows:
         _write_each(rows, *_insert(type(rows[0])))
+    if len(rows) >= MANY_ROWS:
+        _refresh_statistics(rows[0]._meta.db_table, len(rows))
 
 
 def update(row: models.Model, names: Iterable[str]) -> None:
@@ -118,6 +126,16 @@ def _connected() -> Any:
         db.close_if_health_check_failed()
         db.ensure_connection()
     return db
+
+
+def _refresh_statistics(table: str, added: int) -> None:
+    """PostgreSQL plans quadratic joins for a table that it believes is empty, until autovacuum comes by."""
+    db = _connected()
+    doubled = "reltuples < %s OR pg_relation_size(oid) / current_setting('block_size')::int > 2 * relpages"
+    outgrown = f"SELECT 1 FROM pg_class WHERE oid = %s::regclass AND ({doubled})"
+    if db.vendor == "postgresql" and Statement(outgrown, [table, added]).rows():
+        with db.cursor() as cursor:
+            cursor.execute(f'ANALYZE "{table}"')
 
 
 def _in_dialect(sql: str, params: int) -> str:

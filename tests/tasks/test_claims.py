@@ -145,7 +145,10 @@ def test_clearing_hitl_requeues_the_task_with_the_answer(api, ann, add):
         ({}, "waits for an agent of acme/shop"),
         ({"repo": "acme/web"}, "no agent token has acme/web"),
         ({"repo": None}, "neither assignee nor repo"),
-        ({"status": "in_progress", "claimedBy": "ann", "claimedAt": LONG_AGO}, "2020-01-01T01:05:00.000Z"),
+        (
+            {"status": "in_progress", "claimedBy": "ann", "claimedAt": LONG_AGO},
+            "last heard from at 2020-01-01T00:00:00.000Z",
+        ),
         ({"status": "pr_open", "pr": 7}, "#7"),
         ({"status": "done", "hitl": True}, "nothing is left"),
     ],

@@ -45,7 +45,23 @@ def test_no_value_breaks_a_pr_call(api, key, value):
 @shared_fixtures
 @given(
     path=st.sampled_from(["/tasks", "/prs"]),
-    key=st.sampled_from("limit offset pr prNumber hitl ready state status updatedSince org repo session sort".split()),
+    key=st.sampled_from(
+        [
+            "limit",
+            "offset",
+            "pr",
+            "prNumber",
+            "hitl",
+            "ready",
+            "state",
+            "status",
+            "updatedSince",
+            "org",
+            "repo",
+            "session",
+            "sort",
+        ]
+    ),
     value=st.text() | st.integers().map(str) | st.sampled_from(["0001-01-01T00:00+23:00", "9999-12-31", "%", "true"]),
 )
 def test_any_query_is_answered_or_refused_by_name(api, path, key, value):

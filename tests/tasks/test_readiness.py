@@ -1,6 +1,7 @@
 """Readiness, visibility and cycles on random graphs, against naive models of the rules."""
 
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 from django.db import connection, transaction
@@ -125,7 +126,7 @@ def test_exactly_the_writes_that_close_a_cycle_are_refused(writes):
             except Invalid as refusal:
                 cycle = refusal.detail.rpartition(": ")[2].rstrip(".").split(" -> ")
                 assert cycle[0] == cycle[-1]
-                assert all(need in wanted[task] for task, need in zip(cycle, cycle[1:], strict=False))
+                assert all(need in wanted[task] for task, need in pairwise(cycle))
             else:
                 assert not any(reaches(wanted, node, node) for node in wanted)
                 graph = wanted
