@@ -81,7 +81,6 @@ SECRET_KEY = home.secret("TENDRIL_SECRET_KEY")
 _public = urlsplit(TENDRIL_URL)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", _public.hostname]
 ALLOWED_HOSTS += _text("TENDRIL_ALLOWED_HOSTS").replace(",", " ").split()
-TENDRIL_PROXIES = _number("TENDRIL_PROXIES", int(_public.scheme == "https"), int, least=0, most=10)
 
 if _public.scheme == "https":  # Tendril speaks plain HTTP, so a proxy in front of it ends TLS
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")

@@ -46,5 +46,11 @@ app.conf.update(
 )
 
 
+def preload() -> None:
+    """Import what the first wake-up would otherwise wait for. It opens no connection."""
+    app.finalize()
+    _ = app.amqp.router, app.backend, app.AsyncResult, app.connection_for_write().get_transport_cls()
+
+
 def host_queue(host: str) -> str:
     return f"host.{host}"

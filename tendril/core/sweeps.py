@@ -25,18 +25,18 @@ def every(seconds: float) -> Callable[[Sweep], Sweep]:
 
 
 def sweep_until(stopped: threading.Event) -> None:
-    rare = {sweep for sweep, seconds in _intervals.items() if seconds >= HOUSEKEEPING_SECONDS}
+    rare = {sweep: seconds for sweep, seconds in _intervals.items() if seconds >= HOUSEKEEPING_SECONDS}
     threading.Thread(target=_repeat, args=[rare, stopped], name="housekeeping", daemon=True).start()
-    _repeat(_intervals.keys() - rare, stopped)
+    _repeat({sweep: seconds for sweep, seconds in _intervals.items() if sweep not in rare}, stopped)
 
 
-def _repeat(sweeps: set[Sweep], stopped: threading.Event) -> None:
-    due = dict.fromkeys(sweeps, 0.0)
+def _repeat(intervals: dict[Sweep, float], stopped: threading.Event) -> None:
+    due = dict.fromkeys(intervals, 0.0)
     failures: dict[Sweep, str] = {}
     while due and not stopped.wait(max(0, min(due.values()) - time.monotonic())):
         now = time.monotonic()
         for sweep in [sweep for sweep, moment in due.items() if moment <= now]:
-            due[sweep] = now + _intervals[sweep]
+            due[sweep] = now + intervals[sweep]
             try:
                 sweep()
                 failures.pop(sweep, None)
@@ -46,6 +46,6 @@ def _repeat(sweeps: set[Sweep], stopped: threading.Event) -> None:
                     logger.error("The sweep %s failed: %s", sweep.__qualname__, error, exc_info=not outage)
                 failures[sweep] = repr(error)
                 connection.close()
-        if min(map(_intervals.__getitem__, due)) >= HOUSEKEEPING_SECONDS:  # it would go stale by the next time
+        if min(intervals.values()) >= HOUSEKEEPING_SECONDS:  # it would go stale by the next time
             connection.close()
     connection.close()

@@ -12,7 +12,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 from granian.server.mp import MPServer, WorkerProcess
 
-from tendril.core import connections
+from tendril.core import celery, connections
 from tendril.ops.supervisor import die_with_parent
 
 # Made on demand. Far fewer would be a little faster, but requests that wait (for gates, for a commit, for git) each
@@ -26,6 +26,7 @@ def preload() -> None:
     import tendril.wsgi  # noqa: F401
 
     get_resolver().reverse_dict  # noqa: B018
+    celery.preload()
 
 
 def serve(ip: str, port: int) -> None:
