@@ -67,7 +67,7 @@ def test_a_backup_under_load_restores_every_write_that_was_answered(start_server
 
 
 def test_a_move_to_postgresql_and_back_changes_nothing(start_server, new_home, postgres, repo, tmp_path):
-    server = sign_in(start_server(repo.path, env=EMBEDDED | GENERATED))
+    server = sign_in(start_server(repo.path, home=new_home(), env=EMBEDDED | GENERATED))
     rows = [task("A", metadata={"deep": [1, 2.5, None]}), task("B", dependencies=["A"]), task("C", hitl=True)]
     server.client.post("/tasks/bulk", json=rows).raise_for_status()
     server.client.post("/api/v1/plans", json={"title": "A plan"}).raise_for_status()

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
@@ -40,10 +41,10 @@ def refusal(*args, **options):
     return line
 
 
-def test_a_first_start_in_a_repository_is_private_and_says_how_to_sign_in(start_server, repo, monkeypatch):
+def test_a_first_start_in_a_repository_is_private_and_says_how_to_sign_in(start_server, new_home, repo, monkeypatch):
     repo.commit({f"{name}.py": "raise SystemExit('imported')" for name in ("tasks", "plans", "kombu", "celeryconfig")})
     users_own = {"DJANGO_SETTINGS_MODULE": "shop.settings", "PYTHONPATH": ".", "CELERY_BROKER_URL": "nonsense://"}
-    server = start_server(cwd=repo.path, env=GENERATED | users_own)
+    server = start_server(home=new_home(), cwd=repo.path, env=GENERATED | users_own)
 
     token = (server.home / "admin-token").read_text().strip()
     assert f"{server.url}/admin/" in server.output()
@@ -147,3 +148,32 @@ def test_the_demo_keeps_out_of_the_real_home(start_server, monkeypatch):
     monkeypatch.setenv("TENDRIL_HOME", str(server.home))
     url, token = tendril_home.local_instance()
     assert server.client.get(f"{url}/api/v1/plans", headers={"Authorization": f"Bearer {token}"}).status_code == 200
+
+
+def test_forty_calls_that_wait_for_gates_do_not_stall_the_task_api(start_server, repo, tmp_path):
+    (signals := tmp_path / "signals").mkdir()
+    (signals / "open").touch()
+    config = f"""
+        agent = "scripted"
+        agents.scripted.command = ["touch", "made"]
+        gates.slow.run = "until [ -e {signals}/open ]; do sleep 0.1; done"
+        sandbox.read = ["{signals}"]
+    """
+    repo.commit({".tendril.toml": config})
+    client = start_server(repo.path, env={"TENDRIL_WEB_PROCESSES": 1}).client
+    plan = client.post("/api/v1/plans", json={"title": "Make a file"}).json()["id"]
+    client.post(f"/api/v1/plans/{plan}/approve")
+    client.post(f"/api/v1/plans/{plan}/run", json={})
+    wait_for(lambda: client.get(f"/api/v1/plans/{plan}").json()["state"] == "Completed")
+    (signals / "open").unlink()
+
+    with ThreadPoolExecutor(40) as pool:
+        calls = [pool.submit(client.post, "/api/v1/verification/run", json={"plan_id": plan}) for _ in range(40)]
+        try:
+            wait_for(lambda: 'tendril_lane_waiting{lane="checks"} 38.0' in client.get("/metrics").text)
+            task = {"title": "Meanwhile", "status": "pending", "repo": "acme/shop"}
+            assert client.post("/tasks", json=task).status_code == 201
+            assert not any(call.done() for call in calls)
+        finally:
+            (signals / "open").touch()
+    assert {call.result().status_code for call in calls} == {200}
