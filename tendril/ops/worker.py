@@ -2,6 +2,7 @@
 
 import logging
 import os
+import queue
 import threading
 import time
 from contextlib import suppress
@@ -22,11 +23,12 @@ from tendril.ops.supervisor import on_stop_signal
 logger = logging.getLogger(__name__)
 
 HAND_BACK_SECONDS = 18
+_signals: queue.SimpleQueue[bool] = queue.SimpleQueue()  # unlike an Event, it is safe to use in a signal handler
 
 
 def work_alone() -> NoReturn:
     """The first signal drains; the second, or the end of the grace period, hands the work back."""
-    on_stop_signal(lambda: (lanes.stopping if lanes.draining.is_set() else lanes.draining).set())
+    on_stop_signal(lambda: _signals.put(True))
     logger.info("Worker %s is running, with %d agents at once", holder_name(), settings.TENDRIL_WORKERS)
     if problem := sandbox.problem():
         logger.warning("No agent or gate can run here: %s", problem)
@@ -35,7 +37,7 @@ def work_alone() -> NoReturn:
 
 def work_under_supervisor() -> NoReturn:
     os.setsid()  # so that Ctrl-C does not interrupt our git calls halfway
-    on_stop_signal(lanes.draining.set)
+    on_stop_signal(lambda: _signals.put(True))
     _work(grace=0)
 
 
@@ -45,23 +47,22 @@ def _work(grace: float) -> NoReturn:
     sweeps.every(Worker.HEARTBEAT_SECONDS)(_report)
     sweeper = threading.Thread(target=sweeps.sweep_until, args=[lanes.stopping], name="sweeper", daemon=True)
     sweeper.start()
-    while consumer.is_alive() and not lanes.draining.is_set():
-        time.sleep(0.2)  # Event.wait would hold a lock that the signal handler needs
-    status = 0 if lanes.draining.is_set() else 1
+    while not (signalled := _signalled_within(1)) and consumer.is_alive():
+        pass
 
     lanes.draining.set()
     celery_state.should_stop = 0  # leave the wake-ups to other workers
-    if grace and not lanes.idle():
+    if signalled and grace and not lanes.idle():
         logger.info("Finishing the work in hand; a second signal hands it back")
         with suppress(Error):
             _report()
-        _wait_until_idle(grace, unless=lanes.stopping)
+        _wait_until_idle(grace, or_signalled=True)
     lanes.stopping.set()
     _wait_until_idle(HAND_BACK_SECONDS)
     sweeper.join(2)
     with suppress(Error):
         Worker.objects.filter(name=holder_name()).delete()
-    os._exit(status)  # an ordinary exit would wait for a thread that is stuck
+    os._exit(0 if signalled else 1)  # an ordinary exit would wait for a thread that is stuck
 
 
 def _consume() -> None:
@@ -76,10 +77,18 @@ def _consume() -> None:
     ).start()
 
 
-def _wait_until_idle(seconds: float, unless: threading.Event | None = None) -> None:
+def _signalled_within(seconds: float) -> bool:
+    try:
+        return _signals.get(timeout=seconds)
+    except queue.Empty:
+        return False
+
+
+def _wait_until_idle(seconds: float, *, or_signalled: bool = False) -> None:
     deadline = time.monotonic() + seconds
-    while not lanes.idle() and time.monotonic() < deadline and not (unless and unless.is_set()):
-        time.sleep(0.05)
+    while not lanes.idle() and time.monotonic() < deadline:
+        if _signalled_within(0.05) and or_signalled:
+            return
 
 
 def _report() -> None:
