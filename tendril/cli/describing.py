@@ -1,0 +1,118 @@
+"""How a plan is shown: its standing, changes, gates and cost, and what would move it."""
+
+from collections.abc import Iterator
+
+from unidiff import PatchSet, UnidiffParseError
+
+from tendril import plain
+from tendril.cli import output
+from tendril.cli.common import api
+from tendril.client import Json, Refused, plan_path
+
+MAX_FILES = 40
+
+
+def standing(plan: Json) -> str:
+    if plan["state"] == "Running":
+        return f"Running: {plan['phase']}"
+    if plan["question"]:
+        return "question"
+    awaits_merge = plan["state"] == "Completed" and plan["landing_detail"]
+    return plan["landing"] or ("review" if awaits_merge else plan["state"])
+
+
+def open_proposal(plan: Json) -> Json | None:
+    if plan["state"] not in ("Draft", "Approved"):
+        return None
+    try:
+        proposal = api().get(plan_path(plan["id"], "proposal"))
+    except Refused as refusal:
+        if refusal.code != "NO_PROPOSAL":
+            raise
+        return None
+    return None if proposal["approved_at"] else proposal
+
+
+def reasons(plan: Json) -> list[str]:
+    """Where the plan stands, and what would move it."""
+    return [reason for reason in _reasons(plan, plan["slug"]) if reason]
+
+
+def _reasons(plan: Json, slug: str) -> Iterator[str]:
+    if plan["state"] == "Running":
+        yield f"It is running ({plan['phase']}). {plan['phase_detail']}".strip()
+        yield f"Follow it: tendril logs -f {slug}"
+    elif plan["question"]:
+        yield f"The agent asks: {plan['question']}"
+        yield f"Answer: tendril plans answer {slug} TEXT"
+    elif plan["landing"] == "merged":
+        yield f"It is merged as {plan['landed_commit'][:10]}. {plan['landing_detail']}".strip()
+    elif plan["state"] == "Completed":
+        yield plan["landing_detail"].replace("press Merge", "merge it") or "It is about to be queued or held."
+        if plan["landing"] in (None, "rejected"):
+            yield f"Read it: tendril plans diff {slug}"
+            yield f"Land it: tendril plans merge {slug}"
+    else:
+        yield f"{plan['failure']['code']}: {plan['failure']['detail']}" if plan["failure"] else ""
+        yield _next_step(plan, slug)
+
+
+def _next_step(plan: Json, slug: str) -> str:
+    if "accept" in plan["actions"]:
+        return f"Look at the screenshots in the console. If they are as intended: tendril plans accept {slug}"
+    if open_proposal(plan):
+        return f"No task is queued until you approve them: tendril plans approve {slug}"
+    return {
+        "Draft": f"It waits for approval: tendril plans approve {slug}",
+        "Approved": f"It waits to be run: tendril plans run {slug}",
+        "Failed": f"Continue from the work so far: tendril plans run {slug}",
+        "Icebox": f"It is parked. Bring it back: tendril plans approve {slug}",
+    }[plan["state"]]
+
+
+def show_text(plan: Json) -> None:
+    output.section("Description", plan["description"])
+    output.section("Comments", output.bullets(plan["annotations"]))
+    if proposal := open_proposal(plan):
+        output.say("\nProposed tasks", "bold")
+        rows = [(task["key"], ", ".join(task["depends_on"]), task["title"]) for task in proposal["tasks"]]
+        output.table(("KEY", "AFTER", "TITLE"), rows)
+
+
+def show_outcome(plan: Json) -> None:
+    if plan["commit"] and (diff := api().get(plan_path(plan["id"], "diff"))):
+        output.say("\nChanges", "bold")
+        _show_diffstat(diff)
+    if plan["verification"]:
+        output.say("\nGates", "bold")
+        output.table((), map(_gate, plan["verification"]["gates"]), cut=False)
+    if plan["attempts"]:
+        output.section("Cost", _cost(plan))
+    output.say("\n" + "\n".join(reasons(plan)), output.STYLES.get(standing(plan), ""))
+
+
+def _show_diffstat(diff: str) -> None:
+    try:
+        files = PatchSet(diff, metadata_only=True)
+    except UnidiffParseError:  # the server cuts a very large diff short
+        output.say("Too large to count.")
+        return
+    counts = [(file.path, "binary" if file.is_binary_file else f"+{file.added} -{file.removed}") for file in files]
+    output.table((), counts[:MAX_FILES])
+    shown = f" (the first {MAX_FILES} are listed)" if len(files) > MAX_FILES else ""
+    output.say(f"{plain.counted(len(files), 'file')} changed{shown}, +{files.added} -{files.removed}")
+
+
+def _gate(gate: Json) -> tuple[str, ...]:
+    remarks = [remark for remark in ("cached", "flaky") if gate[remark]]
+    return gate["name"], gate["status"], f"{gate['seconds']:.1f} s", gate["reason"] or ", ".join(remarks)
+
+
+def _cost(plan: Json) -> str:
+    parts = [
+        output.dollars(plan["cost_usd"]) or "not reported by the agent",
+        plain.counted(plan["attempts"], "attempt"),
+    ]
+    if plan["input_tokens"] is not None or plan["output_tokens"] is not None:
+        parts.append(f"{plan['input_tokens'] or 0:,} tokens in and {plan['output_tokens'] or 0:,} out")
+    return ", ".join(parts)

@@ -1,0 +1,152 @@
+"""Following a plan as it runs and lands."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.status import Status
+from rich.text import Text
+
+from tendril import plain
+from tendril.cli import describing, output
+from tendril.cli.common import api
+from tendril.cli.exits import Code
+from tendril.client import Json, Refused, plan_path
+
+OUTAGE_PATIENCE = 600  # seconds for which a restarting server is waited for
+FASTEST_POLL, SLOWEST_POLL = 0.05, 1.0
+DECISION_PATIENCE = 15  # seconds for a worker to queue or hold a plan that has just been completed
+LOG_STYLES = {"tendril": "cyan", "tool": "dim", "notice": "yellow", "error": "red"}
+
+
+class Follower:
+    """Prints a plan's log once, line by line. With `aside` it goes to stderr, which leaves stdout to the result."""
+
+    def __init__(self, plan: Json, *, aside: bool = False, as_json: bool = False) -> None:
+        self.plan = plan
+        self._print, self._as_json = output.note if aside else output.say, as_json
+        self._after = 0
+        self._spinner: Status | None = None
+        self._doing = ""
+
+    def skip_log(self) -> None:
+        for _ in self._new_lines():
+            pass
+
+    def print_log(self) -> bool:
+        before = self._after
+        for line in self._new_lines():
+            if self._as_json:
+                output.print_json(line, indent=None)
+            else:
+                self._print(line["text"], LOG_STYLES.get(line["kind"], ""))
+        return self._after != before
+
+    def follow(self, *, through_landing: bool = False) -> Json:
+        """Return the plan once it is at rest."""
+        pause, completed_at = FASTEST_POLL, time.monotonic()
+        with self._watching():
+            while True:
+                self.plan = plan = api().get(plan_path(self.plan["id"]))
+                busy = self.print_log()  # after the plan, so that a plan at rest has its whole log printed
+                if plan["state"] == "Running":
+                    self._show(plan["phase"], plan["phase_detail"])
+                    completed_at = time.monotonic()
+                elif plan["landing"] == "queued" and through_landing:
+                    self._show("landing", plan["landing_detail"])
+                elif not _undecided(plan) or (
+                    not through_landing and time.monotonic() - completed_at > DECISION_PATIENCE
+                ):
+                    return plan
+                pause = FASTEST_POLL * 2 if busy else min(pause * 1.3, SLOWEST_POLL)
+                time.sleep(pause)
+
+    def _new_lines(self) -> Iterator[Json]:
+        more = True
+        while more:
+            page = api().get(plan_path(self.plan["id"], "logs"), after=self._after)
+            self._after, more = page["after"], page["more"]
+            yield from page["lines"]
+
+    def _show(self, phase: str, detail: str) -> None:
+        doing = plain.line(f"{phase}: {detail}" if detail else phase)
+        if self._spinner:
+            spent = output.dollars(self.plan["cost_usd"])
+            self._spinner.update(Text(f"{doing}  {spent}", no_wrap=False))
+        elif doing != self._doing and phase in ("queued", "waiting", "landing"):  # the log tells of the others
+            output.note(doing)
+        self._doing = doing
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        api().outage_patience = OUTAGE_PATIENCE
+        console = output.stderr if self._print is output.note else output.stdout
+        if console.is_interactive and not self._as_json:
+            self._spinner = console.status("")
+            self._spinner.start()
+        try:
+            yield
+        except KeyboardInterrupt:
+            slug = self.plan["slug"]
+            output.note(f"\nThe plan goes on. Follow it: tendril logs -f {slug}\nStop it: tendril plans cancel {slug}")
+            raise
+        finally:
+            if self._spinner:
+                self._spinner.stop()
+
+
+def take_step(
+    plan: Json, step: str, *, detach: bool = False, merge: bool = False, as_json: bool = False, **body: str | None
+) -> None:
+    """Start a run or a merge, follow it, show the outcome, and end with its exit code."""
+    if detach and merge:
+        raise typer.BadParameter("--merge waits for the plan, so it cannot go with --detach.")
+    follower = Follower(plan, aside=as_json)
+    if not detach:
+        follower.skip_log()
+    plan = api().post(plan_path(plan["id"], step), **body)
+    if detach:
+        output.result(plan, as_json, "\n".join(describing.reasons(plan)))
+        return
+    to_land = merge or step == "merge"
+    plan = _land(follower) if merge else follower.follow(through_landing=to_land)
+    if as_json:
+        output.print_json(plan)
+    else:
+        if plan["state"] == "Draft":
+            describing.show_text(plan)
+        describing.show_outcome(plan)
+    raise typer.Exit(exit_code(plan, to_land=to_land))
+
+
+def exit_code(plan: Json, *, to_land: bool = False) -> Code:
+    if plan["question"] or "accept" in plan["actions"]:
+        return Code.NEEDS_A_PERSON
+    if plan["failure"] or plan["landing"] == "rejected":
+        return Code.FAILED
+    if plan["landing"] in ("merged", "pr_open") or (plan["state"] == "Draft" and not to_land):
+        return Code.OK
+    if to_land:
+        return Code.NEEDS_A_PERSON
+    return Code.OK if plan["verification"] and plan["verification"]["success"] else Code.FAILED
+
+
+def _land(follower: Follower) -> Json:
+    """--merge is given before there is a diff, so it does not stand for a look at protected files or a doubt."""
+    offered: set[str] = set()  # each commit once: a person may take it out of the queue again
+    while True:
+        plan = follower.follow(through_landing=True)
+        needs_a_look = plan["protected_changes"] or plan["doubts"]
+        if plan["state"] != "Completed" or plan["landing"] or needs_a_look or plan["commit"] in offered:
+            return plan
+        offered.add(plan["commit"])
+        try:
+            api().post(plan_path(plan["id"], "merge"), commit=plan["commit"])
+        except Refused as refusal:
+            if refusal.code not in ("COMMIT_CHANGED", "PLAN_ALREADY_MERGED", "PLAN_ALREADY_RUNNING"):
+                raise
+
+
+def _undecided(plan: Json) -> bool:
+    return plan["state"] == "Completed" and not plan["landing"] and not plan["landing_detail"]

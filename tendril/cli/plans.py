@@ -1,0 +1,197 @@
+"""`tendril plans`."""
+
+from itertools import groupby
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tendril import plain
+from tendril.cli import common, describing, output, repos
+from tendril.cli.common import AsJson, Detach, PlanId, api
+from tendril.cli.following import take_step
+from tendril.client import PLANS, Json, plan_path
+
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+
+app = common.group("List, write, run, review and merge plans.", lambda: list_plans())
+
+
+def _get(plan: str) -> Json:
+    return api().get(plan_path(plan))
+
+
+@app.command("list")
+def list_plans(
+    status: Annotated[str | None, Option(help="Draft, Approved, Running, Completed, Failed or Icebox.")] = None,
+    repo: common.Repo = None,
+    everywhere: common.Everywhere = False,
+    limit: common.Limit = 50,
+    offset: common.Offset = 0,
+    as_json: AsJson = False,
+) -> None:
+    """List plans, newest first."""
+    found = api().plans(limit + 1, offset, status=status and status.capitalize(), repo=repos.to_list(repo, everywhere))
+    if as_json:
+        output.print_json(found[:limit])
+    elif found:
+        rows = [(p["slug"], describing.standing(p), output.dollars(p["cost_usd"]), p["title"]) for p in found[:limit]]
+        output.table(("PLAN", "STATE", "COST", "TITLE"), rows)
+    else:
+        output.note('No plans. Start one with `tendril run "PROMPT"`.')
+    if len(found) > limit:
+        output.note(f"There are more: --offset {offset + limit}")
+
+
+@app.command()
+def show(plan: PlanId, as_json: AsJson = False) -> None:
+    """Show a plan with its changes, gates and cost."""
+    found = _get(plan)
+    if as_json:
+        output.print_json(found | {"proposal": describing.open_proposal(found)})
+        return
+    output.say(plain.line(found["title"]), "bold")
+    facts = {name: found[name] for name in ("id", "slug", "repo", "task", "agent", "model", "branch", "commit")}
+    output.fields({"state": describing.standing(found), **facts})
+    describing.show_text(found)
+    describing.show_outcome(found)
+
+
+@app.command()
+def why(plan: PlanId, as_json: AsJson = False) -> None:
+    """Say why a plan is not moving, and what would move it."""
+    found = _get(plan)
+    reasons = describing.reasons(found)
+    output.result({"id": found["id"], "state": found["state"], "reasons": reasons}, as_json, "\n".join(reasons))
+
+
+@app.command()
+def diff(
+    plan: PlanId,
+    raw: Annotated[bool, Option("--raw", help="Keep control characters, for `git apply`.")] = False,
+) -> None:
+    """Print a plan's change against its base."""
+    text = api().get(plan_path(plan, "diff"))
+    if not text:
+        output.note("The plan has changed nothing yet.")
+    elif raw and not output.stdout.is_terminal:
+        typer.echo(text.encode(), nl=False)
+    else:
+        lines = plain.spelt_out(text.replace("\r\n", "\n")).removesuffix("\n").split("\n")
+        for style, alike in groupby(lines, lambda line: DIFF_STYLES.get(line[:1], "")):
+            output.say("\n".join(alike), style)
+
+
+@app.command()
+def add(
+    title: Annotated[str, Argument(help="The goal, in one line.")],
+    description: common.Description = "",
+    agent: common.Agent = None,
+    model: common.Model = None,
+    repo: common.Repo = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a Draft, and print its slug."""
+    fields = {"title": title, "description": common.or_stdin(description), "agent": agent, "model": model}
+    plan = api().post(PLANS, repo=repos.choose(repo)["name"], **fields)
+    output.result(plan, as_json, plan["slug"])
+    output.note(f"A Draft in {plan['repo']}. Next: tendril plans draft, split or approve.")
+
+
+@app.command()
+def draft(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> None:
+    """Have a read-only agent write the plan out, with steps and acceptance criteria."""
+    take_step(_get(plan), "draft", detach=detach, as_json=as_json)
+
+
+@app.command()
+def split(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> None:
+    """Have a read-only agent propose small dependent tasks."""
+    take_step(_get(plan), "split", detach=detach, as_json=as_json)
+
+
+@app.command()
+def approve(
+    plan: PlanId,
+    whole: Annotated[bool, Option("--whole", help="Approve the plan itself, though tasks are proposed.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Allow a plan to run or, if it was split, queue its tasks."""
+    if whole or not describing.open_proposal(_get(plan)):
+        approved = api().post(plan_path(plan, "approve"))
+        output.result(approved, as_json, f"Approved. Start it: tendril plans run {approved['slug']}")
+        return
+    proposal = api().post(plan_path(plan, "proposal/approve"))
+    queued = f"Queued {plain.counted(len(proposal['tasks']), 'task')}. {proposal['notice']}"
+    output.result(proposal, as_json, queued.strip())
+
+
+@app.command()
+def run(
+    plan: PlanId,
+    merge: common.Merge = False,
+    profile: common.Profile = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run an Approved plan, or continue a Failed one."""
+    take_step(_get(plan), "run", detach=detach, merge=merge, as_json=as_json, verification_profile=profile)
+
+
+@app.command()
+def comment(
+    plan: PlanId,
+    text: Annotated[str, Argument(help="The comment; - reads the standard input.")],
+    path: Annotated[str | None, Option(help="The file that it is about.")] = None,
+    line: Annotated[int | None, Option(min=1, help="The line of that file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Comment on a plan, or on a line of its diff."""
+    added = api().post(plan_path(plan, "annotations"), text=common.or_stdin(text), path=path, line=line)
+    output.result(added, as_json, f"Noted. Hand the comments to the agent: tendril plans revise {plan}")
+
+
+@app.command()
+def revise(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> None:
+    """Run the agent again on the open comments."""
+    take_step(_get(plan), "revise", detach=detach, as_json=as_json)
+
+
+@app.command()
+def answer(
+    plan: PlanId,
+    text: Annotated[str, Argument(help="The answer; - reads the standard input.")],
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Answer the agent's question, which resumes the plan."""
+    take_step(_get(plan), "answer", detach=detach, as_json=as_json, text=common.or_stdin(text))
+
+
+@app.command()
+def accept(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> None:
+    """Accept a plan's visual differences as intended."""
+    take_step(_get(plan), "accept", detach=detach, as_json=as_json)
+
+
+@app.command()
+def merge(plan: PlanId, commit: common.Reviewed = None, detach: Detach = False, as_json: AsJson = False) -> None:
+    """Put a Completed plan in the merge queue, protected changes included, and wait for the landing."""
+    found = _get(plan)
+    if commit and (found["commit"] or "").startswith(commit):
+        commit = found["commit"]
+    take_step(found, "merge", detach=detach, as_json=as_json, commit=commit)
+
+
+@app.command()
+def cancel(plan: PlanId, as_json: AsJson = False) -> None:
+    """Stop a plan's run, keeping its work, or take it out of the merge queue."""
+    cancelled = api().post(plan_path(plan, "cancel"))
+    output.result(cancelled, as_json, f"Cancelled. Its work stays on {cancelled['branch']}.")
+
+
+@app.command()
+def icebox(plan: PlanId, as_json: AsJson = False) -> None:
+    """Park a plan that is not running."""
+    parked = api().post(plan_path(plan, "icebox"))
+    output.result(parked, as_json, "\n".join(describing.reasons(parked)))

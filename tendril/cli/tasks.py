@@ -1,0 +1,187 @@
+"""`tendril tasks`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, BadParameter, FileBinaryRead, Option
+
+from tendril import plain
+from tendril.cli import common, output, plans, repos
+from tendril.cli.common import AsJson, TaskId, api
+from tendril.client import Json, task_path
+from tendril.core.errors import Invalid, NotFound
+
+TENDRIL = "tendril"
+FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "branch", "prUrl", "mergeCommit", "createdAt")
+CLOSED = ("merged", "done", "deploying", "deployed", "cancelled")
+
+app = common.group("List, add and steer the tasks of the queue.", lambda: list_tasks())
+
+
+def _standing(task: Json) -> str:
+    return f"hitl: {task['status']}" if task["hitl"] and task["status"] not in CLOSED else task["status"]
+
+
+@app.command("list")
+def list_tasks(
+    state: Annotated[str | None, Option(help="ready, blocked, open, in_progress or closed.")] = None,
+    status: Annotated[str | None, Option(help="One status, such as pending or merged.")] = None,
+    assignee: Annotated[str | None, Option(help="Only those assigned to this agent.")] = None,
+    hitl: Annotated[bool, Option("--hitl", help="Only those that wait for a person's word.")] = False,
+    repo: common.Repo = None,
+    everywhere: common.Everywhere = False,
+    limit: common.Limit = 50,
+    offset: common.Offset = 0,
+    as_json: AsJson = False,
+) -> None:
+    """List tasks, newest first."""
+    filters = {"state": state, "status": status, "assignee": assignee, "hitl": hitl or None}
+    found, total = api().tasks(limit, offset, repo=repos.to_list(repo, everywhere), **filters)
+    if as_json:
+        output.print_json(found)
+    elif found:
+        rows = [(t["id"], _standing(t), t["claimedBy"] or t["assignee"], t["title"]) for t in found]
+        output.table(("TASK", "STATUS", "AGENT", "TITLE"), rows)
+    else:
+        output.note('No tasks. Add one with `tendril tasks add "TITLE"`.')
+    if offset + len(found) < total:
+        output.note(f"{len(found):,} of {total:,}. For more: --offset {offset + len(found)}")
+
+
+@app.command()
+def show(task: TaskId, as_json: AsJson = False) -> None:
+    """Show a task."""
+    found = api().get(task_path(task))
+    if as_json:
+        output.print_json(found)
+        return
+    output.say(plain.line(found["title"]), "bold")
+    more = {"after": ", ".join(found["dependencies"]), "cost": output.dollars(found["costUsd"])}
+    output.fields({"status": _standing(found), **{name: found[name] for name in FACTS}, **more})
+    output.section("Description", found["description"])
+    output.section("Acceptance criteria", output.bullets(found["acceptanceCriteria"]))
+    output.section("Note", found["note"])
+    output.say()
+    why(task)
+
+
+@app.command()
+def why(task: TaskId, as_json: AsJson = False) -> None:
+    """Say why a task is not moving, and what would move it."""
+    reply = api().get(task_path(task, "why"))
+    output.result(reply, as_json, "\n".join(reply["reasons"]))
+
+
+@app.command()
+def add(
+    title: Annotated[str | None, Argument(help="What is to be done, in one line.")] = None,
+    description: common.Description = "",
+    task_id: Annotated[str | None, Option("--id", help="Its id.", show_default="generated")] = None,
+    after: Annotated[list[str] | None, Option(help="A task that must land first. May be repeated.")] = None,
+    criterion: Annotated[list[str] | None, Option(help="An acceptance criterion. May be repeated.")] = None,
+    assignee: Annotated[str, Option(help="Who works it; '' leaves it to any outside agent.")] = TENDRIL,
+    agent: common.Agent = None,
+    priority: Annotated[str | None, Option(help="critical, high, medium, low or lowest.")] = None,
+    hitl: Annotated[bool, Option("--hitl", help="Hold it until a person clears it.")] = False,
+    file: Annotated[FileBinaryRead | None, Option(help="A JSON array of tasks to add, all or none.")] = None,
+    repo: common.Repo = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a task, and print its id."""
+    if (title is None) == (file is None):
+        raise BadParameter("Give either a title or --file.")
+    repository = repos.choose(repo)
+    given = {
+        "repo": repository["name"],
+        "assignee": assignee,
+        "description": common.or_stdin(description),
+        "dependencies": after,
+        "acceptanceCriteria": criterion,
+        "agentHint": agent,
+        "priority": priority,
+        "hitl": hitl,
+    }
+    defaults = {"status": "pending"} | {key: value for key, value in given.items() if value}
+    if file:
+        reply = api().call("POST", "/tasks/bulk", [defaults | row for row in _rows(file)])
+        output.result(reply, as_json, added(reply["inserted"], len(reply["skipped"])))
+    else:
+        task = api().post("/tasks", title=title, id=task_id, **defaults)
+        output.result(task, as_json, task["id"])
+        if reasons := (after or "config" not in repository) and api().get(task_path(task["id"], "why"))["reasons"]:
+            output.note("\n".join(reasons))
+    if assignee == TENDRIL:
+        _mention_review(repository)
+
+
+def added(inserted: int, skipped: int) -> str:
+    return f"Added {plain.counted(inserted, 'task')}." + (f" Skipped {skipped:,} that existed." if skipped else "")
+
+
+def _rows(file: FileBinaryRead) -> list[Json]:
+    try:
+        rows = json.load(file)
+    except (ValueError, RecursionError) as error:
+        raise Invalid("INVALID_JSON", f"{file.name} is not valid JSON: {error}.") from None
+    if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+        return rows
+    raise Invalid("INVALID_JSON", f"{file.name} must hold an array of tasks.", 'For example: [{"title": "Add tax"}]')
+
+
+def _mention_review(repository: Json) -> None:
+    if "config" not in repository or repository["config"].get("land", "review") != "review":
+        return
+    if waiting := api().get("/tasks", assignee=TENDRIL, repo=repository["name"], state="open", limit=1)["total"]:
+        output.note(
+            f'{plain.counted(waiting, "task")} will wait for a person: {repository["name"]} has land = "review". '
+            'Land each with `tendril tasks merge`, or set land = "merge".',
+            "yellow",
+        )
+
+
+@app.command()
+def clear(
+    task: TaskId,
+    answer: Annotated[str | None, Argument(help="An answer, which is added to its description.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a task that waits for a person's word go on."""
+    _step(task, "clear-hitl", as_json, answer=answer and common.or_stdin(answer))
+
+
+app.command("approve", help="The same as `clear`.")(clear)
+
+
+@app.command()
+def release(task: TaskId, as_json: AsJson = False) -> None:
+    """Return a task to the queue, for another try."""
+    _step(task, "release", as_json)
+
+
+@app.command()
+def let_through(task: TaskId, as_json: AsJson = False) -> None:
+    """Have Tendril start a task that it is holding back."""
+    _step(task, "let-through", as_json)
+
+
+@app.command()
+def cancel(task: TaskId, as_json: AsJson = False) -> None:
+    """Cancel a task, and stop its run."""
+    found = api().get(task_path(task))
+    if found["status"] in CLOSED and found["status"] != "cancelled":
+        raise Invalid("TASK_CLOSED", f"{task} is {found['status']} already.")
+    output.result(api().call("PATCH", task_path(task), {"status": "cancelled"}), as_json, f"{task} is cancelled.")
+
+
+@app.command()
+def merge(task: TaskId, commit: common.Reviewed = None, detach: common.Detach = False, as_json: AsJson = False) -> None:
+    """Merge the plan that works a task, and wait for the landing."""
+    if not (of_task := api().plans(1, task=task)):
+        reasons = api().get(task_path(task, "why"))["reasons"]
+        raise NotFound("PLAN_NOT_FOUND", f"Tendril has no work for {task} to merge.", " ".join(reasons))
+    plans.merge(of_task[0]["id"], commit, detach, as_json)
+
+
+def _step(task: str, step: str, as_json: bool, **body: str | None) -> None:
+    changed = api().post(task_path(task, step), **body)
+    output.print_json(changed) if as_json else why(task)
