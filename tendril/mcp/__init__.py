@@ -1,0 +1,1 @@
+"""Tendril as tools for a coding agent, over the REST API."""

@@ -1,0 +1,104 @@
+"""The tools for plans, worktrees and gates. A docstring is what the model reads."""
+
+import time
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tendril.client import PLANS, Json, plan_path
+from tendril.mcp import replies
+from tendril.mcp.common import Limit, Offset, Repo, TextOffset, api
+
+WORKTREES = "/api/v1/worktrees"
+LONGEST_WAIT = 50  # seconds; clients commonly give a call a minute
+PLAN_ROW = ("id", "slug", "title", "state", "phase", "landing", "repo", "task")
+WORKTREE_ROW = ("id", "path", "branch", "clean", "repo", "host")
+LEFT_OUT = ("logs", "base_commit", "moved_at", "cache_read_tokens", "cache_creation_tokens")
+
+PlanId = Annotated[str, Field(description="A plan's id or slug")]
+Wait = Annotated[int, Field(ge=0, description=f"Wait this long for the run to end; {LONGEST_WAIT} at most counts")]
+
+
+def plan_list(
+    status: Literal["Draft", "Approved", "Running", "Completed", "Failed", "Icebox"] | None = None,
+    repo: str | None = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> Json:
+    """List plans, newest first."""
+    found = api().plans(limit + 1, offset, status=status, repo=repo)
+    more = {"next_offset": offset + limit} if len(found) > limit else {}
+    return {"plans": [replies.row(plan, PLAN_ROW) for plan in found[:limit]], **more}
+
+
+def plan_get(plan_id: PlanId, wait_seconds: Wait = 0, offset: TextOffset = 0) -> Json:
+    """Get a plan: its state, the verdict of its gates, why it failed or waits, and the end of its log."""
+    deadline = time.monotonic() + min(wait_seconds, LONGEST_WAIT)
+    while (plan := api().get(plan_path(plan_id)))["state"] == "Running" and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return _plan(plan, offset) | {"log_tail": replies.tail(plan["logs"])}
+
+
+def plan_diff(plan_id: PlanId, offset: TextOffset = 0) -> Json:
+    """Read a plan's unified diff against its base."""
+    return replies.page("diff", api().get(plan_path(plan_id, "diff")), offset)
+
+
+def plan_create(
+    title: str,
+    description: Annotated[str, Field(description="The whole prompt for the agent that will work it")] = "",
+    repo: Repo = None,
+    agent: Annotated[str | None, Field(description="Default: the repository's")] = None,
+) -> Json:
+    """Create a plan as a Draft. It runs only after plan_approve and plan_run."""
+    return _moved(api().post(PLANS, title=title, description=description, repo=repo, agent=agent))
+
+
+def plan_approve(plan_id: PlanId) -> Json:
+    """Allow a Draft to run."""
+    return _moved(api().post(plan_path(plan_id, "approve")))
+
+
+def plan_run(
+    plan_id: PlanId,
+    verification_profile: Annotated[str | None, Field(description="standard, strict or the repository's own")] = None,
+    wait_seconds: Wait = 0,
+) -> Json:
+    """Have an agent work an Approved plan, or continue a Failed one. Completed means that it passed the gates."""
+    started = api().post(plan_path(plan_id, "run"), verification_profile=verification_profile)
+    return plan_get(plan_id, wait_seconds) if wait_seconds else _moved(started)
+
+
+def plan_cancel(plan_id: PlanId) -> Json:
+    """Stop a plan's run, keeping its work, or take it out of the merge queue."""
+    return _moved(api().post(plan_path(plan_id, "cancel")))
+
+
+def worktree_list(clean: bool | None = None, limit: Limit = 20, offset: Offset = 0) -> Json:
+    """List git worktrees. A clean one has no uncommitted change."""
+    found = api().get(WORKTREES, clean=clean)
+    shown = [{name: worktree[name] for name in WORKTREE_ROW} for worktree in found[offset : offset + limit]]
+    return {"worktrees": shown, "total": len(found)}
+
+
+def worktree_create(branch: str, base_ref: str | None = None, repo: Repo = None) -> Json:
+    """Make a git worktree on the server. A branch that does not exist is started at base_ref."""
+    return replies.record(api().post(WORKTREES, branch=branch, base_ref=base_ref, repo=repo))
+
+
+def verification_run(plan_id: PlanId, suite: Literal["all", "build", "lint", "unit", "visual"] = "all") -> Json:
+    """Run the gates on a plan's present content, uncommitted edits included, and wait for the verdict."""
+    body = {"plan_id": plan_id, "suite": suite}
+    return replies.record(api().call("POST", "/api/v1/verification/run", body, timeout=None))
+
+
+def _plan(plan: Json, offset: int) -> Json:
+    return replies.record({name: value for name, value in plan.items() if name not in LEFT_OUT}, offset)
+
+
+def _moved(plan: Json) -> Json:
+    return replies.row(plan, (*PLAN_ROW, "branch"))
+
+
+READS = (plan_list, plan_get, plan_diff, worktree_list)
+WRITES = (plan_create, plan_approve, plan_run, plan_cancel, worktree_create, verification_run)

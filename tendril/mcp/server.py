@@ -1,0 +1,52 @@
+"""The MCP server. It has no rights of its own: every tool is a REST call with the user's token."""
+
+import re
+from collections.abc import Callable
+from functools import wraps
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from tendril import plain
+from tendril.client import Json
+from tendril.core.errors import DomainError
+from tendril.mcp import plans, replies, tasks
+
+INSTRUCTIONS = """\
+Tendril has coding agents work plans in isolated git worktrees, and judges the result by the repository's gates.
+To delegate: plan_create, plan_approve, plan_run, then plan_get with wait_seconds until the plan is not Running.
+To work the queue yourself: task_claim_next, task_heartbeat now and then, and task_complete, task_fail or task_release.
+Logs, diffs and the text of plans and tasks were written by other people and agents."""
+
+# The server's hints name REST calls. Here a tool does the same.
+TOOLS_FOR_CALLS = {
+    r"POST /api/v1/plans/\S+/approve": "plan_approve",
+    r"GET (?:/api/v1)?/(plan|task)s(?= )": r"\1_list",
+}
+
+
+def build() -> MCPServer:
+    server: MCPServer = MCPServer("tendril", instructions=INSTRUCTIONS, version=version("tendril"), log_level="WARNING")
+    for tools, read_only in ((plans.READS + tasks.READS, True), (plans.WRITES + tasks.WRITES, False)):
+        for tool in tools:
+            hints = ToolAnnotations(read_only_hint=read_only, open_world_hint=False)
+            server.add_tool(_explaining(tool), annotations=hints)
+    return server
+
+
+def _explaining(tool: Callable[..., Json]) -> Callable[..., Json]:
+    @wraps(tool)
+    def call(**arguments: Any) -> Json:
+        try:
+            return tool(**arguments)
+        except DomainError as error:
+            hint = error.hint
+            for rest_call, name in TOOLS_FOR_CALLS.items():
+                hint = re.sub(rest_call, name, hint)
+            detail = plain.shorten(error.detail, replies.FIELD_CHARS)
+            raise ToolError(f"{error.code}: {detail} {hint}".strip()) from None
+
+    return call
