@@ -1,0 +1,118 @@
+"""Telling people what has entered the inbox. One step notes each item, another sends it; no run waits on either."""
+
+import hashlib
+import logging
+import re
+from datetime import timedelta
+from functools import cache
+
+from django.conf import settings
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tasks import rows
+from tasks.models import Status, Task, stamp
+from tasks.validation import read_time
+from tendril import plain
+from tendril.console import inbox, services
+from tendril.console.models import Notification, NotificationQuerySet
+from tendril.console.services import Service
+from tendril.core import leases, masking
+from tendril.core.leases import FREE, Lease
+
+logger = logging.getLogger(__name__)
+
+SETTLE = timedelta(seconds=3)  # a plan is a Draft for an instant on its way to running
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=5), timedelta(minutes=30)
+REMEMBERED = timedelta(days=30)
+TITLE_CHARS, REASON_CHARS = 150, 1000
+BATCH = 500
+MENTION = re.compile(r"(?<=<)(?=[!@#])|(?<=@)(?=(?:everyone|here|channel|all|room)\b)", re.IGNORECASE)
+
+
+def collect() -> None:
+    """Note the new items, and drop the unsent notes of those that a person has dealt with."""
+    usable = _usable(services.configured())
+    # Read before the inbox is, so that what another worker notes meanwhile is not taken for dealt with.
+    noted = {(item, service): pk for pk, item, service in Notification.objects.values_list("pk", "item", "service")}
+    waiting, new = set(), []
+    for item in inbox.items():
+        waiting.add(key := hashlib.sha256(item.key.encode()).hexdigest())
+        missing = [digest for digest in usable if (key, digest) not in noted]
+        if missing and item.since <= timezone.now() - SETTLE and not _told_already(item):
+            message = _message(item)
+            new += [Notification(item=key, service=digest, task=item.task_id, **message) for digest in missing]
+    for start in range(0, len(new), BATCH):
+        Notification.objects.bulk_create(new[start : start + BATCH], ignore_conflicts=True)
+
+    # A sent one is kept for a while: another worker may still hold an inbox that has its item.
+    needless = Notification.objects.filter(FREE, Q(sent_at=None) | Q(sent_at__lt=timezone.now() - REMEMBERED))
+    gone = {pk for (key, _), pk in noted.items() if key not in waiting}
+    stale = list(gone.intersection(needless.values_list("pk", flat=True))) if gone else []
+    for start in range(0, len(stale), BATCH):
+        needless.filter(pk__in=stale[start : start + BATCH]).delete()
+
+
+def due() -> NotificationQuerySet:
+    return Notification.objects.due(_usable(services.configured()))
+
+
+def send_next() -> bool:
+    if not (lease := leases.take(due())):
+        return False
+    with lease:
+        notification = lease.row
+        service = _usable(services.configured())[notification.service]
+        if problem := service.send(notification.title, notification.body):
+            _try_later(lease, service, problem)
+        else:
+            with lease.guard():
+                lease.write(sent_at=timezone.now())
+                _mark_task(notification.task)
+    return True
+
+
+@cache
+def _usable(configured: tuple[Service, ...]) -> dict[str, Service]:
+    for service in configured:
+        if service.plugin is None:
+            logger.error("%s is not one that apprise can use, so nothing is sent to it", service)
+    return {service.digest: service for service in configured if service.plugin is not None}
+
+
+def _told_already(item: inbox.Item) -> bool:
+    """An imported task may have been announced by the store that it came from."""
+    if item.kind != inbox.Kind.HITL or not isinstance(task := item.subject, Task) or not task.hitl_notified_at:
+        return False
+    try:
+        return read_time(task.hitl_notified_at) >= item.since
+    except ValueError:  # the field takes any text
+        return False
+
+
+def _message(item: inbox.Item) -> dict[str, str]:
+    title = plain.line(masking.mask(f"{item.kind.label}: {item.title}"), TITLE_CHARS)
+    reason = plain.shorten(plain.text(masking.mask(item.reason)).strip(), REASON_CHARS)
+    # The link comes first, since some services cut a message short.
+    return {"title": _unmentioning(title), "body": f"{settings.TENDRIL_URL}{item.url}\n\n{_unmentioning(reason)}"}
+
+
+def _unmentioning(text: str) -> str:
+    """Chat services alert everybody on such words even in plain text. An invisible space breaks them."""
+    return MENTION.sub("\u200b", text)
+
+
+def _try_later(lease: Lease[Notification], service: Service, problem: str) -> None:
+    failures = lease.row.failures + 1
+    wait = min(FIRST_RETRY * 2 ** min(failures - 1, 16), LONGEST_RETRY)
+    logger.warning("A notification to %s failed: %s. The next try is in %d s", service, problem, wait.total_seconds())
+    lease.write(failures=failures, not_before=Now() + wait)
+    # The rest of its queue rests too, or a service that hangs would keep the others waiting.
+    Notification.objects.due([service.digest]).update(not_before=Now() + wait)
+
+
+def _mark_task(task_id: str) -> None:
+    still_waiting = Task.objects.select_for_update().filter(Q(hitl=True) | Q(status=Status.BLOCKED), pk=task_id)
+    if task := still_waiting.first():
+        rows.save(task, hitl_notified_at=stamp())
