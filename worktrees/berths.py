@@ -135,7 +135,10 @@ class Berth:
         return self.enter(Phase.READY)
 
     def set_head(self, commit: str) -> None:
-        self.git.with_config({"core.logAllRefUpdates": "false"}).run("update-ref", "--no-deref", "HEAD", commit)
+        if "extensions.refstorage" in self.clone.settings:
+            self.git.run("update-ref", "--no-deref", "HEAD", commit)
+        else:  # it is a plain file, and only the holder of this berth writes it
+            disk.write_whole(Path(self.state.git_dir, "HEAD"), f"{commit}\n".encode())
 
     def clean(self, *, keep_setup: bool = True) -> None:
         """Undo whatever has happened since the manifest was taken. Any work must have been saved."""
@@ -144,6 +147,7 @@ class Berth:
         self.homes.reset(keep_for=state.key)
         self.path.chmod(self.folder.stat().st_mode)
         linked.point_at(self.path, Path(state.git_dir))
+        disk.remove(self.private_git_dir)
         if state.tip and self.purpose == Purpose.AGENT:  # collecting its work has changed the index
             self.git.run("read-tree", "--reset", state.commit)
             self.set_head(state.commit)

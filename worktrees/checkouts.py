@@ -53,17 +53,16 @@ def borrow(
     Afterwards, work of an agent's that is on no branch goes under refs/tendril/.
     """
     key = prefer and disk.short_hash(prefer)
-    with pool.claim(clone, Purpose(purpose), key, log, should_stop) as berth:
+    with pool.claim(clone, Purpose(purpose), commit, key, log, should_stop) as berth:
         preparing.prepare(berth, commit, config, log, should_stop)
         checkout = Checkout(berth, config, env, log)
         state = berth.state
         state.key, state.branch, state.tip = key, branch, commit
-        berth.enter(Phase.USED)  # nothing has run, but its HOME is no longer anybody's to have
-        berth.homes.bring_back(key)
-        berth.lend_git(commit, branch)
-        berth.lend_submodules()
         berth.enter(Phase.BORROWED)
         try:
+            berth.homes.bring_back(key)
+            berth.lend_git(commit, branch)
+            berth.lend_submodules()
             if branch and purpose == Purpose.AGENT:
                 pool.show(berth)
             yield checkout

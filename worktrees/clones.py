@@ -45,7 +45,8 @@ class Clone(History):
             self._remember(config_error=error.detail)
             raise
         config = base.config.model_dump(mode="json")
-        self._remember(base_branch=base.branch, base_commit=base.commit, config=config, config_error="", note=base.note)
+        self._remember(base_branch=base.branch, config=config, config_error="", note=base.note)
+        self.repository.base_commit = base.commit  # stored by the upkeep, so that no run waits for that write
         return base
 
     def tip(self, branch: str) -> str | None:

@@ -8,6 +8,13 @@ def _tend() -> bool:
     return False
 
 
+def _follow() -> bool:
+    for repository_id in upkeep.moved_bases():
+        upkeep.follow(repository_id, should_stop=lanes.draining.is_set)
+    return False
+
+
+lanes.Lane("worktrees.follow", slots=1, work_one=_follow, waiting=lambda: len(upkeep.moved_bases()), every=0.25)
 upkeep_lane = lanes.Lane("worktrees.upkeep", slots=1, work_one=_tend, waiting=lambda: 1, every=20)
 sweeps.every(600)(errands.prune)
 

@@ -25,7 +25,7 @@ from worktrees.models import Purpose, Worktree
 logger = logging.getLogger(__name__)
 
 WORKER_LOST = "Its worker stopped during the run."
-POLL_SECONDS = 0.005
+POLL_SECONDS = 0.002
 DYING_SECONDS = 12  # the processes of a killed worker are gone within 10 s
 
 _cleaners = ThreadPoolExecutor(2, "clean")
@@ -46,9 +46,9 @@ def berth_at(clone: Clone, purpose: str, number: int) -> Berth:
 
 
 @contextmanager
-def claim(clone: Clone, purpose: str, key: str, log: preparing.Log, should_stop: Callable[[], bool]) -> Iterator[Berth]:
+def claim(clone: Clone, purpose: str, commit: str, key: str, log: preparing.Log, should_stop: Callable[[], bool]) -> Iterator[Berth]:
     """The best free berth, or a new one: the pool is as large as the most that were ever needed at once."""
-    for berth in _candidates(clone, purpose, key):
+    for berth in _candidates(clone, purpose, commit, key):
         with holding(berth.claim) as claimed:
             if not claimed:
                 continue
@@ -136,11 +136,12 @@ def _row(berth: Berth) -> QuerySet[Worktree]:
     return Worktree.objects.filter(host=settings.TENDRIL_HOST, path=str(berth.path))
 
 
-def _candidates(clone: Clone, purpose: str, key: str) -> Iterator[Berth]:
-    def rank(berth: Berth) -> tuple[bool, bool, bool]:
+def _candidates(clone: Clone, purpose: str, commit: str, key: str) -> Iterator[Berth]:
+    def rank(berth: Berth) -> tuple[bool, ...]:
         state = berth.state
         is_ours = bool(key) and (state.key == key or berth.homes.has(key))
-        return not is_ours, state.phase == Phase.BORROWED, state.phase != Phase.READY or not state.setup.key
+        is_ready = state.phase == Phase.READY
+        return not is_ours, state.phase == Phase.BORROWED, not state.setup.key, not is_ready, state.commit != commit
 
     known = berths(clone, purpose)
     yield from sorted(known, key=rank)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from django.conf import settings
 from django.db.models.functions import Now
@@ -14,7 +15,7 @@ from django.db.models.functions import Now
 from tendril.core import events
 from tendril.core.errors import DomainError, Invalid
 from tendril.core.processes import sandbox
-from worktrees import disk, inspection, lifecycle, pool, preparing
+from worktrees import disk, inspection, lifecycle, manifests, pool, preparing
 from worktrees.bases import Base
 from worktrees.berths import Berth, Phase
 from worktrees.clones import Clone, open_clone
@@ -26,10 +27,42 @@ logger = logging.getLogger(__name__)
 POOLED = (Purpose.AGENT, Purpose.GATES)
 SPARE_SECONDS = 30 * 60  # how long a checkout beyond the first of each kind is kept unused
 DORMANT_SECONDS = 7 * 24 * 3600  # and the first
+BUSY_SECONDS = 10  # runs keep a checkout warm that was used so lately, and would have to wait for the upkeep
 RECHECK_SECONDS = 5 * 60
 HALF_MADE = timedelta(hours=1)
 
+
+
+class _Watch(NamedTuple):
+    """The file that git replaces whenever it moves the base, and its signature when last seen."""
+
+    file: Path
+    seen: int | None
+
+    @classmethod
+    def on(cls, clone: Clone, base: Base) -> Self:
+        file = clone.common_dir / (f"refs/remotes/{base.remote}" if base.remote else "refs/heads") / base.branch
+        return cls(file, manifests.signature(file))
+
+
+_watched: dict[int, _Watch] = {}
 _checked_at: dict[Path, float] = {}
+
+
+def moved_bases() -> list[int]:
+    """The repositories whose base has moved since a checkout was last brought to it. Cheap enough to poll."""
+    return [pk for pk, watch in _watched.copy().items() if manifests.signature(watch.file) != watch.seen]
+
+
+def follow(repository_id: int, should_stop: Callable[[], bool] = lambda: False) -> None:
+    """Bring one free checkout to the new base now, so that the next agent need not wait for that."""
+    file = _watched[repository_id].file
+    _watched[repository_id] = _Watch(file, manifests.signature(file))
+    with suppress(DomainError, Stopped, Repository.DoesNotExist):  # the next round of upkeep reports it
+        clone = open_clone(Repository.objects.get(pk=repository_id))
+        base = clone.base(fetch=False)
+        if ready := [berth for berth in pool.berths(clone, Purpose.AGENT) if berth.state.phase == Phase.READY]:
+            _warm(ready[0], base, should_stop)
 
 
 def tend_all(should_stop: Callable[[], bool]) -> None:
@@ -46,16 +79,24 @@ def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
     pool.recover_all(clone)
     last_use = _last_use(clone)
     dormant = time.time() - last_use > DORMANT_SECONDS
+    if dormant:
+        _watched.pop(clone.repository.pk, None)
     for purpose in POOLED:
         for berth in pool.berths(clone, purpose):
             if dormant or (berth.number > 1 and berth.idle_seconds > SPARE_SECONDS):
                 pool.retire(berth)
     with suppress(Invalid):  # a config error is on the repository's row, and refuses runs by itself
         base = clone.base(fetch=clone.repository.is_url)  # the user's own remotes are fetched only for a run
+        stale = Repository.objects.filter(pk=clone.repository.pk).exclude(base_commit=base.commit)
+        if stale.exists():
+            stale.update(base_commit=base.commit)
         if not dormant and not sandbox.problem():
+            _watched[clone.repository.pk] = _Watch.on(clone, base)
             for purpose in POOLED:
                 for berth in pool.berths(clone, purpose) or [pool.berth_at(clone, purpose, 1)]:
-                    _warm(berth, base, should_stop)
+                    if berth.idle_seconds > BUSY_SECONDS or not berth.state.setup.key:
+                        _recheck(berth)
+                        _warm(berth, base, should_stop)
     _take_stock(clone)
 
 
@@ -64,14 +105,17 @@ def _last_use(clone: Clone) -> float:
     return max([clone.repository.created_at.timestamp(), *uses])
 
 
+def _recheck(berth: Berth) -> None:
+    """A person or a power cut may have been at an idle checkout."""
+    with pool.holding(berth.busy) as free:
+        if free and berth.load().phase == Phase.READY and _is_due(berth.folder):
+            preparing.clean(berth)
+
+
 def _warm(berth: Berth, base: Base, should_stop: Callable[[], bool]) -> None:
     with pool.holding(berth.busy) as free:
         if not free or berth.load().phase == Phase.BORROWED:
             return
-        if berth.state.phase == Phase.READY and _is_due(berth.folder):  # a person or a power cut may have been at it
-            preparing.clean(berth)
-        if berth.state.phase == Phase.READY and berth.state.setup.key and berth.idle_seconds < 10:
-            return  # runs keep it warm, and would have to wait for this
         attempt = ""
         try:
             attempt = disk.short_hash(base.commit, preparing.setup_key(berth, base.config))

@@ -211,6 +211,16 @@ def test_upkeep_warms_checks_and_reclaims(repo, clone, borrow, api, monkeypatch)
     assert len(repo.git("worktree", "list").splitlines()) == 2
 
 
+def test_a_free_checkout_follows_the_base(repo, clone):
+    upkeep.tend(clone)
+    assert clone.repository.pk not in upkeep.moved_bases()
+    repo.commit({"new": ""})
+    assert clone.repository.pk in upkeep.moved_bases()
+    upkeep.follow(clone.repository.pk)
+    assert (pool.berths(clone, "agent")[0].path / "new").exists()
+    assert clone.repository.pk not in upkeep.moved_bases()
+
+
 PATHS = st.sampled_from(["a", "d", "d/a", "d/e/a", "gen", "gen/out", "d/made", "x.lock", "edited", ".venv/m", ".env"])
 MISCHIEF = st.tuples(
     st.sampled_from(
