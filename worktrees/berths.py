@@ -43,6 +43,7 @@ class Phase(StrEnum):
     UNKNOWN = "unknown"  # its record is unreadable, as after a power cut
     READY = "ready"
     BORROWED = "borrowed"  # it may hold work that is nowhere else
+    RETURNED = "returned"  # the agent's work is safe, but a person may have edited it since
     USED = "used"  # the work is safe, and it needs cleaning
 
 
@@ -90,6 +91,10 @@ class Berth:
     def git(self) -> Git:
         git = linked.git_for(self.clone, self.path, Path(self.state.git_dir))
         return git.with_config({"core.excludesFile": str(self.folder / "excludes")})
+
+    @property
+    def may_hold_work(self) -> bool:
+        return self.state.phase in (Phase.BORROWED, Phase.RETURNED)
 
     @property
     def idle_seconds(self) -> float:

@@ -32,6 +32,7 @@ class Checkout(Runner):
         """
         tip = self._collector.commit_work(message)
         self._berth.lend_git(tip, self._berth.state.branch)
+        self.is_collected = True
         return tip
 
 
@@ -67,7 +68,7 @@ def borrow(
                 pool.show(berth)
             yield checkout
         finally:
-            pool.give_back(berth, "The run ended before it was on a branch.", log)
+            pool.give_back(berth, "The run ended before it was on a branch.", log, collected=checkout.is_collected)
 
 
 def left_behind(clone: Clone, branch: str) -> str | None:

@@ -36,7 +36,7 @@ class Collector:
                 self.save(side, f"The agent left it in its {name}.")
         if tip != start:
             state.tip = tip
-            berth.enter(Phase.BORROWED)
+            berth.enter(Phase.BORROWED)  # until this commit is known to be safe
             berth.set_head(tip)
         return tip
 
@@ -44,12 +44,17 @@ class Collector:
         berth, state = self.berth, self.berth.state
         self._relink()
         message = f"Save unfinished work\n\n{reason}"
+        safe = state.tip if state.phase == Phase.RETURNED else state.commit
         tip = self.commit_work(message)
         git_dirs = {path: berth.pristine_modules / name for path, name in state.setup.submodules.items()}
         if berth.path.is_dir() and snapshots.stage_submodule_edits(berth.git, git_dirs):
             self.save(berth.clone.commit_tree(berth.git.text("write-tree"), [tip], message), "Edits in a submodule.")
-        if tip != state.commit:
+        if tip != safe:
             self.save(tip, reason)
+
+    def save_tip(self, reason: str) -> None:
+        if self.berth.state.tip != self.berth.state.commit:
+            self.save(self.berth.state.tip, reason)
 
     def save(self, commit: str, reason: str) -> None:
         if saved := saving.keep(self.berth.clone, commit, branch=self.berth.state.branch, reason=reason):

@@ -17,8 +17,8 @@ from worktrees.config import Config
 # Ignored in every pooled checkout, whatever its .gitignore says. A file that is tracked already stays tracked.
 LITTER = (
     *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
-    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".eslintcache", "*.tsbuildinfo", ".DS_Store"),
-    ".tendril-junit.xml",
+    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".eslintcache", "*.tsbuildinfo"),
+    *(".DS_Store", ".tendril-junit.xml"),
 )
 # A folder that `setup` made and that holds more than this is an installation. In a smaller one, an agent may add work.
 INSTALLATION_ENTRIES = 200
@@ -27,18 +27,21 @@ MAX_SECRET_BYTES = 10_000_000
 
 @dataclass
 class Exclusions:
-    never: list[str] = field(default_factory=list)  # gitignore patterns: kept out of history, even if forced in
-    secret_blobs: list[str] = field(default_factory=list)  # `copy` files, to know them under another name
-    outputs: list[str] = field(default_factory=list)  # files that `setup` made: left out unless added on purpose
+    # These are kept out of history even if they are forced in:
+    copied: list[str] = field(default_factory=list)
+    secret_blobs: list[str] = field(default_factory=list)  # the same files, to know them under another name
+    installations: list[str] = field(default_factory=list)
+    # These are left out unless the agent takes them up on purpose:
+    outputs: list[str] = field(default_factory=list)  # the other files that `setup` made
     altered: dict[str, int | None] = field(default_factory=dict)  # tracked files, as `setup` left them
 
     @classmethod
     def for_copies(cls, clone: Clone, config: Config, files: dict[str, Path]) -> "Exclusions":
-        never = [pattern for entry in config.copy_files for pattern in ("/" + entry, _literally(entry))]
         blobs = [blob for source in files.values() if (blob := blob_id(source.resolve(), clone.hash_name))]
         # One that is committed already, as a copy of .env.example may be, is no secret.
         known = clone.git.text("cat-file", "--batch-check", stdin="\n".join(blobs).encode()) if blobs else ""
-        return cls(never, [line.split()[0] for line in known.splitlines() if line.endswith(" missing")])
+        secret = [line.split()[0] for line in known.splitlines() if line.endswith(" missing")]
+        return cls(sorted({*files, *config.copy_files}), secret)
 
     def add_setup(self, made: dict[str, int | None], now: manifests.Manifest) -> None:
         """`made` has what `setup` changed, each with its signature from before."""
@@ -47,25 +50,23 @@ class Exclusions:
         litter = GitIgnoreSpec.from_lines(LITTER)
         tops = (folder for folder in sizes if folder.rpartition("/")[0] not in new)
         whole = {top for top in tops if sizes[top] > INSTALLATION_ENTRIES or litter.match_file(top + "/")}
-        self.never += ["__pycache__/", *(_literally(top) + "/" for top in sorted(whole))]
+        self.installations = sorted(whole)
         self.outputs = sorted(p for p in new if not manifests.is_folder(now[p]) and not manifests.is_within(p, whole))
         self.altered = {path: now.get(path) for path in made.keys() - new}
 
-    def forbids(self, path: str) -> bool:
-        return self._never.match_file(path)
+    def forbids_adding(self, path: str) -> bool:
+        copied, installations = self._sets
+        return path in copied or manifests.is_within(path, installations) or "/__pycache__/" in f"/{path}"
 
-    def covers(self, checkout: Path, path: str) -> bool:
-        """Whether a path that git sees as changed is nonetheless nobody's work."""
-        return self.forbids(path) or (
-            path in self.altered and self.altered[path] == manifests.signature(checkout / path)
-        )
+    def is_as_setup_left_it(self, checkout: Path, path: str) -> bool:
+        return path in self.altered and self.altered[path] == manifests.signature(checkout / path)
 
     def ignore_rules(self) -> bytes:
-        return os.fsencode("\n".join([*LITTER, *self.never, *map(_literally, self.outputs), ""]))
+        return os.fsencode("\n".join([*LITTER, *map(_literally, (*self.installations, *self.outputs)), ""]))
 
     @cached_property
-    def _never(self) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(self.never, backend="simple")
+    def _sets(self) -> tuple[set[str], set[str]]:
+        return set(self.copied), set(self.installations)
 
 
 def blob_id(path: Path, hash_name: str) -> str | None:

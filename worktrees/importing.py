@@ -46,8 +46,9 @@ def import_commits(clone: Clone, git_dir: Path, head: str, start: str, exclusion
 def _forbidden_paths(git: Git, commits: list[str], exclusions: Exclusions) -> set[str]:
     options = ("--stdin", "--no-commit-id", "--root", "-r", "-m", "-z", "--no-renames")
     fields = git.fields("diff-tree", *options, stdin="".join(f"{commit}\n" for commit in commits).encode())
-    changes = ((about.split()[3], path) for about, path in zip(fields[::2], fields[1::2], strict=True))
-    return {path for blob, path in changes if blob in exclusions.secret_blobs or exclusions.forbids(path)}
+    changes = ((about.split()[3:], path) for about, path in zip(fields[::2], fields[1::2], strict=True))
+    secret = set(exclusions.secret_blobs)
+    return {path for (blob, how), path in changes if blob in secret or (how == "A" and exclusions.forbids_adding(path))}
 
 
 def _rewrite(git: Git, parents: dict[str, list[str]], forbidden: set[str], start: str) -> dict[str, str]:

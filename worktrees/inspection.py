@@ -106,7 +106,7 @@ def _look_at_agents(berth: Berth) -> Look | None:
     with snapshots.spare_index(berth.git, private / "index") as git:
         git = git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=private / "objects")
         unstaged = [path for letters, path in snapshots.edits(git) if letters[1] != " "]
-        if not all(state.setup.exclusions.covers(berth.path, path) for path in unstaged):
+        if not all(state.setup.exclusions.is_as_setup_left_it(berth.path, path) for path in unstaged):
             return state.branch, False
         staged = git.attempt("diff-index", "--cached", "--quiet", private_git.head(private) or state.tip).status
     return state.branch, not staged

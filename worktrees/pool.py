@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 from django.conf import settings
-from django.db import DatabaseError
+from django.db import DatabaseError, connection
 from django.db.models import QuerySet
 from filelock import BaseFileLock, Timeout
 
@@ -46,21 +46,24 @@ def berth_at(clone: Clone, purpose: str, number: int) -> Berth:
 
 
 @contextmanager
-def claim(clone: Clone, purpose: str, commit: str, key: str, log: preparing.Log, should_stop: Callable[[], bool]) -> Iterator[Berth]:
+def claim(
+    clone: Clone, purpose: str, commit: str, key: str, log: preparing.Log, should_stop: Callable[[], bool]
+) -> Iterator[Berth]:
     """The best free berth, or a new one: the pool is as large as the most that were ever needed at once."""
     for berth in _candidates(clone, purpose, commit, key):
         with holding(berth.claim) as claimed:
             if not claimed:
                 continue
             with _when_free(berth, log, should_stop):
-                if berth.load().phase == Phase.BORROWED and not recover(berth):
+                if not recover(berth):
                     continue
                 try:
                     yield berth
                 finally:
                     berth.folder.with_suffix(".used").touch()
-                    _cleanings.add(cleaning := _cleaners.submit(_clean_if_used, berth))
-                    cleaning.add_done_callback(_cleanings.discard)
+                    with suppress(RuntimeError):  # the process is ending, and the next borrower will clean
+                        _cleanings.add(cleaning := _cleaners.submit(_clean_if_used, berth))
+                        cleaning.add_done_callback(_cleanings.discard)
                 return
 
 
@@ -86,7 +89,7 @@ def settle() -> None:
 def retire(berth: Berth) -> bool:
     """Remove a berth, unless somebody has it or its work cannot be saved."""
     with holding(berth.claim) as claimed, holding(berth.busy) as free:
-        if not (claimed and free) or (berth.load().phase == Phase.BORROWED and not recover(berth)):
+        if not (claimed and free) or not recover(berth, thorough=True):
             return False
         berth.discard()
         _row(berth).delete()
@@ -96,29 +99,44 @@ def retire(berth: Berth) -> bool:
 def recover_all(clone: Clone) -> None:
     """Save what the agents of killed workers left."""
     for berth in (*berths(clone, Purpose.AGENT), *berths(clone, Purpose.GATES)):
-        if berth.state.phase == Phase.BORROWED:
+        if berth.may_hold_work:
             with holding(berth.busy) as free:
-                if free and berth.load().phase == Phase.BORROWED:
+                if free:
                     recover(berth)
 
 
-def recover(berth: Berth) -> bool:
-    """Save what a dead borrower left, once its processes have stopped writing."""
+def recover(berth: Berth, *, thorough: bool = False) -> bool:
+    """Save whatever its last borrower may have left, and tell whether it can be cleaned. Hold `busy` for this.
+
+    With `thorough`, an idle one is looked through too: a person's editor may still have been open in it.
+    """
+    state = berth.load()
+    if thorough and state.phase == Phase.READY and berth.purpose == Purpose.AGENT and berth.path.is_dir():
+        state.phase, state.tip = Phase.RETURNED, state.commit
+    if state.phase == Phase.RETURNED:
+        return give_back(berth, "It was edited after the agent had finished.", logger.warning)
+    if state.phase != Phase.BORROWED:
+        return True
     deadline = time.monotonic() + DYING_SECONDS
     while _has_processes(berth.path) and time.monotonic() < deadline:
         time.sleep(0.2)
     return give_back(berth, WORKER_LOST, logger.warning)
 
 
-def give_back(berth: Berth, reason: str, log: preparing.Log) -> bool:
-    """Save its work. If that fails, the berth stays as it is: nobody uses it, and the sweep tries again."""
+def give_back(berth: Berth, reason: str, log: preparing.Log, *, collected: bool = False) -> bool:
+    """Save its work. If that fails, the berth stays as it is: nobody uses it, and the sweep tries again.
+
+    When the work is `collected` already, looking through the files once more is left to the cleaning.
+    """
     try:
         if berth.purpose == Purpose.AGENT:
+            collector = Collector(berth, log)
             try:
-                Collector(berth, log).save_all(reason)
+                (collector.save_tip if collected else collector.save_all)(reason)
             finally:
-                _row(berth).update(branch="")
-        berth.enter(Phase.USED)
+                if berth.state.phase == Phase.BORROWED:
+                    _row(berth).update(branch="")
+        berth.enter(Phase.RETURNED if collected else Phase.USED)
     except (DomainError, OSError, DatabaseError) as error:
         logger.warning("The work in %s cannot be saved yet, so it stays there: %s", berth.path, error)
         return False
@@ -167,8 +185,11 @@ def _when_free(berth: Berth, log: preparing.Log, should_stop: Callable[[], bool]
 def _clean_if_used(returned: Berth) -> None:
     berth = Berth(returned.clone, returned.folder)  # with locks of its own, which wait for the borrower's
     with suppress(Timeout), berth.busy.acquire(timeout=1, poll_interval=POLL_SECONDS):
-        if berth.load().phase == Phase.USED:
-            preparing.clean(berth)
+        try:
+            if berth.load().phase != Phase.BORROWED and recover(berth) and berth.state.phase == Phase.USED:
+                preparing.clean(berth)
+        finally:
+            connection.close()
 
 
 def _has_processes(path: Path) -> bool:

@@ -53,8 +53,10 @@ def _set_up(berth: Berth, config: Config, key: str, log: Log, should_stop: Calla
     clone, state = berth.clone, berth.state
     before, _ = berth.read_manifest()
     files = copies.find(clone, config)
+    tracked = [name for name in files if name in before]  # as `.env*` finds .env.example: the commit's own stays
+    files = {name: source for name, source in files.items() if name not in before}
     berth.enter(Phase.UNSOUND)
-    state.setup = Setup(exclusions=Exclusions.for_copies(clone, config, files))
+    state.setup = Setup(inputs=tracked, exclusions=Exclusions.for_copies(clone, config, files))
     try:
         _report_absences(berth, config, log)
         if submodules.FILE_NAME in before and not _fill_submodules(berth, log):

@@ -20,6 +20,7 @@ class Runner:
         self._berth, self.config = berth, config
         self.path, self.scratch = berth.path, berth.homes.scratch
         passed = {name: os.environ[name] for name in config.env if name in os.environ}
+        self.is_collected = False  # nothing has run since its work was committed
         self._env = {**NO_HARD_LINKS, **passed, **(env or {})}
         self.secrets = (*copies.secrets(berth.clone, config), *masking.secrets_among(passed.items()))
 
@@ -39,6 +40,7 @@ class Runner:
         should_stop: Callable[[], bool] = lambda: False,
     ) -> Outcome:
         """Run shell text or an argument list in the sandbox. Several may run at once."""
+        self.is_collected = False
         with processes.reserve_slot() as slot:
             described = Command(
                 argv=["/bin/sh", "-c", command] if isinstance(command, str) else command,

@@ -35,17 +35,19 @@ def edits(git: Git) -> list[Edit]:
 def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str] = ()) -> bool:
     """Bring the index up to the files, and tell whether any differed. `added` paths count even if they are ignored."""
     found = _edits_through_nested_repositories(clone, git)
-    untracked = {path for state, path in found if state == UNTRACKED}
+    untracked = {path.rstrip("/") for state, path in found if state == UNTRACKED}
     caches = {path.rpartition("/")[0] for path in untracked if path.rpartition("/")[2] in CACHE_MARKERS}
-    noise = untracked.intersection(exclusions.outputs) | {p for p in untracked if manifests.is_within(p, caches)}
-    paths = {path.rstrip("/") for path in {edit.path for edit in found}.difference(noise).union(added)}
+    wanted = {path for path in untracked.difference(exclusions.outputs) if not manifests.is_within(path, caches)}
+    new = {path for path in wanted.union(added) if not exclusions.forbids_adding(path)}
+    paths = new | {path for state, path in found if state != UNTRACKED}
+    forced = {path for state, path in found if "A" in state and exclusions.forbids_adding(path)}
     now = manifests.signatures(git.folder, paths)
     present, gone = [], []
     for path in sorted(paths):
         file = git.folder / path
-        if exclusions.covers(git.folder, path):
+        if exclusions.is_as_setup_left_it(git.folder, path):
             continue
-        if now[path] is None:
+        if now[path] is None or path in forced:
             gone.append(path)
         elif manifests.is_folder(now[path]):
             (present if path in submodules.declared_in(git) else gone).append(path)

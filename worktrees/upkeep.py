@@ -32,7 +32,6 @@ RECHECK_SECONDS = 5 * 60
 HALF_MADE = timedelta(hours=1)
 
 
-
 class _Watch(NamedTuple):
     """The file that git replaces whenever it moves the base, and its signature when last seen."""
 
@@ -79,8 +78,6 @@ def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
     pool.recover_all(clone)
     last_use = _last_use(clone)
     dormant = time.time() - last_use > DORMANT_SECONDS
-    if dormant:
-        _watched.pop(clone.repository.pk, None)
     for purpose in POOLED:
         for berth in pool.berths(clone, purpose):
             if dormant or (berth.number > 1 and berth.idle_seconds > SPARE_SECONDS):
@@ -108,13 +105,15 @@ def _last_use(clone: Clone) -> float:
 def _recheck(berth: Berth) -> None:
     """A person or a power cut may have been at an idle checkout."""
     with pool.holding(berth.busy) as free:
-        if free and berth.load().phase == Phase.READY and _is_due(berth.folder):
+        due = free and berth.load().phase == Phase.READY and _is_due(berth.folder)
+        if due and pool.recover(berth, thorough=True):
             preparing.clean(berth)
 
 
 def _warm(berth: Berth, base: Base, should_stop: Callable[[], bool]) -> None:
     with pool.holding(berth.busy) as free:
-        if not free or berth.load().phase == Phase.BORROWED:
+        berth.load()
+        if not free or berth.may_hold_work:
             return
         attempt = ""
         try:

@@ -1,7 +1,13 @@
 import pytest
 
 from tests.support.repos import Repo
-from worktrees import checkouts
+from worktrees import checkouts, pool
+
+
+@pytest.fixture(autouse=True)
+def cleaning_ends_with_the_test(home):
+    yield
+    pool.settle()
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.checkouts import sh
-from worktrees import checkouts, clones
+from worktrees import checkouts, clones, pool
 from worktrees.models import SavedWork
 
 SECRET = "sk-live-4f9a8b7c6d5e4f3a2b1c"
@@ -208,3 +208,19 @@ def test_the_users_filter_runs_the_users_script_and_not_the_agents(repo, clone):
     with checkouts.borrow(clone, repo.head(), clone.base().config) as checkout:
         sh(checkout, "echo 'echo edited' > shout.sh; echo quiet > a.txt")
         assert repo.show(checkout.commit_work("Work"), "a.txt") == "QUIET"
+
+
+def test_a_commit_that_was_not_published_is_saved(borrow):
+    with borrow(branch="tendril/a") as checkout:
+        sh(checkout, "echo 1 > one")
+        tip = checkout.commit_work("One")
+    assert SavedWork.objects.get().commit == tip
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_edit_that_a_person_makes_after_the_last_turn_is_saved(repo, borrow):
+    with borrow(branch="tendril/a") as checkout:
+        checkout.commit_work("Nothing")
+        (checkout.path / "late").write_text("by hand")
+    pool.settle()
+    assert repo.show(SavedWork.objects.get().ref, "late") == "by hand"

@@ -89,9 +89,18 @@ def test_copy_takes_folders_and_patterns_and_reports_what_is_absent(repo, borrow
     repo.write({"certs/a/key": "1", "api/.env.test": "2"})
     lines = []
     with borrow(log=lines.append) as checkout:
-        assert sh(checkout, "cat certs/a/key api/.env.test; touch certs/new missing") == "12"
+        assert sh(checkout, "cat certs/a/key api/.env.test; touch missing") == "12"
         assert checkout.commit_work("Nothing") == repo.head()
     assert "there is no missing" in lines[0]
+
+
+def test_copy_leaves_tracked_files_to_the_commit_and_the_agent(repo, borrow):
+    repo.commit({".tendril.toml": 'copy = [".env*"]', ".env.example": "committed"})
+    repo.write({".env": "A=1", ".env.example": "the user's edit"})
+    with borrow() as checkout:
+        assert sh(checkout, "cat .env.example; echo 2 > .env.example; git add -Af; git commit -qm Two") == "committed"
+        tip = checkout.commit_work("Rest")
+    assert (repo.show(tip, ".env.example"), ".env" in repo.files(tip)) == ("2", False)
 
 
 def test_copy_follows_no_link_out_of_either_checkout(repo, borrow, tmp_path):
@@ -192,9 +201,11 @@ def test_upkeep_warms_checks_and_reclaims(repo, clone, borrow, api, monkeypatch)
     upkeep.tend(clone)
     assert sorted(row.purpose for row in Worktree.objects.filter(disk_bytes__gt=0)) == ["agent", "gates", "user"]
 
-    (pool.berths(clone, "gates")[0].path / "stray").touch()
+    for purpose in ("agent", "gates"):
+        (pool.berths(clone, purpose)[0].path / "stray").touch()
     upkeep._checked_at.clear()
     upkeep.tend(clone)
+    assert clone.changes(repo.head(), SavedWork.objects.get().commit) == [("A", "stray")]
     lines = []
     with borrow(purpose="gates", log=lines.append) as checkout, borrow(purpose="gates"):
         assert (sh(checkout, "ls").split(), lines) == (["README.md", "made"], [])
