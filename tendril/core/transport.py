@@ -15,7 +15,7 @@ from kombu.utils.json import dumps
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, payload: dict[str, Any], **_: Any) -> None:
+    def _put(self, queue: str, payload: Any, **_: Any) -> None:  # type: ignore[override]  # kombu's bases disagree
         # kombu writes in place, so that a reader can take half a message.
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid4()}")
         draft.write_text(dumps(payload))
@@ -26,6 +26,7 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
+    cycle: Any
 
     def __init__(self, client: Any, **options: Any) -> None:
         super().__init__(client, **options)
@@ -39,7 +40,7 @@ class Transport(filesystem.Transport):
             os.mkfifo(path)
         return os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         with suppress(BlockingIOError):
             os.read(self.doorbell, 65536)
         try:

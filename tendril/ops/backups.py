@@ -1,5 +1,6 @@
 """A backup is a tar file of the secrets and one SQLite database, whichever database it was taken from."""
 
+import gzip
 import os
 import shutil
 import tarfile
@@ -71,14 +72,14 @@ def _snapshot(path: Path) -> None:
 def _unpack(archive: Path, folder: Path) -> None:
     """Take only the names that we know, so that an archive cannot write anywhere else."""
     try:
-        with tarfile.open(archive, "r:gz") as tar:
+        with gzip.open(archive) as packed, tarfile.open(fileobj=packed, mode="r:") as tar:
             for member in tar:
                 if member.name in (SNAPSHOT, *SECRETS) and member.isfile() and (content := tar.extractfile(member)):
                     (folder / member.name).touch(mode=0o600)
                     with (folder / member.name).open("wb") as file:
                         shutil.copyfileobj(content, file)
-            tar.fileobj.read()  # gzip compares its checksum only at the very end
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+            packed.read(1 << 20)  # gzip compares its checksum only at the very end
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise Invalid("BAD_BACKUP", f"{archive} is not a whole backup: {error}.") from error
     if not (folder / SNAPSHOT).exists():
         raise Invalid("BAD_BACKUP", f"{archive} is not a backup: it has no {SNAPSHOT}.")

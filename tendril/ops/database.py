@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
@@ -16,7 +17,7 @@ from tendril.core.errors import Conflict, Unavailable
 logger = logging.getLogger(__name__)
 
 ADVISORY_LOCK = int.from_bytes(b"tendril")
-OUR_APPS = {"core", "plans", "tasks", "verification", "worktrees"}
+OUR_PACKAGES = {"tendril", "plans", "tasks", "verification", "worktrees"}
 
 
 def has_tables() -> bool:
@@ -27,7 +28,8 @@ def migrated(alias: str = DEFAULT_DB_ALIAS) -> bool:
     executor = MigrationExecutor(connections[alias])
     loader = executor.loader
     known = {*loader.disk_migrations, *(old for new in loader.disk_migrations.values() for old in new.replaces)}
-    if newer := sorted(f"{app}.{name}" for app, name in loader.applied_migrations.keys() - known if app in OUR_APPS):
+    ours = {app.label for app in apps.get_app_configs() if app.name.partition(".")[0] in OUR_PACKAGES}
+    if newer := sorted(f"{app}.{name}" for app, name in loader.applied_migrations.keys() - known if app in ours):
         raise Conflict(
             "NEWER_DATABASE", f"The data is from a newer Tendril (migration {newer[0]}).", "Upgrade Tendril."
         )

@@ -124,7 +124,7 @@ def _supervise(address: Address, notes: list[tuple[str, str]], **others: Callabl
     from tendril.ops.supervisor import Supervisor
 
     web.preload()
-    children = {"web": partial(web.serve, address.free_ip(), address.port), **others}
+    children: dict[str, Callable[[], None]] = {"web": partial(web.serve, address.free_ip(), address.port), **others}
     with home.announcing(address.url), Supervisor(children) as supervisor:
         if supervisor.run(until=address.listening):
             _greet(notes)

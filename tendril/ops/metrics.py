@@ -6,11 +6,11 @@ from typing import Any
 
 from django.db.models import Count, Min, QuerySet, Sum
 from django.utils import timezone
-from plans.models import Landing, Plan, Run, State, Turn
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from plans.models import Landing, Plan, Run, State, Turn
 from tasks.models import Status, Task
 from tendril.core.lanes import lanes
 from tendril.core.leases import FREE, HELD
