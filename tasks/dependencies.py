@@ -1,7 +1,7 @@
 """The graph of tasks: keeping its edges, refusing cycles, and saying what a task still waits for."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.db import connection
 from django.db.models import OuterRef, Subquery
 
-from tasks.models import Dependency, Status, Task
+from tasks.models import TENDRIL, Dependency, Status, Task
 from tasks.wire import Json
 from tendril.core import commits, sql
 from tendril.core.errors import Invalid
@@ -30,7 +30,9 @@ _unmet = sql.Query(
     .filter(AnyOf("task_id", "ids"))
     .values_list("task_id", "needs_id", Subquery(_needed.values("status")), Subquery(_needed.values("pr")))
 )
-_dependents = sql.Query(Dependency.objects.filter(AnyOf("needs_id", "ids")).values_list("task_id"))
+_edges_to = Dependency.objects.filter(AnyOf("needs_id", "ids")).values_list("task_id")
+_dependents = sql.Query(_edges_to)
+_tendrils_dependents = sql.Query(_edges_to.filter(task__assignee=TENDRIL))
 
 
 def unmet(tasks: Iterable[Task]) -> dict[str, list[Unmet]]:
@@ -49,9 +51,8 @@ def blocked_by(task: Task, needs: Sequence[Unmet]) -> list[Json]:
     return reasons + [{"type": "dependency", "id": need.id, "status": need.status or "unknown"} for need in needs]
 
 
-def awaited(ids: Collection[str]) -> bool:
-    """Whether any task depends on one of these."""
-    return _dependents.first(ids=ids) is not None
+def awaited_by_tendril(task: Task) -> bool:
+    return _tendrils_dependents.first(ids=[task.id]) is not None
 
 
 def hold_graph() -> None:
@@ -75,7 +76,7 @@ def relink(task: Task) -> None:
 
 def _refuse_cycles(new: dict[str, dict[str, None]]) -> None:
     sorter = TopologicalSorter(new)
-    if awaited(new):  # otherwise no stored edge leads back here, and the stored graph cannot be part of a cycle
+    if _dependents.first(ids=new):  # otherwise no stored edge leads back here, so none can be part of a cycle
         stored = {need for needs in new.values() for need in needs} - new.keys()
         for task_id, needs_id in _edges_behind().rows(ids=stored):
             sorter.add(task_id, needs_id)

@@ -1,6 +1,6 @@
 """The steps that every change to a task shares: lock the row, check the caller, write, and leave a trace."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from tasks import access, dependencies
@@ -67,7 +67,7 @@ def last_heard(row: Claimable) -> datetime | None:
 
 def save(row: Claimable, **changes: Any) -> None:
     """Write changes to a locked task or PR record."""
-    changes["updated_at"] = now()
+    changes["updated_at"] = max(now(), row.updated_at + timedelta(milliseconds=1))  # it moves on every write
     row.__dict__.update(changes)
     if "heartbeat_at" in changes or "claimed_at" in changes:
         row.heard_at = changes["heard_at"] = last_heard(row)
@@ -78,8 +78,8 @@ def change(task: Task, action: str, actor: str, changes: dict[str, Any], **detai
     """Write changes to a locked task, with an event."""
     if changes.get("status", task.status) != task.status:
         detail["was"] = task.status
-        if changes["status"] in (*CLOSED, *IN_REVIEW) and dependencies.awaited([task.id]):
-            detail["awaited"] = True
+        if changes["status"] in (*CLOSED, *IN_REVIEW) and dependencies.awaited_by_tendril(task):
+            detail["awaited"] = True  # tells dispatch that this is worth waking for
     save(task, **changes)
     record(task, action, actor, **detail)
     return task

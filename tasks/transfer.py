@@ -24,12 +24,20 @@ BATCH = 1_000
 LIST_REPLY_KEYS = ("tasks", "total", "limit", "offset", "scopeDegraded")
 FORMATS = "Send JSON Lines, a JSON array of tasks or a saved reply of GET /tasks, in UTF-8."
 
+_oldest = sql.Query(Task.objects.oldest_first())
+_after = sql.Query(
+    Task.objects.oldest_first()
+    .filter(created_at__gte=sql.Param("created_at"))
+    .exclude(created_at=sql.Param("created_at"), position__lte=sql.Param("position"))
+)
+
 
 def export_tasks() -> Iterator[bytes]:
-    """Every task as JSON Lines, oldest first, as one moment saw them."""
-    tasks = Task.objects.oldest_first().iterator(BATCH)
-    while batch := list(islice(tasks, BATCH)):
+    """Every task as JSON Lines, oldest first. No cursor stays open meanwhile, so a slow reader holds nothing up."""
+    batch = _oldest.all(BATCH)
+    while batch:
         yield b"".join(orjson.dumps(wire.task(task), option=orjson.OPT_APPEND_NEWLINE) for task in batch)
+        batch = _after.all(BATCH, created_at=batch[-1].created_at, position=batch[-1].position)
 
 
 def import_tasks(source: IO[bytes], actor: str) -> tuple[int, int]:

@@ -33,7 +33,7 @@ class Param(models.Expression):
         return "%s", [self]
 
     def bind(self, value: Any, db: Any) -> Any:
-        return db.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+        return _dump_time(value) if isinstance(value, datetime) else value
 
 
 class _Texts(Param):
@@ -146,6 +146,11 @@ def _dump_json(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
+def _dump_time(time: datetime) -> str:
+    """UTC without an offset: Django stores it so on SQLite, and puts PostgreSQL's sessions in UTC."""
+    return time.astimezone(UTC).isoformat(" ").removesuffix("+00:00")
+
+
 def _conversions(fields: Sequence[Any], json: Callable[[Any], Any], time: Callable[[Any], Any]) -> Conversions:
     by_type = {"JSONField": json, "DateTimeField": time}
     kinds = enumerate(field.get_internal_type() for field in fields)
@@ -190,7 +195,7 @@ def _loader(model: Any) -> Callable[[tuple[Any, ...]], Any]:
 
 
 def _writer(sql: str, fields: Sequence[Any]) -> tuple[str, list[str], Conversions]:
-    conversions = _conversions(fields, _dump_json, connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value)
+    conversions = _conversions(fields, _dump_json, _dump_time)
     return _in_dialect(sql, len(fields)), [field.attname for field in fields], conversions
 
 

@@ -104,7 +104,7 @@ def test_the_reaper_takes_back_only_silent_work(api, ann, add, monkeypatch):
 
 def test_the_trail_says_who_moved_what(api, ann, add):
     add("a")
-    add("b", dependencies=["a"])
+    add("b", dependencies=["a"], assignee=TENDRIL)
     for action in ("claim", "heartbeat", "complete"):
         ann.post(f"/tasks/a/{action}")
     ann.patch("/tasks/a", {"note": "n", "title": "a"})
@@ -211,3 +211,9 @@ def test_racing_writes_cannot_each_add_half_of_a_cycle(start_server):
     with ThreadPoolExecutor(8) as pool:
         statuses = list(pool.map(create, pairs))
     assert {tuple(sorted(statuses[n : n + 2])) for n in range(0, len(pairs), 2)} == {(201, 400)}
+
+
+def test_updated_at_moves_on_every_write(ann, add):
+    times = [add("a")["updatedAt"], ann.post("/tasks/a/claim").json()["updatedAt"]]
+    times += [ann.post("/tasks/a/heartbeat").json()["updatedAt"] for _ in range(20)]
+    assert times == sorted(set(times))

@@ -93,7 +93,7 @@ def test_limits(api, key, allowed, refused):
     reply = api.post("/tasks/bulk", [TASK, TASK | {key: refused}])
     assert reply.status_code == 400
     assert key in reply.json()["error"]
-    assert "1" in reply.json()["error"].partition(key)[0] or "Row 1" in reply.json()["error"]
+    assert reply.json()["error"].startswith(("Row 1", "[1]"))
     assert Task.objects.count() == 1
 
 
