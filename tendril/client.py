@@ -53,10 +53,10 @@ class Client:
             verify=address.scheme == "https",  # loading certificates is slow, and redirects are not followed
         )
 
-    def get(self, path: str, **params: Any) -> Any:
+    def get(self, path: str, /, **params: Any) -> Any:
         return self.call("GET", path, params=_given(params))
 
-    def post(self, path: str, **body: Any) -> Any:
+    def post(self, path: str, /, **body: Any) -> Any:
         return self.call("POST", path, _given(body))
 
     def call(self, method: str, path: str, body: Any = None, **options: Any) -> Any:

@@ -1,0 +1,91 @@
+"""What needs no server: `init`, `doctor`, and finding out that there is none."""
+
+import json
+import tomllib
+
+import pytest
+
+from tendril import client, home
+from tendril.core.errors import DomainError
+from tests.support.repos import make_repo
+from tests.support.servers import environment, free_port, tendril
+from tests.support.terminal import on_terminal
+from worktrees import config
+
+GO_PROJECT = {"go.mod": "module example.com/shop\n", "main_test.go": "package main\n"}
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    repo = make_repo(tmp_path / "shop", GO_PROJECT | {"cmd/main.go": "package main\n"}, branch="trunk")
+    repo.git("remote", "add", "origin", "git@example.com:acme/shop.git")
+    return repo
+
+
+def test_init_without_a_terminal_writes_safe_defaults_and_never_overwrites(checkout, tmp_path):
+    path = checkout.path / ".tendril.toml"
+    first = tendril("init", home=tmp_path / "home", cwd=checkout.path / "cmd")
+    assert first.returncode == 0, first.stderr
+    written = config.parse(path.read_bytes())
+    assert (written.name, written.base, written.land, written.remote) == ("acme/shop", "trunk", "review", None)
+    assert any("go test" in gate.run for gate in written.gates.values())
+
+    path.write_text("# mine\n")
+    again = tendril("init", "--land", "merge", home=tmp_path / "home", cwd=checkout.path)
+    assert (again.returncode, path.read_text()) == (1, "# mine\n")
+
+
+def test_init_asks_about_land_and_remote(checkout, tmp_path):
+    on_terminal(["init"], environment(tmp_path / "home"), checkout.path, typed="sometimes\nmerge\norigin\n")
+
+    written = tomllib.loads((checkout.path / ".tendril.toml").read_text())
+    assert (written["land"], written["remote"]) == ("merge", "origin")
+
+
+def test_doctor_names_each_fix(checkout, tmp_path):
+    checkout.commit({".tendril.toml": 'land = "sometimes"\n'})
+    env = {"TENDRIL_SANDBOX": "off", "TENDRIL_CHROMIUM": tmp_path / "none", "TENDRIL_NOTIFY": "nonsense://s3cret"}
+    (tmp_path / "home" / "tendril.sqlite3").write_text("This is no database. " * 50)
+
+    done = tendril("doctor", "--json", home=tmp_path / "home", cwd=checkout.path, env=env)
+
+    found = {finding["check"]: finding for finding in json.loads(done.stdout)}
+    expected = {"git": "ok", "sandbox": "warn", "chromium": "absent", "config": "fail", "database": "fail"}
+    expected |= {"server": "warn", "workers": "warn", "notifications": "fail"}
+    assert {check: found[check]["status"] for check in expected} == expected
+    assert {"claude-code", "codex", "copilot", "opencode", "gemini"} <= found.keys()
+    assert all(finding["fix"] for finding in found.values() if finding["status"] in ("warn", "fail"))
+    assert done.returncode == 1 and "s3cret" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "status", "words"),
+    [
+        (["run", "Anything"], {}, 3, "tendril up"),
+        (["tasks"], {"TENDRIL_URL": f"http://127.0.0.1:{free_port()}"}, 3, "No server answers"),
+        (["tasks"], {"TENDRIL_URL": "127.0.0.1:1"}, 1, "TENDRIL_URL must be"),
+        (["tasks"], {"TENDRIL_URL": f"http://127.0.0.1:{free_port()}", "TENDRIL_TOKEN": "é"}, 1, "TENDRIL_TOKEN"),
+        (["run", " "], {}, 2, "empty"),
+        (["import", "absent.jsonl"], {}, 2, "absent.jsonl"),
+        (["init"], {}, 1, "no git repository"),
+    ],
+)
+def test_a_mistake_gets_a_sentence_and_an_exit_code(tmp_path, args, env, status, words):
+    done = tendril(*args, home=tmp_path / "home", env=env)
+
+    assert (done.returncode, done.stdout) == (status, "")
+    assert words in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_local_admin_token_goes_to_no_other_address(tmp_path, monkeypatch):
+    for name in ("TENDRIL_TOKEN", "TENDRIL_ADMIN_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TENDRIL_HOME", str(tmp_path / "home"))
+    home.secret("TENDRIL_ADMIN_TOKEN")
+
+    with home.announcing("http://127.0.0.1:1001"):  # `connect` makes no request
+        monkeypatch.setenv("TENDRIL_URL", "http://localhost:1001/")
+        assert client.connect().url == "http://localhost:1001"
+        monkeypatch.setenv("TENDRIL_URL", "http://127.0.0.1:1002")
+        with pytest.raises(DomainError, match="no token"):
+            client.connect()

@@ -1,0 +1,38 @@
+"""From a one-line goal to merged tasks, with nothing but the terminal."""
+
+from tests.support.waiting import wait_for
+
+
+def statuses(user):
+    return {task["id"].rpartition(".")[2]: task["status"] for task in user.server.client.get("/tasks").json()["tasks"]}
+
+
+def test_a_goal_is_split_approved_and_merged_in_order(new_user):
+    user = new_user('land = "merge"')
+    slug = user.run("plans", "add", "Build a tower").stdout.strip()
+
+    proposed = user.run("plans", "split", slug).stdout
+    assert "b    a      Please write tower" in proposed
+    assert statuses(user) == {}
+
+    assert user.run("plans", "approve", slug).stdout == "Queued 2 tasks.\n"
+    wait_for(lambda: statuses(user) == {"a": "merged", "b": "merged"}, 120)
+    assert user.repo.show("main", "tower.txt") == "done"  # copied from what the first task had landed
+    assert "writing base" in user.run("logs", f"{slug}.a").stdout
+
+
+def test_under_review_each_task_waits_for_its_merge(new_user):
+    user = new_user()
+    slug = user.run("plans", "add", "Build a tower").stdout.strip()
+    user.run("plans", "split", slug)
+    assert "2 tasks will wait for a person" in user.run("plans", "approve", slug).stdout
+
+    wait_for(lambda: statuses(user) == {"a": "blocked", "b": "pending"}, 120)
+    assert f"It depends on {slug}.a" in user.run("tasks", "merge", f"{slug}.b", status=1).stderr
+    user.run("tasks", "merge", f"{slug}.a")
+    wait_for(lambda: statuses(user) == {"a": "merged", "b": "blocked"}, 120)
+    user.run("tasks", "merge", f"{slug}.b")
+
+    assert user.repo.show("main", "tower.txt") == "done"
+    wait_for(lambda: statuses(user)["b"] == "merged")
+    assert "is merged already" in user.run("tasks", "cancel", f"{slug}.b", status=1).stderr
