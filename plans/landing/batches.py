@@ -151,7 +151,7 @@ def _clear_of_local_edits(shift: Shift, entries: Sequence[Entry]) -> list[Entry]
     """Found before the gates run, so that a plan which cannot land does not hold up a batch."""
     if shift.base.remote:
         return list(entries)
-    edits, clear = LocalEdits(shift.clone, shift.base.branch), []
+    edits, clear = LocalEdits(shift.clone, shift.base), []
     for entry in entries:
         if paths := edits.in_the_way_of(shift.clone.changes(entry.fork, entry.commit)):
             assert edits.checkout

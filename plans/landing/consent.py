@@ -6,7 +6,7 @@ from contextlib import suppress
 from plans.landing import outcomes
 from plans.landing.models import UNDECIDED, Entry
 from plans.models import Diff, Landing, Plan, State
-from plans.states import changing, move, update
+from plans.states import changing, move
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 from verification import flakes
@@ -23,9 +23,8 @@ def merge(plan: Plan, actor: str, commit: str | None = None) -> Plan:
         if plan.landing == Landing.PR_OPEN:
             raise Invalid("PR_ALREADY_OPEN", "The plan has an open pull request.", "Merge the pull request.")
         entry = Entry.objects.filter(plan=plan, commit=plan.commit).first()
-        for report in filter(None, (plan.report, entry and entry.report)):
+        for report in filter(None, (plan.report, entry.report if entry else None)):
             flakes.accept(report, actor)
-        update(plan, doubts=[])
         outcomes.enqueue(plan, actor)
     return plan
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 
 from worktrees import linked
-from worktrees.clones import OWN_PREFIX, Clone
+from worktrees.clones import OWN_PREFIX, Base, Clone
 from worktrees.history import Change
 
 
@@ -22,10 +22,11 @@ def trailers(clone: Clone, since: str, tip: str, key: str) -> dict[str, str]:
 
 
 class LocalEdits:
-    """The user's uncommitted work in the checkout that has a branch, if one has it."""
+    """The user's uncommitted work in the checkout that has the base, if one has it."""
 
-    def __init__(self, clone: Clone, branch: str) -> None:
-        self.checkout = next(iter(linked.having(clone, branch)), None)
+    def __init__(self, clone: Clone, base: Base) -> None:
+        self._clone, self._base = clone, base
+        self.checkout = next(iter(linked.having(clone, base.branch)), None)
         self._edited: set[str] = set()
         if self.checkout:
             git = clone.git.at(self.checkout.path, self.checkout.git_dir).with_env(GIT_OPTIONAL_LOCKS="0")
@@ -40,6 +41,7 @@ class LocalEdits:
 
         def is_taken(path: str) -> bool:
             place = checkout.path / path
-            return os.path.lexists(place) and not place.is_dir() and path.casefold() not in deleted
+            is_there = os.path.lexists(place) and not place.is_dir() and path.casefold() not in deleted
+            return is_there and self._clone.read(self._base.commit, path) is None
 
         return [path for status, path in changes if path in self._edited or (status == "A" and is_taken(path))]

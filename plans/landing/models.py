@@ -33,7 +33,7 @@ class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
 
     def open_missing(self) -> None:
         missing = Repository.objects.filter(merge_queue=None).values_list("pk", flat=True)
-        self.bulk_create([MergeQueue(repository_id=pk) for pk in missing], ignore_conflicts=True)
+        MergeQueue.objects.bulk_create([MergeQueue(repository_id=pk) for pk in missing], ignore_conflicts=True)
 
 
 class MergeQueue(Leased):

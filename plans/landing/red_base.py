@@ -45,7 +45,8 @@ def check_again(shift: Shift) -> None:
     """Run a red base's failing gates when it has moved, and now and then."""
     if not (pause := _red(shift)) or not pause.since:
         return
-    base, last_checked = shift.base, max(pause.since, shift.lease.row.base_checked_at or pause.since)
+    base = shift.base = shift.clone.base()  # read after the pause, or an older and green commit could lift it
+    last_checked = max(pause.since, shift.lease.row.base_checked_at or pause.since)
     if pause.red_commit == base.commit and timezone.now() < last_checked + RECHECK:
         return
     if failing := _still_failing(shift, [name for name in pause.red_gates if name in base.config.gates]):

@@ -95,7 +95,10 @@ def _return_conflict(shift: Shift, entry: Entry, paths: list[str]) -> None:
     ahead = next((slug for slug, files in resolving if not set(files).isdisjoint(paths)), None)
     if ahead and entry.plan.attempts < shift.base.config.attempts:
         waiting = f"{problem} It goes back to its agent after the plan {ahead}, which conflicts there too."
-        shift.wait([entry], waiting, **({"resolving": []} if entry.resolving else {}))
+        if entry.resolving:  # or the two could wait for each other
+            shift.wait([entry], waiting, resolving=[])
+        else:
+            shift.wait([entry], waiting)
         return
     shift.wait([entry], problem, resolving=paths)
     shift.decide(entry, outcomes.send_back, shift.base.config, problem)
