@@ -15,7 +15,7 @@ from django.conf import settings
 from tasks import bodies, creation, wire
 from tasks.models import Task
 from tasks.validation import read_time
-from tendril.core import commits, events
+from tendril.core import commits, events, sql
 from tendril.core.errors import Invalid
 
 MAX_IMPORT_BYTES = 2**30
