@@ -7,17 +7,20 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from django.contrib.admin.utils import quote
 from django.db import models
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from plans import pauses
+from plans.landing.models import AWAITS_A_PERSON
 from plans.models import Landing, Pause, PauseKind, Plan, Proposal, State
 from plans.runs import CANCELLED
 from tasks.models import CLOSED, TENDRIL, Dependency, Status, Task
+from tendril.core.backoffice.display import url_of
 from tendril.core.models import Event
 from verification.feedback import some_of
+
+CANNOT_TAKE = "Tendril cannot take it."
 
 
 class Kind(models.TextChoices):
@@ -47,6 +50,11 @@ class Item:
     task_id: str  # blank if no task waits on it
     subject: Task | Plan | Pause
 
+    @property
+    def can_pass(self) -> bool:
+        """Whether letting a held task through would start it."""
+        return not self.reason.startswith(CANNOT_TAKE)
+
 
 def items(limit: int | None = None) -> Iterator[Item]:
     """Everything that waits for a person, or the `limit` oldest."""
@@ -59,30 +67,27 @@ def count() -> int:
 
 
 def waiting_plans() -> QuerySet[Plan]:
-    lands_by_itself = Q(repository__config__land__in=("merge", "pr"), protected_changes=[], doubts=[])
-    needs_consent = Q(state=State.COMPLETED, landing="") & ~Exists(
-        Plan.objects.filter(lands_by_itself, pk=OuterRef("pk"))
-    )
     failed = Q(state=State.FAILED) & ~Q(failure_code=CANCELLED)
+    rejected = Q(state=State.COMPLETED, landing=Landing.REJECTED)
     settled_elsewhere = Task.objects.filter(pk=OuterRef("task"), status__in=(Status.PENDING, *CLOSED))
-    return Plan.objects.filter(
-        Q(state=State.DRAFT) | needs_consent | failed | Q(state=State.COMPLETED, landing=Landing.REJECTED),
-        ~Exists(settled_elsewhere),
-    )
+    return Plan.objects.filter(Q(state=State.DRAFT) | AWAITS_A_PERSON | failed | rejected, ~Exists(settled_elsewhere))
 
 
 def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
     open_proposal = Proposal.objects.filter(plan=OuterRef("pk"), approved_at=None)
     plans = waiting_plans().annotate(waiting_since=F("moved_at"), has_proposal=Exists(open_proposal))
-    told_by_its_plan = Exists(waiting_plans().exclude(task="").filter(task=OuterRef("pk")))
-    blocked = Task.objects.filter(~told_by_its_plan, status=Status.BLOCKED).exclude(hitl=True)
-    after_cancelled = Dependency.objects.filter(needs__status=Status.CANCELLED).values("task_id")
-    held = Task.objects.filter(pk__in=after_cancelled, assignee=TENDRIL, dispatch_override=False).ready()
+    stuck = Plan.objects.filter(landing=Landing.QUEUED, entry__stuck_since__isnull=False)
+    told_by_its_plan = [Exists(rows.exclude(task="").filter(task=OuterRef("pk"))) for rows in (waiting_plans(), stuck)]
+    blocked = Task.objects.filter(*(~told for told in told_by_its_plan), status=Status.BLOCKED).exclude(hitl=True)
+    after_cancelled = Exists(Dependency.objects.filter(task=OuterRef("pk"), needs__status=Status.CANCELLED))
+    only_a_person_can_mend = Q(waiting_reason__startswith=CANNOT_TAKE) | after_cancelled
+    held = Task.objects.filter(only_a_person_can_mend, ~Q(waiting_reason=""), status=Status.PENDING, assignee=TENDRIL)
     return [
-        (plans.select_related("repository").defer("verification", "session"), _plan),
+        (plans.defer("verification", "session", "description"), _plan),
+        (stuck.annotate(waiting_since=F("entry__stuck_since")), _plan),
         (_since(Task.objects.waiting_for_person(), detail__fields__icontains='"hitl"'), _hitl),
         (_since(blocked, detail__has_key="was"), _blocked),
-        (_since(held.exclude(waiting_reason=""), detail__has_key="was"), _held),
+        (_since(held.exclude(hitl=True), detail__has_key="was"), _held),
         (Pause.objects.in_force().annotate(waiting_since=F("since")), _pause),
     ]
 
@@ -93,13 +98,13 @@ def _since(tasks: QuerySet[Task], **event: Any) -> QuerySet[Task]:
     return tasks.annotate(waiting_since=Coalesce(Subquery(began.values("at")[:1]), "created_at"))
 
 
-def _item(row: Any, kind: Kind, title: str, reason: str, url: str, task_id: str = "") -> Item:
+def _item(row: Any, kind: Kind, title: str, reason: str, task_id: str = "") -> Item:
     key = f"{row._meta.model_name}:{row.pk}:{kind}:{row.waiting_since.timestamp():.6f}"
-    return Item(key, kind, title, reason, row.waiting_since, url, task_id, row)
+    return Item(key, kind, title, reason, row.waiting_since, url_of(row), task_id, row)
 
 
 def _task(task: Task, kind: Kind, reason: str) -> Item:
-    return _item(task, kind, task.title, reason, f"/admin/tasks/task/{quote(task.pk)}/", task.pk)
+    return _item(task, kind, task.title, reason, task.pk)
 
 
 def _hitl(task: Task) -> Item:
@@ -118,16 +123,16 @@ def _held(task: Task) -> Item:
 def _pause(pause: Pause) -> Item:
     titles = {
         PauseKind.FACTORY: "The factory is paused",
-        PauseKind.AGENT: f"{pause.name} keeps failing",
+        PauseKind.AGENT: f"{pause.name} is paused",
         PauseKind.SETUP: f"Set-up of {pause.name} keeps failing",
         PauseKind.BASE: f"The base of {pause.name} is red",
     }
-    return _item(pause, Kind.PAUSED, titles[PauseKind(pause.kind)], pauses.explain(pause), "/admin/")
+    return _item(pause, Kind.PAUSED, titles[PauseKind(pause.kind)], pauses.explain(pause))
 
 
 def _plan(plan: Plan) -> Item:
     kind, reason = _need_of(plan)
-    return _item(plan, kind, plan.title, reason, f"/admin/plans/plan/{plan.pk}/", plan.task)
+    return _item(plan, kind, plan.title, reason, plan.task)
 
 
 def _need_of(plan: Any) -> tuple[Kind, str]:
@@ -147,4 +152,4 @@ def _need_of(plan: Any) -> tuple[Kind, str]:
         return Kind.PROTECTED, f"It changes {some_of(plan.protected_changes)}, which a person must look at."
     if plan.doubts:
         return Kind.DOUBT, " ".join(plan.doubts)
-    return Kind.REVIEW, "It passed its gates." if plan.report_id else "It is done, and no gates were asked for."
+    return Kind.REVIEW, plan.landing_detail

@@ -1,0 +1,192 @@
+"""Plans and pauses in the console."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from plans import editing, forms, pauses, proposals, runs, states
+from plans.models import Landing, Pause, Plan, Proposal, State, Turn
+from tendril.core.backoffice import filters
+from tendril.core.backoffice.desks import Desk
+from tendril.core.backoffice.display import badge, code, column, dollars, two_lines, url_of, when
+from tendril.core.backoffice.verbs import Verb, page, require
+from tendril.core.errors import Conflict, DomainError
+from worktrees.models import Repository
+
+TURNS_SHOWN = REVISIONS_SHOWN = 20
+
+
+@contextmanager
+def as_seen(plan: Plan, seen: str | None) -> Iterator[None]:
+    """Decide on the plan only if it is still what the person was shown. A bulk action shows no more than titles."""
+    with states.changing(plan):
+        if seen not in (None, forms.version(plan)):
+            raise Conflict("PLAN_CHANGED", "The plan has changed since that page was loaded.", "Look at it again.")
+        yield
+
+
+def create(_: None, actor: str, repository: Repository, **fields: str) -> Plan:
+    return editing.create(repository, actor, **fields)
+
+
+def approve(plan: Plan, actor: str, seen: str | None = None) -> None:
+    with as_seen(plan, seen):
+        editing.approve(plan, actor)
+
+
+def approve_and_run(plan: Plan, actor: str, seen: str | None = None) -> None:
+    approve(plan, actor, seen)
+    runs.run(plan, actor)
+
+
+def accept_visual(plan: Plan, actor: str, seen: str) -> None:
+    with as_seen(plan, seen):
+        runs.accept_visual(plan, actor)
+
+
+def comment(plan: Plan, actor: str, commit: str, **fields: Any) -> None:
+    with states.changing(plan):
+        if fields["line"] and commit != plan.commit:
+            raise Conflict("COMMIT_CHANGED", "The diff has changed, and its lines with it.", "Comment on the new one.")
+        editing.annotate(plan, actor, **fields)
+
+
+def status(plan: Plan) -> str:
+    return badge(plan.landing, plan.get_landing_display()) if plan.landing else badge(plan.state)
+
+
+def latest(plan: Plan) -> str:
+    return (plan.phase_detail or plan.question or plan.failure_detail or plan.landing_detail)[:160]
+
+
+@admin.register(Plan)
+class PlanAdmin(Desk):
+    subject_type = "plan"
+    page_template = "console/plan.html"
+    when_empty = "A plan is a piece of work for one agent. Write one, or queue a task for Tendril."
+    search_fields = ("title", "slug", "task")
+    search_help_text = "Title, slug or task"
+    list_filter = (
+        filters.by_choice("state", filters.each("state", State.choices) | filters.each("landing", Landing.choices)),
+        filters.by_text("agent", "agent"),
+        filters.by_text("repo", "repository__name"),
+    )
+    list_display = (
+        column("Plan", lambda plan: two_lines(plan.title, latest(plan) or plan.slug)),
+        column("State", status, "state"),
+        column("Repository", lambda plan: plan.repository.name),
+        "agent",
+        column("Cost", lambda plan: dollars(plan.cost_usd), "cost_usd"),
+        when("Changed", "moved_at"),
+    )
+    facts = (
+        *("repository", "agent", "model", "profile"),
+        column("Branch", lambda plan: code(plan.branch)),
+        column("Commit", lambda plan: plan.commit and code(plan.commit[:10])),
+        column("Landed as", lambda plan: plan.landed_commit and code(plan.landed_commit[:10])),
+        column("Written by", lambda plan: plan.created_by),
+    )
+    add = Verb("New plan", create, "The plan is saved as a draft.", forms.NewPlanForm, button="Save as a draft")
+    verbs = {
+        "start": Verb("Approve and run", approve_and_run, "approved, and running.", forms.SeenForm, bulk=True),
+        "approve": Verb("Approve", approve, "approved.", forms.SeenForm, bulk=True),
+        "run": Verb("Run", runs.run, "running.", bulk=True),
+        "run_with": Verb("Run with other gates", runs.run, "running.", forms.ProfileForm),
+        "cancel": Verb("Cancel", runs.cancel, "cancelled. The work so far is kept.", bulk=True),
+        "icebox": Verb("Icebox", editing.icebox, "put in the icebox.", bulk=True),
+        "draft": Verb("Have an agent write it out", runs.draft, "an agent is writing it out."),
+        "split": Verb("Split into tasks", runs.split, "an agent is splitting it."),
+        "discard": Verb("Discard the tasks", proposals.discard, "the proposed tasks are discarded."),
+        "answer": Verb("Answer", runs.answer, "answered, and running again.", forms.AnswerForm),
+        "accept": Verb("Accept the difference", accept_visual, "the difference is accepted.", forms.SeenForm),
+        "comment": Verb("Comment", comment, "comment added.", forms.CommentForm),
+        "revise": Verb("Send to agent", runs.revise, "the agent has your comments."),
+        "edit": Verb(
+            "Edit",
+            editing.edit,
+            "saved.",
+            forms.EditPlanForm,
+            button="Save",
+            explain="A new text needs approval again.",
+        ),
+        "delete": Verb("Delete", editing.delete, "deleted.", needs="delete", explain="Its log goes. Its branch stays."),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Plan]:
+        # Joined, the database would sort every plan to show fifty.
+        return super().get_queryset(request).prefetch_related("repository")
+
+    def more_routes(self) -> dict[str, tuple[str, Callable[..., Any]]]:
+        return {"proposal": ("<str:key>/proposal/", self.proposal_page)}
+
+    def page_context(self, request: HttpRequest, row: Plan) -> dict[str, Any]:
+        comments = list(row.annotations.all())
+        return {
+            "status": status(row),
+            "steps": states.allowed_steps(row),
+            "comments": comments,
+            "open_comments": sum(comment.is_open for comment in comments),
+            "revisions": row.revisions.order_by("-id")[:REVISIONS_SHOWN],
+            "turns": list(Turn.objects.filter(run__plan=row).order_by("-id")[:TURNS_SHOWN])[::-1],
+            "proposal": Proposal.objects.filter(plan=row).first(),
+        }
+
+    def proposal_page(self, request: HttpRequest, key: str) -> HttpResponse:
+        plan = self.find(request, key)
+        if not (proposal := Proposal.objects.filter(plan=plan, approved_at=None).first()):
+            return HttpResponseRedirect(url_of(plan))
+        posted = request.POST if request.method == "POST" else None
+        formset = forms.ProposalForms(posted, initial=proposal.tasks)
+        if posted is not None:
+            require(request, self.permission("change"), "tasks.add_task")
+            if formset.is_valid() and (reply := self._save_proposal(request, plan, formset.tasks())):
+                return reply
+        context = {"row": plan, "proposal": proposal, "formset": formset, "notice": proposals.notice(proposal)}
+        seen = request.POST.get("seen", forms.version(plan))
+        crumbs = [self.crumb(), (plan.title, url_of(plan))]
+        return page(request, "console/proposal.html", "Proposed tasks", crumbs=crumbs, seen=seen, **context)
+
+    def _save_proposal(self, request: HttpRequest, plan: Plan, tasks: list[dict[str, Any]]) -> HttpResponse | None:
+        actor, queue = request.user.get_username(), "queue" in request.POST
+        try:
+            with as_seen(plan, request.POST.get("seen", "")):
+                proposal = proposals.edit(plan, actor, tasks)
+                if queue:
+                    proposals.approve(plan, actor)
+        except DomainError as error:
+            messages.error(request, str(error))
+            return None
+        messages.success(request, f"The tasks are queued. {proposals.notice(proposal)}" if queue else "Saved.")
+        return HttpResponseRedirect(url_of(plan) if queue else request.path)
+
+
+def pause(_: None, actor: str, agent: str, reason: str) -> None:
+    if agent:
+        pauses.pause_agent(agent, actor, reason)
+    else:
+        pauses.pause_factory(actor, reason)
+
+
+@admin.register(Pause)
+class PauseAdmin(Desk):
+    when_empty = "Nothing is paused."
+    ordering = ("since",)
+    facts = (column("Why", pauses.explain), when("Since", "since"))
+    list_display = (column("Paused", lambda pause: pause.name or "The factory"), *facts)
+    add = Verb("Pause", pause, "Paused.", forms.PauseForm, explain="Agents finish their turn, and nothing new starts.")
+    verbs = {
+        "resume": Verb(
+            "Resume",
+            lambda pause, actor: pauses.resume(pause.kind, pause.name, actor),
+            "resumed.",
+            needs="delete",
+            bulk=True,
+        )
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Pause]:
+        return Pause.objects.in_force().order_by("since")

@@ -1,0 +1,100 @@
+"""The console's forms for plans."""
+
+from typing import Any
+
+from django import forms
+
+from plans import editing
+from plans.agents import BUILT_IN
+from plans.documents import MAX_TASKS
+from plans.models import Plan
+from tendril.core.backoffice.forms import EditForm, Lines, Prose, Suggesting, VerbForm
+from worktrees.models import Repository
+
+
+def agent_field(**options: Any) -> forms.CharField:
+    return forms.CharField(max_length=100, widget=Suggesting(list(BUILT_IN)), **options)
+
+
+def version(plan: Plan) -> str:
+    """Changes with the plan's text, state and commit."""
+    return f"{plan.moved_at.timestamp():.6f}"
+
+
+class PlanFields(VerbForm):
+    title = forms.CharField(max_length=editing.MAX_TITLE)
+    description = Prose(
+        rows=12,
+        max_length=editing.MAX_DESCRIPTION,
+        required=False,
+        strip=False,
+        help_text="The agent's prompt, in Markdown. A title is enough for an agent to write the rest out.",
+    )
+    agent = agent_field(required=False, help_text="Empty leaves it to the repository's config.")
+    model = forms.CharField(max_length=200, required=False, help_text="Passed on only to an agent that knows it.")
+
+
+class NewPlanForm(PlanFields):
+    repository = forms.ModelChoiceField(Repository.objects.all(), empty_label=None)
+    field_order = ["title", "description", "repository"]
+
+
+class EditPlanForm(PlanFields, EditForm):
+    pass
+
+
+class SeenForm(VerbForm):
+    """Ties a decision to the plan as the person saw it."""
+
+    seen = forms.CharField(widget=forms.HiddenInput)
+
+    def prepare(self) -> None:
+        self.initial["seen"] = version(self.row)
+
+
+class ProfileForm(VerbForm):
+    profile = forms.ChoiceField(help_text="Which gates judge the work. The merge queue runs “standard” in any case.")
+
+    def prepare(self) -> None:
+        names = dict.fromkeys(["standard", "strict", "none", *self.row.repository.config.get("profiles", ())])
+        self.fields["profile"].choices = [(name, name) for name in names]  # type: ignore[attr-defined]
+        self.initial["profile"] = self.row.profile
+
+
+class AnswerForm(VerbForm):
+    text = Prose(rows=2, label="Answer", max_length=editing.MAX_COMMENT, placeholder="Your answer")
+
+
+class CommentForm(VerbForm):
+    text = Prose(rows=2, label="Comment", max_length=editing.MAX_COMMENT, placeholder="What should the agent change?")
+    path = forms.CharField(widget=forms.HiddenInput, max_length=4096, required=False, strip=False)
+    line = forms.IntegerField(widget=forms.HiddenInput, min_value=1, max_value=2**31 - 1, required=False)
+    commit = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def prepare(self) -> None:
+        self.initial["commit"] = self.row.commit
+
+
+class PauseForm(VerbForm):
+    from_address = ("agent",)
+    agent = agent_field(required=False, help_text="Empty pauses the whole factory.")
+    reason = forms.CharField(max_length=500, required=False, help_text="Shown wherever work waits for it.")
+
+
+class ProposedTaskForm(VerbForm):
+    key = forms.CharField(help_text="A short name")
+    title = forms.CharField()
+    depends_on = Lines(rows=3, help_text="Keys, one on each line")
+    description = Prose(required=False)
+    acceptance_criteria = Lines(rows=3, help_text="One on each line")
+
+
+class BaseProposalForms(forms.BaseFormSet):  # type: ignore[type-arg]
+    def tasks(self) -> list[dict[str, Any]]:
+        kept = [form.cleaned_data for form in self if form.cleaned_data and not form.cleaned_data.get("DELETE")]
+        return [{name: task[name] for name in ProposedTaskForm.base_fields} for task in kept]
+
+
+ProposalForms: Any = forms.formset_factory(
+    ProposedTaskForm, BaseProposalForms, can_delete=True, can_delete_extra=False, max_num=MAX_TASKS, validate_max=True
+)

@@ -1,0 +1,57 @@
+"""The merge queue in the console, and the Merge button."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from plans.admin import PlanAdmin
+from plans.landing import consent
+from plans.landing.models import Entry
+from plans.models import Landing, Plan
+from tendril.core.backoffice.desks import Desk
+from tendril.core.backoffice.display import ago, badge, code, column, two_lines, url_for
+from tendril.core.backoffice.forms import VerbForm
+from tendril.core.backoffice.verbs import Verb
+
+LANDED_SHOWN = 15
+
+
+class ConsentForm(VerbForm):
+    commit = forms.CharField(widget=forms.HiddenInput)
+
+    def prepare(self) -> None:
+        self.initial["commit"] = self.row.commit
+
+
+# Never in bulk: consent is for a commit that the person was shown.
+PlanAdmin.verbs["merge"] = Verb("Merge", consent.merge, "in the merge queue.", ConsentForm)
+
+
+@admin.register(Entry)
+class MergeQueueAdmin(Desk):
+    heading = "Merge queue"
+    change_list_template = "console/merge_queue.html"
+    when_empty = "Nothing waits to land. Plans come here when a person presses Merge, or by the repository's “land”."
+    sortable_by = ()
+    list_select_related = ("plan__repository",)
+    list_display = (
+        column("Plan", lambda entry: two_lines(entry.plan.title, entry.plan.landing_detail)),
+        column("State", lambda entry: badge("stuck" if entry.stuck_since else "queued")),
+        column("Repository", lambda entry: entry.plan.repository.name),
+        column("Commit", lambda entry: code(entry.commit[:10])),
+        column("Consent", lambda entry: entry.plan.landing_by),
+        column("Queued", lambda entry: ago(entry.plan.queued_at)),
+    )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Entry]:
+        return Entry.objects.queued()
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        landed = Plan.objects.filter(landing=Landing.MERGED).order_by("-moved_at").prefetch_related("repository")
+        return super().changelist_view(request, {"landed": landed[:LANDED_SHOWN]})
+
+    def row_page(self, request: HttpRequest, key: str) -> HttpResponse:
+        return HttpResponseRedirect(url_for(Plan, "change", key))

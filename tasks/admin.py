@@ -1,0 +1,193 @@
+"""Tasks and PR records in the console."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from tasks import access, claims, creation, editing, prs, why, wire
+from tasks.forms import AnswerForm, ClaimForm, EditTaskForm, NewTaskForm
+from tasks.models import CLOSED, OPEN, TENDRIL, PullRequest, Status, Task, TaskQuerySet, stamp
+from tasks.validation import read_time
+from tendril.core.backoffice import filters
+from tendril.core.backoffice.desks import Desk
+from tendril.core.backoffice.display import ago, badge, code, column, dollars, link, two_lines, when
+from tendril.core.backoffice.verbs import Verb
+
+STATES = {
+    "open": filters.where("Open", status__in=OPEN),
+    "ready": ("Ready", TaskQuerySet.ready),
+    "waiting": ("Waiting on something", TaskQuerySet.blocked),
+    "hitl": ("Waiting for a person", TaskQuerySet.waiting_for_person),
+    "closed": filters.where("Closed", status__in=CLOSED),
+    **filters.each("status", Status.choices),
+}
+
+
+def create(_: None, actor: str, **fields: Any) -> Task:
+    given = {name: value for name, value in fields.items() if value}
+    return creation.create(wire.body(status=Status.PENDING.value, **given), access.admin(actor))
+
+
+def edit(task: Task, actor: str, **changes: Any) -> Task:
+    return editing.update(task.pk, wire.body(**changes), access.admin(actor))
+
+
+def is_open(task: Task) -> bool:
+    return task.status not in CLOSED
+
+
+def claim_age(row: Task | PullRequest) -> str | None:
+    if not (row.claimed_at and row.claimed_by) or getattr(row, "status", None) not in (None, Status.IN_PROGRESS):
+        return None
+    return format_html("{}<br><small>heard {}</small>", ago(read_time(row.claimed_at)), ago(row.heard_at))
+
+
+def waits(task: Any) -> str:
+    return format_html('<span class="why">{}</span>', " ".join(task.reasons)[:300] if is_open(task) else "")
+
+
+@admin.register(Task)
+class TaskAdmin(Desk):
+    subject_type = "task"
+    page_template = "console/task.html"
+    change_list_template = "console/tasks.html"
+    when_empty = "Queue a task for Tendril, or for an outside agent to claim."
+    ordering = ("-created_at", "-position")
+    search_fields = ("id", "title")
+    search_help_text = "Id or title"
+    list_filter = (
+        filters.by_choice("state", STATES),
+        filters.by_text("agent", "assignee", "claimed_by"),
+        filters.by_text("repo", "repo"),
+        filters.by_text("session", "session"),
+    )
+    list_display = (
+        column("Task", lambda task: two_lines(task.title, " · ".join(filter(None, (task.pk, task.repo))))),
+        column("Status", lambda task: badge(task.status, task.get_status_display()), "status"),
+        column("Why it waits", waits),
+        column("Agent", lambda task: task.claimed_by or task.assignee),
+        column("Claimed", claim_age),
+        when("Created", "created_at"),
+    )
+    facts = (
+        column("Id", lambda task: code(task.pk)),
+        *("repo", "assignee", "claimed_by"),
+        column("Claimed", claim_age),
+        *("priority", "session", "branch", "agent_hint", "model", "source"),
+        column("Pull request", lambda task: link(task.pr_url, f"#{task.pr}" if task.pr else "")),
+        column("Commit", lambda task: task.merge_commit and code(task.merge_commit[:10])),
+        column("Cost", lambda task: task.cost_usd and dollars(task.cost_usd)),
+        when("Created", "created_at"),
+    )
+    add = Verb(
+        "New task",
+        create,
+        "The task is queued.",
+        NewTaskForm,
+        button="Queue the task",
+        template="console/task_form.html",
+    )
+    verbs = {
+        "clear_hitl": Verb(
+            "Clear HITL",
+            lambda task, actor, answer="": editing.clear_hitl(task.pk, access.admin(actor), answer),
+            "cleared.",
+            AnswerForm,
+            bulk=True,
+        ),
+        "release": Verb(
+            "Release",
+            lambda task, actor, epoch=None: claims.release(task.pk, access.admin(actor), epoch=epoch),
+            "released, and back in the queue.",
+            ClaimForm,
+            when=lambda task: is_open(task) and (task.claimed_by or task.status != Status.PENDING),
+            bulk=True,
+        ),
+        "let_through": Verb(
+            "Let through",
+            lambda task, actor: editing.let_through(task.pk, access.admin(actor)),
+            "let through.",
+            when=lambda task: task.status == Status.PENDING and task.assignee == TENDRIL and task.waiting_reason,
+            bulk=True,
+        ),
+        "hand_over": Verb(
+            "Hand to Tendril",
+            lambda task, actor: edit(task, actor, assignee=TENDRIL),
+            "handed to Tendril.",
+            when=lambda task: task.status == Status.PENDING and task.assignee != TENDRIL,
+            bulk=True,
+        ),
+        "edit": Verb("Edit", edit, "saved.", EditTaskForm, button="Save"),
+        "complete": Verb(
+            "Mark done",
+            lambda task, actor: claims.complete(task.pk, access.admin(actor)),
+            "done.",
+            when=is_open,
+            explain="Tasks that depend on it can then start, whether or not its change has landed.",
+            bulk=True,
+        ),
+        "cancel": Verb(
+            "Cancel task",
+            lambda task, actor: edit(task, actor, status=Status.CANCELLED.value, cancelled_at=stamp()),
+            "cancelled.",
+            when=is_open,
+            explain="Its run and its merge stop. The work so far stays on its branch.",
+            bulk=True,
+        ),
+        "delete": Verb(
+            "Delete",
+            lambda task, actor: editing.delete(task.pk, access.admin(actor)),
+            "deleted.",
+            needs="delete",
+            explain="Tasks that depend on it will wait until it exists again. To let them go on, cancel it instead.",
+        ),
+    }
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        reasons = why.for_each(list(listing.result_list))
+        for task in listing.result_list:
+            task.reasons = reasons[task.pk]
+        return listing
+
+    def page_context(self, request: HttpRequest, row: Task) -> dict[str, Any]:
+        return {"reasons": why.why(row) if is_open(row) else []}
+
+
+@admin.register(PullRequest)
+class PullRequestAdmin(Desk):
+    heading = "Pull requests"
+    subject_type = "pr"
+    page_template = "console/pull_request.html"
+    when_empty = "Pull requests appear here once Tendril, under land = “pr”, or an outside agent records them."
+    ordering = ("-created_at", "-position")
+    search_fields = ("repo", "task_id")
+    search_help_text = "Repository or task"
+    list_filter = (filters.by_choice("state", filters.each("state", PullRequest.State.choices)),)
+    facts = (
+        column("State", lambda pr: badge("blocked" if pr.blocked else pr.state), "state"),
+        column("Review", PullRequest.get_review_state_display),
+        "claimed_by",
+        column("Claimed", claim_age),
+        when("Updated", "updated_at"),
+    )
+    list_display = (column("Pull request", lambda pr: two_lines(pr, pr.blocked_reason or pr.task_id or "")), *facts)
+    facts = (*facts, "phase", "blocked_reason", "commit_sha", "review_cycles", "patch_cycles")
+    verbs = {
+        "release": Verb(
+            "Release",
+            lambda pr, actor: prs.release(pr.pk, access.admin(actor)),
+            "released.",
+            when=lambda pr: pr.claimed_by,
+            bulk=True,
+        ),
+        "unblock": Verb(
+            "Unblock",
+            lambda pr, actor: prs.update(pr.pk, wire.body(blocked=False, blocked_reason=None), access.admin(actor)),
+            "unblocked.",
+            when=lambda pr: pr.blocked,
+            bulk=True,
+        ),
+    }

@@ -1,0 +1,52 @@
+"""The console's forms for tasks. What they gather is checked by the same functions as the API's bodies."""
+
+from django import forms
+
+from tasks.models import PRIORITIES, TENDRIL
+from tendril.core.backoffice.forms import EditForm, Lines, Prose, Suggesting, VerbForm, optional
+from worktrees.models import Repository
+
+
+class TaskFields(VerbForm):
+    title = forms.CharField()
+    description = Prose(rows=8, required=False, empty_value=None, help_text="The agent's prompt, in Markdown.")
+    acceptance_criteria = Lines(rows=3, help_text="One on each line.")
+    dependencies = Lines(label="Depends on", help_text="The ids of tasks that must finish first, one on each line.")
+    assignee = optional(help_text=f"“{TENDRIL}”, an outside agent, or empty for any agent of the repository.")
+    repo = optional(label="Repository")
+    priority = optional(widget=Suggesting([names[0] for names in PRIORITIES]))
+    agent_hint = optional(label="Coding agent", help_text="Empty leaves it to the repository's config.")
+    branch = optional(help_text="Tasks on one branch take turns.")
+    session = optional(help_text="A name that groups related tasks.")
+    hitl = forms.BooleanField(required=False, label="Wait for a person before any agent starts (HITL)")
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.repositories = list(Repository.objects.values_list("name", flat=True))
+        self.fields["repo"].widget = Suggesting(self.repositories)
+
+
+class NewTaskForm(TaskFields):
+    id = optional(label="Id", help_text="Such as SHOP-12. Empty makes one up.")
+    field_order = ["title", "id"]
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.initial = {"assignee": TENDRIL, "repo": self.repositories[0] if len(self.repositories) == 1 else ""}
+
+
+class EditTaskForm(TaskFields, EditForm):
+    pass
+
+
+class AnswerForm(VerbForm):
+    answer = Prose(rows=2, required=False, placeholder="Your answer, which the agent receives")
+
+
+class ClaimForm(VerbForm):
+    """Ties a release to the claim that the person saw, and not to a later one."""
+
+    epoch = forms.IntegerField(widget=forms.HiddenInput, required=False)
+
+    def prepare(self) -> None:
+        self.initial["epoch"] = self.row.claim_epoch

@@ -1,0 +1,54 @@
+"""The home page: the inbox, what is running, and what happened since the person left."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Sum
+from django.http import HttpRequest
+
+from plans.models import Pause, PauseKind, Plan, Run, State, Turn
+from plans.runs import CANCELLED, NEEDS_ANSWER
+from tasks.models import TENDRIL, Task
+from tendril.console import inbox, visits
+from tendril.core.backoffice.verbs import require
+from tendril.core.models import Worker
+from worktrees.models import Repository
+
+ITEMS_SHOWN = 30
+MOST_ITEMS_SHOWN = 300
+RUNNING_SHOWN = 12
+
+
+def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
+    if not request.user.get_all_permissions():
+        return given | {"title": "Tendril", "no_role": True}
+    require(request, "plans.view_plan", "tasks.view_task")
+    shown = MOST_ITEMS_SHOWN if "more" in request.GET else ITEMS_SHOWN
+    items = list(inbox.items(shown))
+    waiting = len(items) if len(items) < shown else inbox.count()
+    running = Plan.objects.filter(state=State.RUNNING).order_by("id")
+    claimed = Task.objects.at_work().exclude(claimed_by=TENDRIL).oldest_first()
+    return given | {
+        "title": "Needs you",
+        "items": items,
+        "waiting": waiting,
+        "unseen": waiting - len(items),
+        "running": running[:RUNNING_SHOWN],
+        "claimed": claimed[:RUNNING_SHOWN],
+        "at_work": running.count() + claimed.count(),
+        "since": _since(visits.left_at(request)),
+        "paused": Pause.objects.in_force().filter(kind=PauseKind.FACTORY).first(),
+        "has_repository": Repository.objects.exists(),
+        "has_work": Plan.objects.exists() or Task.objects.exists(),
+        "has_worker": Worker.objects.alive().exists(),
+    }
+
+
+def _since(left: datetime) -> dict[str, Any]:
+    failed = Run.objects.filter(ended_at__gte=left).exclude(outcome__in=("OK", CANCELLED, NEEDS_ANSWER))
+    return {
+        "left": left,
+        "landed": Plan.objects.filter(landed_at__gte=left).count(),
+        "failed": failed.count(),
+        "spent": Turn.objects.filter(reported_at__gte=left).aggregate(usd=Sum("cost_usd"))["usd"] or 0,
+    }

@@ -1,0 +1,110 @@
+"""What the console's templates call. Through these, a lower layer's page can show what only a higher one knows."""
+
+import json
+from typing import Any
+
+from django import template
+from django.contrib import admin
+from django.db.models import Model
+from django.template import RequestContext
+
+from plans import proposals
+from plans.models import Annotation, Plan
+from tasks.models import Task
+from tendril.console import diffs, evidence, graphs, markup, navigation, views, visits
+from tendril.core.backoffice import display
+from verification.models import Report
+from worktrees.models import Repository
+
+register = template.Library()
+
+for name in ("ago", "badge", "details", "dollars", "duration", "url_of"):
+    register.filter(name, getattr(display, name))
+register.filter("markdown", markup.markdown)
+register.filter("plain", markup.plain)
+register.filter("mark_of", views.mark_of)
+register.filter("newest_steps", views.newest_steps)
+register.filter("graph_around", graphs.around)
+register.filter("graph_of_proposal", graphs.of_proposal)
+register.filter("gate_grid", evidence.grid)
+
+
+@register.inclusion_tag("console/parts/verb.html", takes_context=True)
+def verb(
+    context: RequestContext,
+    row: Model,
+    name: str,
+    label: str = "",
+    look: str = "",
+    inline: bool = False,
+    then: str = "",
+) -> dict[str, Any]:
+    """A verb's button, if the person may use it. With `inline` its fields stand beside it, not on another page."""
+    desk: Any = admin.site.get_model_admin(type(row))
+    wanted, request = desk.verbs[name], context["request"]
+    if not (request.user.has_perm(desk.permission(wanted.needs)) and wanted.when(row)):
+        return {}
+    form = wanted.form(row=row, auto_id=False)
+    for field in form.visible_fields():
+        field.field.widget.attrs["aria-label"] = field.label
+    return {
+        "url": display.url_for(type(row), "verb", row.pk, name),
+        "label": label or wanted.label,
+        "look": look or ("danger" if wanted.needs == "delete" and wanted.explain else ""),
+        "form": form,
+        "asks_first": not inline and (wanted.explain or form.visible_fields()),
+        "next": then or context.get("return_to", ""),
+    }
+
+
+@register.simple_tag(takes_context=True)
+def sidebar(context: RequestContext) -> dict[str, list[dict[str, Any]]]:
+    visits.left_at(context["request"])  # every page has the sidebar, and every page is a visit
+    return navigation.sections(context["request"])
+
+
+@register.simple_tag
+def changes_of(plan: Plan, comments: list[Annotation]) -> dict[str, Any]:
+    changes = diffs.Changes.of(plan)
+    return {"all": changes, **changes.listing(plan, comments)}
+
+
+@register.simple_tag
+def review_notices() -> list[str]:
+    return [notice for row in Repository.objects.all()[:20] if (notice := proposals.review_notice(row, 1))]
+
+
+@register.filter
+def plan_of(task: Task) -> Plan | None:
+    return Plan.objects.exclude(task="").filter(task=task.pk).first()
+
+
+@register.filter
+def task_url(task_id: str) -> str:
+    return display.url_for(Task, "change", task_id)
+
+
+@register.filter
+def report_gates(report: Report) -> list[Any]:
+    return evidence.failing_first(report.gates.prefetch_related("screenshots"))
+
+
+@register.filter
+def as_json(value: object) -> list[str]:
+    return list(markup.highlight(json.dumps(value, indent=2, ensure_ascii=False).split("\n"), "value.json"))
+
+
+@register.filter
+def words(code: str) -> str:
+    return code.replace("_", " ").replace("hitl", "HITL")
+
+
+@register.filter
+def is_long(text: str) -> bool:
+    return len(text) > 600 or text.count("\n") > 5
+
+
+@register.filter
+def opening(text: str, length: int) -> str:
+    """Django's `truncatechars` is slow, and a page cuts hundreds of texts."""
+    return text if len(text) <= length else f"{text[:length].rstrip()}…"

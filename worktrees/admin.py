@@ -1,0 +1,74 @@
+"""Repositories, worktrees and saved work in the console."""
+
+from django import forms
+from django.contrib import admin
+from django.template.defaultfilters import filesizeformat
+
+from tendril.core.backoffice import filters
+from tendril.core.backoffice.desks import Desk
+from tendril.core.backoffice.display import badge, code, column, two_lines, when
+from tendril.core.backoffice.forms import VerbForm
+from tendril.core.backoffice.verbs import Verb
+from worktrees import lifecycle, repositories
+from worktrees.models import Purpose, Repository, SavedWork, Worktree
+
+
+class SourceForm(VerbForm):
+    source = forms.CharField(max_length=2000, help_text="A path on the server, or a git URL.")
+
+
+@admin.register(Repository)
+class RepositoryAdmin(Desk):
+    subject_type = "repository"
+    page_template = "console/repository.html"
+    when_empty = "Register a path or a git URL, and Tendril finds its base branch and gates."
+    facts = (
+        column("Config", lambda repository: badge("broken" if repository.config_error else "valid")),
+        column("Base", lambda repository: code(f"{repository.base_branch} {repository.base_commit[:10]}".strip())),
+        column("Lands by", lambda repository: repository.config.get("land")),
+        column("Gates", lambda repository: ", ".join(repository.config.get("gates", ())) or "none"),
+    )
+    list_display = (column("Repository", lambda repository: two_lines(repository, repository.source), "name"), *facts)
+    add = Verb(
+        "Register a repository",
+        lambda _, actor, source: repositories.register(source, actor),
+        "The repository is registered.",
+        SourceForm,
+    )
+
+
+@admin.register(Worktree)
+class WorktreeAdmin(Desk):
+    subject_type = "worktree"
+    when_empty = "Tendril makes worktrees as agents and gates need them, and keeps a few warm."
+    list_select_related = ("repository",)
+    search_fields = ("branch", "path")
+    list_filter = (filters.by_choice("purpose", filters.each("purpose", Purpose.choices)),)
+    facts = (
+        "repository",
+        column("Purpose", Worktree.get_purpose_display),
+        column("Files", lambda worktree: badge("clean" if worktree.is_clean else "dirty"), "is_clean"),
+        column("Disk", lambda worktree: worktree.disk_bytes and filesizeformat(worktree.disk_bytes), "disk_bytes"),
+        "host",
+    )
+    list_display = (column("Worktree", lambda worktree: two_lines(worktree.branch or "Pooled", worktree.path)), *facts)
+    facts = (column("Path", lambda worktree: code(worktree.path)), *facts, when("Made", "created_at"))
+    verbs = {
+        "delete": Verb(
+            "Remove",
+            lambda worktree, actor: lifecycle.delete(worktree.pk, actor=actor),
+            "removed.",
+            needs="delete",
+            explain="Uncommitted changes are kept under Saved work first, and the branch stays. Ignored files go.",
+        )
+    }
+
+
+@admin.register(SavedWork)
+class SavedWorkAdmin(Desk):
+    page_template = "console/saved_work.html"
+    when_empty = "Before a worktree is reset or removed, whatever was not committed is saved, and listed here."
+    list_select_related = ("repository",)
+    search_fields = ("branch", "commit")
+    facts = ("repository", column("Commit", lambda work: code(work.commit[:10])), "host", when("Saved", "created_at"))
+    list_display = (column("Work", lambda work: two_lines(work.branch or work.ref, work.reason)), *facts)
