@@ -43,7 +43,7 @@ class Agent:
 def inside() -> list[tuple[str, Agent]]:
     agents: defaultdict[str, Agent] = defaultdict(Agent)
     plans = Plan.objects.exclude(agent="").order_by()
-    for name, state, landing, count in plans.values_list("agent", "state", "landing").annotate(Count("*")):
+    for name, state, landing, count in plans.values_list("agent", "state", "landing").annotate(n=Count("*")):
         agent = agents[name]
         agent.holding += count * (state == State.RUNNING)
         agent.failed += count * (state == State.FAILED or landing == Landing.REJECTED)

@@ -34,6 +34,6 @@ UNFOLD = {
     "DASHBOARD_CALLBACK": "tendril.console.overview.context",
     "COLORS": {
         "primary": {str(step): f"oklch({shade} 160)" for step, shade in _GREENS.items()},
-        "base": {str(step): f"oklch({lightness}% .005 200)" for step, lightness in _GREYS.items()},
+        "base": {str(step): f"oklch({lightness}% .003 260)" for step, lightness in _GREYS.items()},
     },
 }

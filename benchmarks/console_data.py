@@ -1,0 +1,187 @@
+"""A made-up factory for the console's benchmark and tests, written straight into the database."""
+
+import random
+from datetime import timedelta
+
+from django.contrib import admin
+from django.db import transaction
+from django.utils import timezone
+
+from plans import logs
+from plans.landing.models import Entry
+from plans.models import Annotation, Diff, LogLine, Plan, Proposal, Run, Turn
+from tasks.models import Dependency, PullRequest, Task, stamp
+from tendril.core import sql
+from tendril.core.backoffice.display import url_for, url_of
+from tendril.core.ids import new_id
+from tendril.core.models import Event, Token, Worker
+from verification.models import Flake, GateResult, Report
+from worktrees.config import Config
+from worktrees.models import Repository, SavedWork, Worktree
+
+DAYS = 90
+VERBS = ("Add", "Fix", "Speed up", "Document", "Validate", "Simplify", "Cache", "Test")
+THINGS = ("the cart total", "coupon codes", "the invoice export", "search by SKU", "refunds", "the stock report")
+AGENTS = ("claude-code", "codex", "gemini")
+GATES = {"lint": 4, "build": 20, "tests": 75}  # seconds
+TASK_STATUSES = ["pending"] * 5 + ["merged"] * 9 + ["done"] * 2 + ["in_progress", "blocked", "pr_open", "cancelled"]
+MERGED = {"state": "Completed", "landing": "merged", "landing_by": "admin"}
+REVIEW = {"state": "Completed", "landing_detail": "Review it and press Merge to land it."}
+PLAN_STATES = [
+    REVIEW,
+    {"state": "Draft"},
+    {"state": "Failed", "failure_code": "GATES_FAILED", "failure_detail": "tests failed after 3 attempts."},
+    {"state": "Running", "phase": "agent", "phase_detail": "Attempt 1 of 3: the agent is working."},
+    {"state": "Completed", "landing": "queued", "landing_by": "admin", "landing_detail": "Waiting for its turn."},
+    REVIEW | {"protected_changes": ["shop/part_0.py"]},
+    {"state": "Failed", "failure_code": "NEEDS_ANSWER", "question": "Should a refund include the shipping fee?"},
+    *[MERGED] * 43,
+]
+
+
+@transaction.atomic
+def fill(tasks: int, plans: int, *, seed: int = 0) -> None:
+    """Add that many tasks and plans, spread over three months, with their events, runs and reports."""
+    chance = random.Random(seed)
+    config = Config.model_validate({"gates": {name: {"run": f"make {name}"} for name in GATES}}).model_dump(mode="json")
+    seen = {"is_url": True, "base_branch": "main", "base_commit": "5e1f" * 10, "config": config}
+    repositories = [
+        Repository.objects.get_or_create(name=name, source=f"https://git.invalid/{name}", defaults=seen)[0]
+        for name in ("acme/shop", "acme/api", "acme/docs")
+    ]
+    for rows in (_tasks(tasks, seed, repositories, chance), _plans(plans, seed, repositories, chance)):
+        for model in dict.fromkeys(map(type, rows)):
+            sql.insert([row for row in rows if type(row) is model])
+    _surroundings(min(plans // 20, 20), seed, repositories[0])
+
+
+def enlarge(plan: Plan, *, files: int, lines: int, log_bytes: int) -> None:
+    """Give a plan a diff of `files` times `lines` lines, a comment on it, and a log."""
+    patches = []
+    for file in range(files):
+        path = f"shop/part_{file}.py"
+        body = "".join(
+            f"+def price_{n}(cart):\n+    return round(cart.total * {n} / 100, 2)\n" for n in range(lines // 2)
+        )
+        patches.append(f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -1 +1,{lines} @@\n-pass\n{body}")
+    Diff.objects.update_or_create(plan=plan, defaults={"text": "".join(patches)})
+    Annotation.objects.create(
+        plan=plan, text="Use Decimal here.", path="shop/part_0.py", line=2, commit=plan.commit, author="admin"
+    )
+    output = "tests/test_cart.py::test_total PASSED\n" * 12
+    steps = [("text", "I will run the tests."), ("tool", "Bash: pytest -v"), ("output", output)]
+    place = {"plan_id": plan.pk, "run_id": plan.runs.get().pk}
+    Turn.objects.create(run_id=place["run_id"], repository=plan.repository, agent=plan.agent, attempt=1, seconds=140)
+    rounds = min(log_bytes, logs.START_BYTES + logs.END_BYTES) // sum(len(text) for _, text in steps)
+    sql.insert([sql.build(LogLine, kind=kind, text=text, size=len(text), **place) for kind, text in steps * rounds])
+
+
+def _title(chance: random.Random) -> str:
+    return f"{chance.choice(VERBS)} {chance.choice(THINGS)}"
+
+
+def _tasks(count: int, seed: int, repositories: list[Repository], chance: random.Random) -> list:
+    rows: list = []
+    now = timezone.now()
+    for number in range(count):
+        key, status = f"T{seed}-{number}", TASK_STATUSES[number * 7 % len(TASK_STATUSES)]
+        at = now - timedelta(days=DAYS * (1 - (number + 1) / count))
+        needs = [f"T{seed}-{number - chance.randint(1, min(number % 10, 3))}"] if number % 10 else []
+        agent, repo = f"bot-{number % 19}", chance.choice(repositories).name
+        fields = {"title": _title(chance), "description": "Keep the public API as it is. " * 10, "repo": repo}
+        if status != "pending":
+            heard = now if status == "in_progress" else at
+            fields |= {"claimed_by": agent, "claimed_at": stamp(at), "heard_at": heard, "cost_usd": chance.random()}
+        if status == "blocked":
+            fields["blocked_reason"] = "The staging database refused the migration."
+        fields |= {"hitl": number % 100 == 0, "session": f"sprint-{number // 100}", "created_at": at, "updated_at": at}
+        rows.append(sql.build(Task, id=key, status=status, dependencies=needs, position=number, **fields))
+        rows += [sql.build(Dependency, task_id=key, needs_id=need) for need in needs]
+        about = {"at": at, "subject_type": "task", "subject_id": key}
+        rows.append(sql.build(Event, action="created", actor="planner", **about))
+        if status != "pending":
+            rows.append(sql.build(Event, action="claimed", actor=agent, detail={"was": "pending"}, **about))
+        if status == "pr_open":
+            rows.append(sql.build(PullRequest, repo=repo, pr_number=seed * 10**6 + number, task_id=key, created_at=at))
+    return rows
+
+
+def _plans(count: int, seed: int, repositories: list[Repository], chance: random.Random) -> list:
+    rows: list = []
+    for number in range(count):
+        state, key, commit = PLAN_STATES[number % len(PLAN_STATES)], new_id(), chance.randbytes(20).hex()
+        at = timezone.now() - timedelta(days=DAYS * (1 - (number + 1) / count), hours=chance.random() * 9)
+        own = {"repository_id": chance.choice(repositories).pk}
+        spent = {"agent": chance.choice(AGENTS), "cost_usd": chance.random() * 2, "input_tokens": 48_000}
+        names = {
+            "id": key,
+            "slug": f"plan-{seed}-{number}",
+            "branch": f"tendril/plan-{seed}-{number}",
+            "commit": commit,
+        }
+        times = {"created_at": at - timedelta(minutes=chance.randint(5, 90)), "moved_at": at, "queued_at": at}
+        landed = {"landed_at": at, "landed_commit": commit} if state is MERGED else {}
+        text = {"title": _title(chance), "description": "Round **once**, in `total()`.\n\n- Keep the API\n- Add a test"}
+        rows.append(sql.build(Plan, created_by="admin", **names, **text, **times, **landed, **state, **own, **spent))
+        outcome = state.get("failure_code", "OK")
+        rows.append(sql.build(Run, plan_id=key, started_by="admin", created_at=at, ended_at=at, outcome=outcome))
+        rows.append(sql.build(Turn, attempt=1, seconds=140, reported_at=at, **own, **spent))
+        if state.get("landing"):
+            rows.append(sql.build(Entry, plan_id=key, commit=commit, fork=commit))
+        for action in ("created", "approved", "started"):
+            rows.append(sql.build(Event, at=at, actor="admin", subject_type="plan", subject_id=key, action=action))
+        for attempt, success in enumerate(chance.choice([[True], [True], [False, True]]), start=1):
+            report = {"commit": commit, "tree": commit, "subject": key, "attempt": attempt, "success": success}
+            rows.append(sql.build(Report, id=new_id(), created_at=at + timedelta(seconds=attempt), **report, **own))
+            rows += _gates(rows[-1], chance)
+    return rows
+
+
+def _gates(report: Report, chance: random.Random) -> list[GateResult]:
+    failure = {
+        "status": "failed",
+        "reason": "1 test failed",
+        "failed_tests": [{"id": "tests/test_cart.py::test_total", "message": "assert 10.01 == 10.0"}],
+        "excerpt": "    def test_total():\n>       assert total(cart) == 10.0\nE       assert 10.01 == 10.0",
+    }
+    return [
+        sql.build(
+            GateResult,
+            **{"report_id": report.pk, "name": name, "suite": "unit", "command": f"make {name}"},
+            **{"seconds": seconds * (0.5 + chance.random()), "flaky": name == "tests" and chance.random() < 0.04},
+            **(failure if name == "tests" and not report.success else {"status": "passed"}),
+        )
+        for name, seconds in GATES.items()
+    ]
+
+
+def _surroundings(count: int, seed: int, repository: Repository) -> None:
+    here = {"repository": repository, "host": "build-1"}
+    for name in (f"{seed}-{number}" for number in range(count)):
+        Worker.objects.create(name=f"build-1:{name}", host="build-1", slots=4)
+        Token.objects.create(label=f"Bot {name}", agent_id=f"bot-{name}", repos=[repository.name], hash=name)
+        Worktree.objects.create(path=f"/srv/worktrees/{name}", branch=f"spike-{name}", disk_bytes=48_000_000, **here)
+        saved = {"clone_path": "/srv/shop", "ref": f"refs/tendril/saved/{name}", "commit": "9c2d" * 10}
+        SavedWork.objects.create(reason="Its worktree was removed.", branch=f"spike-{name}", **saved, **here)
+        Flake.objects.create(repository=repository, gate="tests", test=f"tests/test_mail.py::test_{name}", tree=name)
+    task = {"description": "", "acceptance_criteria": []}
+    graph = {"schema": [], "api": ["schema"], "form": ["schema"], "docs": ["api", "form"]}
+    tasks = [{"key": key, "title": f"Coupons: {key}", "depends_on": needs, **task} for key, needs in graph.items()]
+    if draft := Plan.objects.filter(state="Draft", proposal=None).last():
+        Proposal.objects.create(plan=draft, tasks=tasks)
+
+
+def pages() -> dict[str, str]:
+    """The address of every kind of page, by a name for it."""
+    lists = {
+        str(model._meta.verbose_name_plural): (url_for(model, "changelist"), desk.get_queryset(None).first())
+        for model, desk in admin.site._registry.items()
+    }
+    found = {"inbox": "/admin/", "agents": "/admin/agents/", "charts": "/admin/charts/"}
+    for name, (url, row) in lists.items():
+        found |= {name: url} | ({f"one of the {name}": url_of(row)} if row and not isinstance(row, Entry) else {})
+    tasks = url_for(Task, "changelist")
+    for query in ("q=coupon", "state=ready", "state=waiting", "agent=bot-3", "repo=acme/api", "session=sprint-0"):
+        found[f"tasks, {query}"] = f"{tasks}?{query}"
+    found |= {"graph": f"{tasks}graph/", "new task": f"{tasks}add/", "new plan": url_for(Plan, "add")}
+    return found | {"proposal": url_for(Plan, "proposal", row.pk) for row in Proposal.objects.all()[:1]}
