@@ -8,6 +8,7 @@ from tendril.core.errors import Invalid
 from worktrees import config as config_file
 from worktrees.config import FILE_NAME, Config, bad_config
 from worktrees.git import Git
+from worktrees.names import OWN_PREFIX
 
 if TYPE_CHECKING:
     from worktrees.clones import Clone
@@ -78,7 +79,7 @@ def _default_branch(clone: "Clone") -> Branch:
         if name in found:
             return found[name]
 
-    found = {name: branch for name, branch in _branches(clone, "").items() if not name.startswith("tendril/")}
+    found = {name: branch for name, branch in _branches(clone, "").items() if not name.startswith(OWN_PREFIX)}
     current = clone.git.ask("symbolic-ref", "--quiet", "HEAD") or ""
     if branch := found.get(current.removeprefix("refs/heads/")) or next(iter(found.values()), None):
         return branch

@@ -16,11 +16,10 @@ from worktrees.errors import BranchMoved, EditsInTheWay, GitError
 from worktrees.git import Git, without_logins
 from worktrees.history import Change, History, Merged
 from worktrees.models import Repository
-from worktrees.names import checked
+from worktrees.names import OWN_PREFIX, checked
 
 __all__ = ["Base", "BranchMoved", "Change", "Clone", "EditsInTheWay", "Merged", "open_clone"]
 
-OWN_PREFIX = "tendril/"
 FETCH = ("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules")
 
 # Completes a config from what a commit holds. The verification app supplies it.

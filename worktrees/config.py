@@ -1,9 +1,11 @@
 """`.tendril.toml`: what a repository tells Tendril about itself."""
 
+import re
 import tomllib
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
+from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
@@ -53,6 +55,14 @@ def _not_tendrils_own(name: str) -> str:
     return name
 
 
+def _pattern(text: str) -> str:
+    try:
+        GitIgnoreSpec.from_lines([text])
+    except (ValueError, re.error):
+        raise ValueError("is not a valid .gitignore pattern") from None
+    return text
+
+
 def _page(text: str) -> str:
     if not text.startswith("/") or text.startswith("//"):
         raise ValueError("must be a path on the gate's own server, such as /cart")
@@ -61,6 +71,7 @@ def _page(text: str) -> str:
 
 Text = Annotated[str, Field(strict=True), AfterValidator(_without_nul)]
 Filled = Annotated[Text, AfterValidator(_not_blank)]
+Pattern = Annotated[Filled, AfterValidator(_pattern)]
 Name = Annotated[str, Field(strict=True, max_length=100, pattern=r"^[\w@][\w .:/@+-]*$")]
 RefName = Annotated[Text, AfterValidator(_ref_name)]
 InnerPath = Annotated[Text, AfterValidator(_inside_checkout)]
@@ -80,7 +91,7 @@ class Gate(Section):
     suite: Suite = "unit"
     timeout: Seconds = 3600
     dir: InnerPath = ""
-    paths: tuple[Filled, ...] = ()
+    paths: tuple[Pattern, ...] = ()
     lock: Text = ""
     junit: InnerPath = ""
     serve: Text = ""
@@ -123,7 +134,7 @@ class Config(Section):
     env: tuple[Variable, ...] = ()
     attempts: int = Field(default=3, strict=True, ge=1, le=100)
     land: Literal["review", "merge", "pr"] = "review"
-    protect: tuple[Filled, ...] = ()
+    protect: tuple[Pattern, ...] = ()
     budget: Budget = Budget()
     sandbox: Sandbox = Sandbox()
     gates: dict[Name, Gate] = {}

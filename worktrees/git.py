@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from worktrees.errors import GitError
 
@@ -95,9 +95,10 @@ class Git:
         if self.git_dir:
             options.append(f"--git-dir={self.git_dir}")
         piped = stdin if isinstance(stdin, bytes) else None
-        handle = git.Git(self.folder).execute(  # type: ignore[call-overload]
+        # GitPython ends the process when this handle is dropped.
+        handle: Any = git.Git(self.folder).execute(
             ["git", *options, *map(str, args)],
-            istream=subprocess.PIPE if piped else stdin,
+            istream=subprocess.PIPE if piped else cast(BinaryIO, stdin),
             env={**NO_PROMPTS, **self.env},
             as_process=True,
             start_new_session=True,  # without a terminal, ssh cannot prompt either

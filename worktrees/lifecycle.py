@@ -16,7 +16,7 @@ from worktrees.clones import Clone, open_clone
 from worktrees.config import Config
 from worktrees.errors import BranchMoved, GitError
 from worktrees.models import Purpose, Repository, SavedWork, Worktree
-from worktrees.names import checked
+from worktrees.names import OWN_PREFIX, checked
 from worktrees.workbenches import Workbench
 
 MAX_PER_REPOSITORY = 1000
@@ -26,6 +26,8 @@ def create(repository: Repository, branch: str, base_ref: str = "HEAD", *, actor
     """Check out `branch` as it is or, if there is none, start it at `base_ref`. The result also has `notes`."""
     if checked(branch).startswith("refs/"):
         raise Invalid("BAD_BRANCH", f"{branch!r} is a full ref, not a branch name.", "Leave out refs/heads/.")
+    if f"{branch}/" == OWN_PREFIX:
+        raise Invalid("BAD_BRANCH", f"A branch named {branch} would block every plan's branch.", "Choose another name.")
     if repository.worktrees.filter(purpose=Purpose.USER).count() >= MAX_PER_REPOSITORY:
         detail = f"{repository.name} has {MAX_PER_REPOSITORY} worktrees already."
         raise Invalid("TOO_MANY_WORKTREES", detail, "Remove some with DELETE /api/v1/worktrees/{id}.")

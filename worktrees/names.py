@@ -4,6 +4,7 @@ import re
 
 from tendril.core.errors import Invalid
 
+OWN_PREFIX = "tendril/"
 MAX_BRANCH_BYTES = 240  # a ref is a file, and needs room for ".lock"
 
 # The rules of `git check-ref-format --branch`, without starting a process for each name.

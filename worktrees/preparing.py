@@ -1,9 +1,9 @@
 """Giving a pooled checkout its submodules, its `copy` files and whatever `setup` makes."""
 
+import logging
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from tendril.core.processes import Ending
@@ -13,6 +13,8 @@ from worktrees.config import Config
 from worktrees.errors import GitError, SetupFailed, Stopped
 from worktrees.exclusions import Exclusions
 from worktrees.running import Runner
+
+logger = logging.getLogger(__name__)
 
 SETUP_SECONDS = 3600
 
@@ -34,7 +36,8 @@ def prepare(berth: Berth, commit: str, config: Config, log: Log, should_stop: Ca
     try:
         try:
             berth.move_to(commit)
-        except (GitError, OSError, ValueError):  # something has been at the idle checkout
+        except (GitError, OSError, ValueError) as error:  # something has been at the idle checkout
+            logger.info("Cannot move %s, so it is built anew: %s", berth.path, error)
             berth.enter(Phase.UNSOUND)
             berth.move_to(commit)
     except GitError as error:
@@ -45,8 +48,10 @@ def prepare(berth: Berth, commit: str, config: Config, log: Log, should_stop: Ca
 
 def clean(berth: Berth, *, keep_setup: bool = True) -> None:
     """A berth that cannot be cleaned stays UNSOUND, and is built anew."""
-    with suppress(GitError, OSError, ValueError):
+    try:
         berth.clean(keep_setup=keep_setup)
+    except (GitError, OSError, ValueError) as error:
+        logger.info("Cannot clean %s, so it will be built anew: %s", berth.path, error)
 
 
 def _set_up(berth: Berth, config: Config, key: str, log: Log, should_stop: Callable[[], bool]) -> None:
@@ -99,9 +104,11 @@ def _run_setup(berth: Berth, config: Config, log: Log, should_stop: Callable[[],
     log(f"Setting up: {config.setup}")
     berth.lend_git(berth.state.commit, "")
     berth.lend_submodules()
-    outcome = Runner(berth, config).run(
-        config.setup, timeout=SETUP_SECONDS, on_line=lambda _, line: log(line), should_stop=should_stop
-    )
+
+    def on_line(_stream: str, line: str) -> None:
+        log(line)
+
+    outcome = Runner(berth, config).run(config.setup, timeout=SETUP_SECONDS, on_line=on_line, should_stop=should_stop)
     linked.point_at(berth.path, Path(berth.state.git_dir))
     if outcome.ending == Ending.STOPPED:
         raise Stopped

@@ -3,7 +3,9 @@
 `git add` is not used: it runs git inside nested repositories, under whatever config it finds there.
 """
 
+import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,7 +44,8 @@ def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str
     paths = new | {path for state, path in found if state != UNTRACKED}
     forced = {path for state, path in found if "A" in state and exclusions.forbids_adding(path)}
     now = manifests.signatures(git.folder, paths)
-    present, gone = [], []
+    present: list[str] = []
+    gone: list[str] = []
     for path in sorted(paths):
         file = git.folder / path
         if exclusions.is_as_setup_left_it(git.folder, path):
@@ -55,6 +58,8 @@ def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str
             gone.append(path)
         elif not exclusions.secret_blobs or blob_id(file, clone.hash_name) not in exclusions.secret_blobs:
             present.append(path)
+            if not file.is_symlink() and not os.access(file, os.R_OK):
+                file.chmod(file.stat().st_mode | stat.S_IRUSR)
     if gone:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
     if present:

@@ -14,6 +14,7 @@ from tendril.core.errors import DomainError, Invalid
 from worktrees import copies, disk, linked, manifests, saving, snapshots, submodules
 from worktrees.clones import Clone
 from worktrees.config import Config
+from worktrees.errors import GitError
 from worktrees.exclusions import Exclusions
 from worktrees.git import Git, nul_separated
 from worktrees.models import SavedWork
@@ -71,6 +72,8 @@ class Workbench:
 
     def look(self) -> tuple[str, bool]:
         """Its branch, and whether it is clean, from the files as they are now."""
+        if not self._is_linked():
+            raise GitError("status", "the repository has forgotten this worktree")
         git = self.git
         fields = git.with_config(QUICK_LOOK).with_env(GIT_INDEX_FILE=self._own_index()).fields(*STATUS)
         branch = next(field.removeprefix("# branch.head ") for field in fields if field.startswith("# branch.head "))
@@ -101,7 +104,7 @@ class Workbench:
         reason = "Its worktree was removed."
         if not self.path.is_dir():
             return None
-        if not linked.belongs_to(Path(self._record["git_dir"]), self.path):
+        if not self._is_linked():
             start = self.clone.git.commit_id(f"refs/heads/{branch}") or self.clone.base(fetch=False).commit
             self._record["git_dir"] = str(linked.relink(self.clone, self.path, start))
         for path in submodules.declared_in(self.git).difference(self._modules):
@@ -114,6 +117,9 @@ class Workbench:
     def discard(self) -> None:
         linked.remove(self.clone, self.path)
         disk.remove(self.folder)
+
+    def _is_linked(self) -> bool:
+        return linked.belongs_to(Path(self._record["git_dir"]), self.path)
 
     def _own_index(self) -> Path:
         """A copy, which git may keep fresh without ever taking the lock that the owner's commands need."""

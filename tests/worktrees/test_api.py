@@ -8,6 +8,7 @@ from django.utils import timezone
 from tendril.core.models import Event, Worker
 from tests.support.checkouts import sh
 from tests.support.repos import Repo, make_repo
+from tests.support.waiting import wait_for
 from worktrees import errands, repositories
 from worktrees.models import Errand, Worktree
 
@@ -55,6 +56,7 @@ def test_an_existing_branch_is_never_reset(repo, create):
         ({"branch": "../a"}, "BAD_BRANCH"),
         ({"branch": "refs/heads/a"}, "BAD_BRANCH"),
         ({"branch": "x" * 300}, "BAD_BRANCH"),
+        ({"branch": "tendril"}, "BAD_BRANCH"),
         ({"branch": "main"}, "BRANCH_CHECKED_OUT"),
         ({"branch": "main/below"}, "WORKTREE_REFUSED"),
         ({"branch": "a", "base_ref": "nowhere"}, "UNKNOWN_REF"),
@@ -227,3 +229,14 @@ def test_calls_reach_the_host_that_has_the_worktree(api, db, remote, settings, h
     assert api.delete(f"{URL}/{made['id']}").json()["saved"][0]["host"] == "worker"
     assert not list(home.rglob("objects"))
     assert not Errand.objects.exists()
+
+
+def test_a_worker_on_another_host_answers_for_its_worktrees(start_serve, start_worker, remote):
+    web, worker = start_serve(), start_worker()
+    assert web.client.post("/api/v1/repositories", json={"source": f"file://{remote.path}"}).status_code == 201
+    made = web.client.post(URL, json={"branch": "mine"}).json()
+    assert Path(made["path"]).is_relative_to(worker.home)
+    Path(made["path"], "edit").touch()
+    wait_for(lambda: [(w["clean"], w["reachable"]) for w in web.client.get(URL).json()] == [(False, True)])
+    assert len(web.client.delete(f"{URL}/{made['id']}").json()["saved"]) == 1
+    assert not (web.home / "clones").exists()

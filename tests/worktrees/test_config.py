@@ -76,6 +76,8 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ('copy = ["."]', "copy.0:"),
         ('env = ["TENDRIL_ADMIN_TOKEN"]', "env.0:"),
         ('setup = "a\\u0000"', "setup:"),
+        ('protect = ["!"]', "protect.0: is not a valid"),
+        ('gates.a = {run = "x", paths = ["[z-a]"]}', "gates.a.paths.0: is not a valid"),
         ("budget.usd = nan", "budget.usd:"),
         ("budget.seconds = inf", "budget.seconds:"),
         ('gates.a = "make"', "gates.a: should be a table"),

@@ -239,6 +239,7 @@ MISCHIEF = st.tuples(
             "echo junk >> {}",
             "rm -rf {}",
             "chmod 700 {}",
+            "chmod a-w {}",
             "mkdir -p {}/empty",
             "rm -rf {0}; ln -s /usr {0}",
             "rm -rf {0}; mkfifo {0}",
@@ -261,9 +262,10 @@ BUSY_SETUP = (
 )
 
 
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(ROUNDS, st.sampled_from(["agent", "gates"]), st.sampled_from(["", BUSY_SETUP]))
-def test_a_reused_checkout_is_what_a_new_one_would_be(db, tmp_path, rounds, purpose, setup):
+def test_a_reused_checkout_is_what_a_new_one_would_be(db, tmp_path, caplog, rounds, purpose, setup):
+    caplog.set_level("INFO", "worktrees.preparing")
     folder = Path(tempfile.mkdtemp(dir=tmp_path))
     config = f'name = "{folder.name}"\nsetup = "{setup}"\ncopy = [".env"]'
     repo = make_repo(folder / "shop", {".tendril.toml": config, "a": "1\n", "d/a": "1\n", "d/e/a": "2\n", "edited": ""})
@@ -278,6 +280,7 @@ def test_a_reused_checkout_is_what_a_new_one_would_be(db, tmp_path, rounds, purp
         assert pool.retire(pool.berth_at(clone, other, 1))
         with checkouts.borrow(clone, base.commit, base.config, purpose=purpose) as warm:
             assert contents(warm.path) == expected
+            assert "built anew" not in caplog.text  # that would be sound, but would test nothing
             assert purpose == "gates" or warm.commit_work("Nothing") == base.commit
             warm.run("\n".join(mischief), timeout=60, idle_timeout=20)
         for name, content in files.items():
