@@ -6,6 +6,7 @@ The agent is a shell script, and the gate sleeps: no model is involved. Each fig
 """
 
 import argparse
+import json
 import subprocess
 import tempfile
 import threading
@@ -20,7 +21,6 @@ from typing import Any, NamedTuple
 import httpx
 
 from benchmarks.pool_bench import make_repository
-from tests.fixtures.factory import config_text
 from tests.support.landing import AGENT, push, script, share, trailers
 from tests.support.repos import Repo, make_repo
 from tests.support.servers import Server
@@ -46,7 +46,7 @@ class Figure(NamedTuple):
 def batch(folder: Path, options: argparse.Namespace) -> Figure:
     """From the first Merge on independent, verified plans to the last landing."""
     gate = f"sleep {options.gate}"
-    repo = make_repo(folder / "shop", {".tendril.toml": config_text(AGENT, gate=gate)})
+    repo = make_repo(folder / "shop", {".tendril.toml": config_with(gate)})
     with serving(repo, options.workers) as client:
         queue(client, [task(number, f"touch file{number}") for number in range(options.plans)])
         until(lambda: count(client, "blocked") == options.plans)
@@ -64,11 +64,11 @@ def batch(folder: Path, options: argparse.Namespace) -> Figure:
 def dependent(folder: Path, options: argparse.Namespace) -> Figure:
     """In a chain of tasks, the median time from one's landing to the first instruction of the next one's agent."""
     repo = Repo(make_repository(folder / "shop", options.files))
-    agent = 'now=$(date +%s.%N); echo "$now" > "started-$TENDRIL_PLAN_ID"'
-    repo.commit({".tendril.toml": config_text(agent, gate="true", top='land = "merge"')})
+    note_the_time = 'date +%s.%N > "started-$TENDRIL_PLAN_ID"'
+    repo.commit({".tendril.toml": config_with("true", 'land = "merge"')})
     links = options.chain + 1
     with serving(repo, options.workers) as client:
-        queue(client, [task(number) | {"dependencies": [f"T{number - 1}"][:number]} for number in range(links)])
+        queue(client, [task(n, note_the_time) | {"dependencies": [f"T{n - 1}"] if n else []} for n in range(links)])
         until(lambda: count(client, "merged") == links)
         landed = [datetime.fromisoformat(client.get(f"/tasks/T{n}").json()["mergedAt"]) for n in range(links)]
     started = [float(repo.show("main", f"started-{plan}")) for plan in trailers(repo, "Tendril-Plan")]
@@ -83,7 +83,7 @@ def throughput(folder: Path, options: argparse.Namespace, *, is_rough: bool = Fa
     (flags := folder / "flags").mkdir()
     gate = f"sleep {options.gate}" + (f"; ! rm {flags}/flake 2>/dev/null && {FLAKES_ONE_IN_20}" if is_rough else "")
     top = 'land = "merge"' + ('\nremote = "origin"' if is_rough else "")
-    config = config_text(AGENT, gate=gate, top=top, more=f'[sandbox]\nwrite = ["{flags}"]')
+    config = config_with(gate, top, f'sandbox.write = ["{flags}"]')
     repo = make_repo(folder / "shop", {".tendril.toml": config})
     base, teammate = share(repo, folder) if is_rough else (repo, None)
     tasks = [task(number, f"sleep {options.agent}; touch file{number}") for number in range(options.tasks)]
@@ -165,6 +165,11 @@ def pushing(teammate: Repo, seconds: float) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def config_with(gate: str, *lines: str) -> str:
+    agent = f'agent = "scripted"\nagents.scripted.command = {json.dumps(["sh", "-c", AGENT])}'
+    return "\n".join([agent, f"gates.tests.run = {json.dumps(gate)}", *lines])
 
 
 def task(number: int, *lines: str) -> Json:
