@@ -1,28 +1,23 @@
 """Testing queued plans together: a green batch lands, and a red one is halved until one plan is to blame."""
 
-import errno
-import os
-import shutil
 import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from django.conf import settings
 from django.utils import timezone
 
-from plans.landing import advancing, outcomes, red_base, stacking
+from plans.landing import advancing, outcomes, red_base, space, stacking
 from plans.landing.lookups import LocalEdits
 from plans.landing.models import Entry
 from plans.landing.shift import Shift
 from plans.landing.stacking import Layer
-from tendril.core.errors import Invalid, Unavailable
+from tendril.core.errors import Invalid
 from tendril.core.events import SYSTEM
 from verification import selection, verify
 from verification.feedback import printable, some_of
 from verification.models import Report, Trigger
 from worktrees.errors import SetupFailed
 
-LEAST_FREE_BYTES = 20_000_000
 MOST_MISHAPS = 3
 AFTER_A_MISHAP = timedelta(seconds=20)
 WATCH_SECONDS = 0.5
@@ -67,7 +62,7 @@ def _bisect(shift: Shift, layers: list[Layer]) -> None:
 def _judge(shift: Shift, entries: list[Entry], commit: str) -> Verdict:
     others = len(entries) - 1
     company = f", together with {others} other plan{'' if others == 1 else 's'}" if others else ""
-    _require_disk_space()
+    space.require()
     shift.wait(entries, f"The gates are testing it on top of {shift.base.branch}{company}.")
     try:
         return verify.verify(
@@ -98,8 +93,8 @@ class _Watch:
 
 
 def _base_is_to_blame(shift: Shift, layers: Sequence[Layer], verdict: Verdict) -> bool:
-    _require_disk_space()  # without it, everything fails
-    if isinstance(verdict, SetupFailed) or verdict.success or _ran_out_of_space(verdict):
+    space.require()
+    if isinstance(verdict, SetupFailed) or verdict.success or space.ran_out_in(verdict):
         return False
     return red_base.explains(shift, [layer.entry for layer in layers], verdict)
 
@@ -113,7 +108,7 @@ def _blame(shift: Shift, layer: Layer, verdict: Verdict) -> None:
     problem = f"On top of {base.branch} at {base.commit[:10]}, it fails {names}."
     if verdict.success:
         shift.decide(entry, outcomes.hold_for_review, verdict.flake_doubts, flaky=verdict)
-    elif _ran_out_of_space(verdict):
+    elif space.ran_out_in(verdict):
         _try_again_later(shift, entry, f"{problem} A disk seems to be full.", verdict.feedback())
     elif verdict.repairable:
         shift.decide(entry, outcomes.send_back, base.config, problem, verdict.feedback())
@@ -136,15 +131,6 @@ def _try_again_later(shift: Shift, entry: Entry, problem: str, output: str) -> N
     later = timezone.now() + AFTER_A_MISHAP * 2 ** min(entry.mishaps, 5)
     reason = f"{problem} It is tried again at {later:%H:%M:%S} UTC.\n\n{output[-outcomes.FEEDBACK_CHARS :]}"
     shift.wait([entry], reason, stuck=entry.mishaps > 0, mishaps=entry.mishaps + 1, not_before=later)
-
-
-def _ran_out_of_space(report: Report) -> bool:
-    return os.strerror(errno.ENOSPC) in report.feedback()
-
-
-def _require_disk_space() -> None:
-    if shutil.disk_usage(settings.TENDRIL_HOME).free < LEAST_FREE_BYTES:
-        raise Unavailable("DISK_FULL", f"The disk of {settings.TENDRIL_HOST} is full.", "Free some space there.")
 
 
 def _clear_of_local_edits(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:

@@ -8,10 +8,12 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Now
 
 from plans import budgets, choosing, pauses
+from plans.landing import space
 from plans.models import Pause, PauseKind, Run
 from tasks.models import IN_REVIEW, TENDRIL, Dependency, Status, Task, TaskQuerySet, now
 from tendril.core.errors import DomainError
 from tendril.core.models import Worker
+from tendril.core.processes import sandbox
 from verification import selection
 from worktrees import repositories
 from worktrees.models import Repository
@@ -84,6 +86,8 @@ def outlook(kind: Kind) -> Outlook:
         config = repositories.known_config(repository)
         agent = choosing.agent_for(kind.agent_hint or "", config).name
         selection.choose_gates(config)
+        sandbox.require()
+        space.require()
     except DomainError as error:
         return Outlook(reason=f"Tendril cannot take it. {error}")
     if spent := budgets.day_is_spent(repository.pk, config.budget):

@@ -1,6 +1,6 @@
 import pytest
 
-from plans.landing import batches, jobs
+from plans.landing import batches, jobs, space
 from plans.landing.models import Entry
 from plans.models import Pause, Run
 from tests.support.landing import GATE, trailers
@@ -328,11 +328,14 @@ def test_a_new_flake_in_a_batch_holds_one_plan_and_rejects_none(flaky_shop):
     assert landings(shop.merge(plans[2])) == ["merged"]
 
 
-def test_a_full_disk_makes_plans_wait(shop, monkeypatch):
+def test_a_full_disk_makes_plans_and_tasks_wait(shop, monkeypatch):
     plan = shop.completed("touch a")
+    shop.add("T")
     with monkeypatch.context() as patch:
-        patch.setattr(batches, "LEAST_FREE_BYTES", 2**70)
+        patch.setattr(space, "LEAST_FREE_BYTES", 2**70)
         [plan] = shop.merge(plan)
+        shop.settle()
+    assert (shop.task("T")["status"], "is full" in shop.task("T")["blockedReason"]) == ("pending", True)
     assert plan["landing"] == "queued"
     assert "is full" in plan["landing_detail"]
     shop.look()
