@@ -43,7 +43,9 @@ def start_up(server: Server, cwd: Path) -> None:
     medians = [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
     for name, cost in zip(commands, medians, strict=True):
         wall, cpu = medians[0].seconds / cost.seconds, medians[0].cpu_seconds / cost.cpu_seconds
-        print(f"{name:20} {cost.seconds * 1000:5.0f} ms ({wall:.1f}x), CPU {cost.cpu_seconds * 1000:5.0f} ms ({cpu:.1f}x)")
+        print(
+            f"{name:20} {cost.seconds * 1000:5.0f} ms ({wall:.1f}x), CPU {cost.cpu_seconds * 1000:5.0f} ms ({cpu:.1f}x)"
+        )
 
 
 def transfer(server: Server, folder: Path, rows: int) -> None:
@@ -53,7 +55,9 @@ def transfer(server: Server, folder: Path, rows: int) -> None:
             print(json.dumps(task), file=file)
     for words in (["import", str(path)], ["export"]):
         cost = measure([str(TENDRIL), *words], server, folder)
-        print(f"tendril {words[0]:12} {rows:,} rows in {cost.seconds:.1f} s; the command's peak: {cost.megabytes:.0f} MB")
+        print(
+            f"tendril {words[0]:12} {rows:,} rows in {cost.seconds:.1f} s; the command's peak: {cost.megabytes:.0f} MB"
+        )
 
 
 def main() -> None:

@@ -151,6 +151,16 @@ def connect(on_wait: Callable[[str], None] = lambda reason: None) -> Client:
 _client = lru_cache(maxsize=4)(Client)  # so that a long-lived caller reuses its connections
 
 
+@contextmanager
+def expecting(*refusals: int | str) -> Iterator[None]:
+    """Go on after a refusal with one of these statuses or codes."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in refusals and refusal.code not in refusals:
+            raise
+
+
 def plan_path(reference: str, part: str = "") -> str:
     return item_path(PLANS, reference, part)
 

@@ -7,7 +7,7 @@ from unidiff import PatchSet, UnidiffParseError
 from tendril import plain
 from tendril.cli import output
 from tendril.cli.common import api
-from tendril.client import Json, Refused, plan_path
+from tendril.client import Json, expecting, plan_path
 
 MAX_FILES = 40
 
@@ -21,16 +21,17 @@ def standing(plan: Json) -> str:
     return plan["landing"] or ("review" if awaits_merge else plan["state"])
 
 
+def without_buttons(reason: str) -> str:
+    """The server words its reasons for the console."""
+    return reason.replace("press Merge to land it", "merge it").replace("Press Merge to", "Merge it to")
+
+
 def open_proposal(plan: Json) -> Json | None:
-    if plan["state"] not in ("Draft", "Approved"):
-        return None
-    try:
-        proposal = api().get(plan_path(plan["id"], "proposal"))
-    except Refused as refusal:
-        if refusal.code != "NO_PROPOSAL":
-            raise
-        return None
-    return None if proposal["approved_at"] else proposal
+    if plan["state"] in ("Draft", "Approved"):
+        with expecting("NO_PROPOSAL"):
+            proposal = api().get(plan_path(plan["id"], "proposal"))
+            return None if proposal["approved_at"] else proposal
+    return None
 
 
 def reasons(plan: Json) -> list[str]:
@@ -48,7 +49,7 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
     elif plan["landing"] == "merged":
         yield f"It is merged as {plan['landed_commit'][:10]}. {plan['landing_detail']}".strip()
     elif plan["state"] == "Completed":
-        yield plan["landing_detail"].replace("press Merge", "merge it") or "It is about to be queued or held."
+        yield without_buttons(plan["landing_detail"]) or "It is about to be queued or held."
         if plan["landing"] in (None, "rejected"):
             yield f"Read it: tendril plans diff {slug}"
             yield f"Land it: tendril plans merge {slug}"

@@ -137,12 +137,10 @@ def _server(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
         yield Finding("workers", OK, f"{plain.counted(workers, 'worker')} taking work.")
     else:
         yield Finding("workers", FAIL, "None is taking work.", "Start one with `tendril worker`.")
-    try:
+    with client.expecting(403):
         yield from _registered(api, top, configs)
-    except client.Refused as refusal:
-        if refusal.status != 403:
-            raise
-        yield Finding("repositories", ABSENT, "Only an admin token can check them.")
+        return
+    yield Finding("repositories", ABSENT, "Only an admin token can check them.")
 
 
 def _registered(api: client.Client, top: Path | None, configs: list[Config]) -> Iterator[Finding]:

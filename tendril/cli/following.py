@@ -12,7 +12,7 @@ from tendril import plain
 from tendril.cli import describing, output
 from tendril.cli.common import api
 from tendril.cli.exits import Code
-from tendril.client import Json, Refused, plan_path
+from tendril.client import Json, expecting, plan_path
 
 OUTAGE_PATIENCE = 600  # seconds for which a restarting server is waited for
 FASTEST_POLL, SLOWEST_POLL = 0.05, 1.0
@@ -73,7 +73,7 @@ class Follower:
         doing = plain.line(f"{phase}: {detail}" if detail else phase)
         if self._spinner:
             spent = output.dollars(self.plan["cost_usd"])
-            self._spinner.update(Text(f"{doing}  {spent}", no_wrap=False))
+            self._spinner.update(Text(f"{doing}  {spent}"))
         elif doing != self._doing and phase in ("queued", "waiting", "landing"):  # the log tells of the others
             output.note(doing)
         self._doing = doing
@@ -141,11 +141,8 @@ def _land(follower: Follower) -> Json:
         if plan["state"] != "Completed" or plan["landing"] or needs_a_look or plan["commit"] in offered:
             return plan
         offered.add(plan["commit"])
-        try:
+        with expecting("COMMIT_CHANGED", "PLAN_ALREADY_MERGED", "PLAN_ALREADY_RUNNING"):  # somebody was quicker
             api().post(plan_path(plan["id"], "merge"), commit=plan["commit"])
-        except Refused as refusal:
-            if refusal.code not in ("COMMIT_CHANGED", "PLAN_ALREADY_MERGED", "PLAN_ALREADY_RUNNING"):
-                raise
 
 
 def _undecided(plan: Json) -> bool:

@@ -7,7 +7,7 @@ from typer import Argument
 
 from tendril.cli import folder, output
 from tendril.cli.common import AsJson, api, group
-from tendril.client import Json, Refused
+from tendril.client import Json, expecting
 from tendril.core.errors import Invalid
 
 REPOSITORIES = "/api/v1/repositories"
@@ -47,12 +47,9 @@ def _mention_problems(repository: Json) -> None:
 
 def registered() -> list[Json]:
     """Only an admin may list them. For other tokens the server does the choosing."""
-    try:
+    with expecting(403):
         return api().get(REPOSITORIES)
-    except Refused as refusal:
-        if refusal.status != 403:
-            raise
-        return []
+    return []
 
 
 def choose(name: str | None) -> Json:

@@ -1,13 +1,15 @@
 """`tendril run` and `tendril logs`."""
 
+import time
 from typing import Annotated
 
 from typer import Argument, Option
 
 from tendril.cli import common, output, repos
 from tendril.cli.common import api
-from tendril.cli.following import Follower, take_step
-from tendril.client import PLANS, Json, Refused, plan_path
+from tendril.cli.following import SLOWEST_POLL, Follower, take_step
+from tendril.cli.tasks import TENDRIL
+from tendril.client import PLANS, Json, expecting, plan_path, task_path
 from tendril.core.errors import NotFound
 
 
@@ -35,17 +37,30 @@ def logs(
     as_json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Print the log of a plan or a task."""
-    follower = Follower(_newest_plan() if name is None else _plan_named(name), as_json=as_json)
+    follower = Follower(_newest_plan() if name is None else _plan_named(name, wait=follow), as_json=as_json)
     follower.follow() if follow else follower.print_log()
 
 
-def _plan_named(name: str) -> Json:
-    try:
+def _plan_named(name: str, *, wait: bool) -> Json:
+    with expecting(404):
         return api().get(plan_path(name))
-    except Refused as refusal:
-        if refusal.status == 404 and (of_task := api().plans(1, task=name)):
+    with expecting(404):
+        return _plan_of_task(name, wait=wait)
+    raise NotFound("NOT_FOUND", f"There is no plan or task {name!r}.", "`tendril plans` and `tendril tasks` list them.")
+
+
+def _plan_of_task(task_id: str, *, wait: bool) -> Json:
+    said = ""
+    while True:
+        task = api().get(task_path(task_id))  # first, since a task leaves `pending` as its plan is made
+        if of_task := api().plans(1, task=task_id):
             return of_task[0]
-        raise
+        why = " ".join(api().get(task_path(task_id, "why"))["reasons"])
+        if not wait or (task["status"], task["assignee"]) != ("pending", TENDRIL):
+            raise NotFound("PLAN_NOT_FOUND", f"Tendril has not worked on {task_id}, so it has no log.", why)
+        if why != said:
+            output.note(said := why)
+        time.sleep(SLOWEST_POLL)
 
 
 def _newest_plan() -> Json:

@@ -1,12 +1,13 @@
 """`tendril tasks`."""
 
 import json
+import shlex
 from typing import Annotated
 
 from typer import Argument, BadParameter, FileBinaryRead, Option
 
 from tendril import plain
-from tendril.cli import common, output, plans, repos
+from tendril.cli import common, describing, output, plans, repos
 from tendril.cli.common import AsJson, TaskId, api
 from tendril.client import Json, task_path
 from tendril.core.errors import Invalid, NotFound
@@ -69,7 +70,9 @@ def show(task: TaskId, as_json: AsJson = False) -> None:
 def why(task: TaskId, as_json: AsJson = False) -> None:
     """Say why a task is not moving, and what would move it."""
     reply = api().get(task_path(task, "why"))
-    output.result(reply, as_json, "\n".join(reply["reasons"]))
+    said = "\n".join(reply["reasons"])
+    next_step = f"\nLand it: tendril tasks merge {shlex.quote(task)}" if "press Merge" in said else ""
+    output.result(reply, as_json, describing.without_buttons(said) + next_step)
 
 
 @app.command()
@@ -108,10 +111,10 @@ def add(
     else:
         task = api().post("/tasks", title=title, id=task_id, **defaults)
         output.result(task, as_json, task["id"])
-        if reasons := (after or "config" not in repository) and api().get(task_path(task["id"], "why"))["reasons"]:
-            output.note("\n".join(reasons))
+        if after:  # a mistyped id would have it wait for ever
+            output.note("\n".join(api().get(task_path(task["id"], "why"))["reasons"]))
     if assignee == TENDRIL:
-        _mention_review(repository)
+        _mention_waits(repository)
 
 
 def added(inserted: int, skipped: int) -> str:
@@ -128,8 +131,12 @@ def _rows(file: FileBinaryRead) -> list[Json]:
     raise Invalid("INVALID_JSON", f"{file.name} must hold an array of tasks.", 'For example: [{"title": "Add tax"}]')
 
 
-def _mention_review(repository: Json) -> None:
-    if "config" not in repository or repository["config"].get("land", "review") != "review":
+def _mention_waits(repository: Json) -> None:
+    if "config" not in repository:
+        missing = repository["name"] or "a repository"
+        output.note(f"Tendril cannot start until {missing} is registered: tendril repos add PATH", "yellow")
+        return
+    if repository["config"].get("land", "review") != "review":
         return
     if waiting := api().get("/tasks", assignee=TENDRIL, repo=repository["name"], state="open", limit=1)["total"]:
         output.note(

@@ -129,7 +129,9 @@ def test_only_the_failing_service_is_retried_ever_later_and_no_secret_is_logged(
         make_due()
         notify()
     assert (len(webhook.received), len(healthy.received)) == (2, 1)
-    assert "it answered 503. The next try is in 5 s" in log.getvalue() and "503. The next try is in 10 s" in log.getvalue()
+    assert (
+        "it answered 503. The next try is in 5 s" in log.getvalue() and "503. The next try is in 10 s" in log.getvalue()
+    )
 
     webhook.status = 200
     for _ in range(2):

@@ -20,6 +20,8 @@ case "$prompt" in
 *'follows this JSON Schema'*)
     echo '{"title": "Drafted", "summary": "In short.", "steps": ["Step one"], "acceptance_criteria": ["It works"]}' ;;
 *'write tower'*) cp base.txt tower.txt ;;
+*'The answer: blue'*) echo blue > colour.txt ;;
+*'ask me'*) echo 'TENDRIL-QUESTION: Which colour?' ;;
 *'break it'*) echo "$TENDRIL_ATTEMPT" > broken ;;
 *'loosen the config'*) echo '# loosened' >> .tendril.toml ;;
 *'take your time'*) echo 'agent at work'; sleep 600 ;;

@@ -3,7 +3,7 @@
 import json
 
 from tests.support.repos import make_repo
-from tests.support.terminal import User
+from tests.support.terminal import User, read_until
 
 
 def test_a_task_defaults_to_tendril_and_the_only_repository(user, tmp_path):
@@ -26,8 +26,11 @@ def test_clear_release_and_let_through(user):
 
     user.run("tasks", "cancel", "ask me?")
     user.run("tasks", "add", "Please write fig", "--id", "fig", "--after", "ask me?")
-    assert user.json("tasks", "let-through", "fig")["id"] == "fig"
-    user.run("tasks", "cancel", "fig")
+    assert "no log" in user.run("logs", "fig", status=1).stderr
+    with user.started("logs", "-f", "fig") as logs:
+        read_until(logs.stderr, "cancelled")
+        user.run("tasks", "let-through", "fig")
+        assert "writing fig" in logs.stdout.read()
 
 
 def test_a_file_of_tasks_is_added_whole_or_not_at_all_and_lists_are_paged(user, tmp_path):

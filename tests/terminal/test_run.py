@@ -54,6 +54,14 @@ def test_review_by_diff_comment_revise_and_merge(user):
     assert user.repo.show("main", "damson.txt") == "done\nlonger"
 
 
+def test_a_question_exits_4_and_its_answer_resumes_the_plan(user):
+    assert (
+        "The agent asks: Which colour?\nAnswer: tendril plans answer" in user.run("run", "Do ask me", status=4).stdout
+    )
+
+    assert "colour.txt  +1 -0" in user.run("plans", "answer", "do-ask-me", "blue").stdout
+
+
 def test_a_draft_is_written_out_and_refusals_name_commands(user):
     slug = user.run("plans", "add", "An idea").stdout.strip()
 
