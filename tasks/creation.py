@@ -82,6 +82,5 @@ def _new_task(body: object, caller: Caller) -> Task:
 @commits.writes
 def _add(tasks: Sequence[Task], actor: str) -> list[str]:
     new, skipped = insert_missing(tasks)
-    for task in new:
-        rows.record(task, "created", actor)
+    rows.record(new, "created", actor)
     return skipped

@@ -32,7 +32,7 @@ def update(task_id: str, body: object, caller: Caller, *, epoch: int | None = No
 def delete(task_id: str, caller: Caller, *, epoch: int | None = None) -> None:
     task = rows.lock_for(task_id, caller, epoch)
     rows.require_no_hitl(task, caller)
-    rows.record(task, "deleted", caller.name, title=task.title)
+    rows.record([task], "deleted", caller.name, title=task.title)
     task.delete()
 
 

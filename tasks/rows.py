@@ -81,12 +81,13 @@ def change(task: Task, action: str, actor: str, changes: dict[str, Any], **detai
         if changes["status"] in (*CLOSED, *IN_REVIEW) and dependencies.awaited_by_tendril(task):
             detail["awaited"] = True  # tells dispatch that this is worth waking for
     save(task, **changes)
-    record(task, action, actor, **detail)
+    record([task], action, actor, **detail)
     return task
 
 
-def record(task: Task, action: str, actor: str, **detail: Any) -> None:
-    events.record("task", task.id, action, actor, status=task.status, assignee=task.assignee, **detail)
+def record(tasks: list[Task], action: str, actor: str, **detail: Any) -> None:
+    details = {task.id: {"status": task.status, "assignee": task.assignee, **detail} for task in tasks}
+    events.record_each("task", details, action, actor)
 
 
 def _find(query: sql.Query[Task], task_id: str) -> Task:

@@ -1,8 +1,7 @@
 """The audit trail, which is also how a lower layer tells a higher one that something changed."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django.db import transaction
@@ -18,12 +17,24 @@ _subscribers: defaultdict[str, list[Subscriber]] = defaultdict(list)
 
 def record(subject_type: str, subject_id: object, action: str, actor: str, /, **detail: Any) -> None:
     """Write an event. Call it in the transaction that makes the change."""
-    event = sql.build(
-        Event, subject_type=subject_type, subject_id=str(subject_id), action=action, actor=actor, detail=detail
-    )
-    sql.insert([event])
+    record_each(subject_type, {str(subject_id): detail}, action, actor)
+
+
+def record_each(subject_type: str, details: Mapping[str, dict[str, Any]], action: str, actor: str) -> None:
+    """Write the same event for several subjects, given the detail of each by its id."""
+    common = {"subject_type": subject_type, "action": action, "actor": actor}
+    written = [sql.build(Event, subject_id=key, detail=detail, **common) for key, detail in details.items()]
+    sql.insert(written)
     for subscriber in _subscribers[subject_type]:
-        transaction.on_commit(partial(subscriber, event), robust=True)
+        transaction.on_commit(_telling(subscriber, written), robust=True)
+
+
+def _telling(subscriber: Subscriber, written: list[Event]) -> Callable[[], None]:
+    def tell() -> None:  # not a partial: Django reads the name of a callback that fails
+        for event in written:
+            subscriber(event)
+
+    return tell
 
 
 def subscribe(*subject_types: str) -> Callable[[Subscriber], Subscriber]:

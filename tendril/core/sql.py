@@ -18,6 +18,7 @@ from django.db.models.base import ModelState
 
 Row = TypeVar("Row")
 Conversions = list[tuple[int, Callable[[Any], Any]]]
+Dumper = Callable[[models.Model], list[Any]]
 NO_LIMIT = 2**62
 MANY_ROWS = 200
 
@@ -109,15 +110,26 @@ def build(model: type[Row], /, **values: Any) -> Row:
 
 def insert(rows: Sequence[models.Model]) -> None:
     """Insert rows of one model. Like `bulk_create` it sends no signal; an automatic id is not read back."""
-    if rows:
-        _write_each(rows, *_insert(type(rows[0])))
-    if len(rows) >= MANY_ROWS:
-        _refresh_statistics(rows[0]._meta.db_table, len(rows))
+    if not rows:
+        return
+    db, (target, statement, values_of) = _connected(), _insert(type(rows[0]))
+    with db.wrap_database_errors:
+        if len(rows) >= MANY_ROWS and db.vendor == "postgresql":
+            with db.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(values_of(row))
+            _refresh_statistics(db, rows[0]._meta.db_table, len(rows))
+        else:
+            db.connection.cursor().executemany(statement, map(values_of, rows))
+    for row in rows:
+        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
 def update(row: models.Model, names: Iterable[str]) -> None:
     """Write these attributes of a row."""
-    _write_each([row], *_update(type(row), tuple(names)))
+    db, (statement, values_of) = _connected(), _update(type(row), tuple(names))
+    with db.wrap_database_errors:
+        db.connection.execute(statement, values_of(row))
 
 
 def _connected() -> Any:
@@ -128,14 +140,12 @@ def _connected() -> Any:
     return db
 
 
-def _refresh_statistics(table: str, added: int) -> None:
+def _refresh_statistics(db: Any, table: str, added: int) -> None:
     """PostgreSQL plans quadratic joins for a table that it believes is empty, until autovacuum comes by."""
-    db = _connected()
     doubled = "reltuples < %s OR pg_relation_size(oid) / current_setting('block_size')::int > 2 * relpages"
     outgrown = f"SELECT 1 FROM pg_class WHERE oid = %s::regclass AND ({doubled})"
-    if db.vendor == "postgresql" and Statement(outgrown, [table, added]).rows():
-        with db.cursor() as cursor:
-            cursor.execute(f'ANALYZE "{table}"')
+    if db.connection.execute(outgrown, [table, added]).fetchone():
+        db.connection.execute(f'ANALYZE "{table}"')
 
 
 def _in_dialect(sql: str, params: int) -> str:
@@ -194,31 +204,25 @@ def _loader(model: Any) -> Callable[[tuple[Any, ...]], Any]:
     return load
 
 
-def _writer(sql: str, fields: Sequence[Any]) -> tuple[str, list[str], Conversions]:
-    conversions = _conversions(fields, _dump_json, _dump_time)
-    return _in_dialect(sql, len(fields)), [field.attname for field in fields], conversions
+def _dumper(fields: Sequence[Any]) -> Dumper:
+    names, conversions = [field.attname for field in fields], _conversions(fields, _dump_json, _dump_time)
+    return lambda row: _converted(map(row.__dict__.__getitem__, names), conversions)
 
 
 @cache
-def _insert(model: Any) -> tuple[str, list[str], Conversions]:
+def _insert(model: Any) -> tuple[str, str, Dumper]:
     meta = model._meta
     fields = [field for field in meta.concrete_fields if not field.generated and field is not meta.auto_field]
     columns = ", ".join(f'"{field.column}"' for field in fields)
-    return _writer(f'INSERT INTO "{meta.db_table}" ({columns}) VALUES ({", ".join(["%s"] * len(fields))})', fields)
+    target = f'"{meta.db_table}" ({columns})'
+    statement = f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(fields))})"
+    return target, _in_dialect(statement, len(fields)), _dumper(fields)
 
 
 @lru_cache(maxsize=512)
-def _update(model: Any, names: tuple[str, ...]) -> tuple[str, list[str], Conversions]:
+def _update(model: Any, names: tuple[str, ...]) -> tuple[str, Dumper]:
     meta = model._meta
     fields = [meta.get_field(name) for name in names]
     changes = ", ".join(f'"{field.column}" = %s' for field in fields)
-    return _writer(f'UPDATE "{meta.db_table}" SET {changes} WHERE "{meta.pk.column}" = %s', [*fields, meta.pk])
-
-
-def _write_each(rows: Sequence[models.Model], sql: str, names: list[str], conversions: Conversions) -> None:
-    db = _connected()
-    values = [_converted(map(row.__dict__.__getitem__, names), conversions) for row in rows]
-    with db.wrap_database_errors:
-        db.connection.cursor().executemany(sql, values)
-    for row in rows:
-        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    statement = f'UPDATE "{meta.db_table}" SET {changes} WHERE "{meta.pk.column}" = %s'
+    return _in_dialect(statement, len(fields) + 1), _dumper([*fields, meta.pk])

@@ -7,7 +7,7 @@ import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
 
 from tasks.models import Dependency, Task
-from tendril.core import commits, sql
+from tendril.core import commits, events, sql
 from tests.support.waiting import wait_for
 
 pytestmark = [
@@ -80,3 +80,10 @@ def test_a_write_joins_its_callers_transaction():
         add("a")
         transaction.set_rollback(True)
     assert stored() == set()
+
+
+def test_a_failing_subscriber_does_not_fail_a_committed_write(api, monkeypatch, caplog):
+    monkeypatch.setitem(events._subscribers, "task", [lambda event: 1 / 0])
+    assert api.post("/tasks", {"id": "a", "title": "t", "status": "pending"}).status_code == 201
+    assert stored() == {"a"}
+    assert "ZeroDivisionError" in caplog.text

@@ -16,9 +16,11 @@ def state(task):
     return model_to_dict(task) | {"heard_at": task.heard_at, "waiting_reason": task.waiting_reason}
 
 
+@pytest.mark.parametrize("many_rows", [1, 1000])
 @pytest.mark.parametrize("time", TIMES)
-def test_rows_are_the_same_either_way(time):
-    fields = {"title": "50% 's", "hitl": False, "hours": 0.5, "metadata": {"a": [None, "é"]}, "heard_at": time}
+def test_rows_are_the_same_either_way(time, many_rows, monkeypatch):
+    monkeypatch.setattr(sql, "MANY_ROWS", many_rows)
+    fields = {"title": "50% 's\t\\N\n", "hitl": False, "hours": 0.5, "metadata": {"a": [None, "é"]}, "heard_at": time}
     Task.objects.create(id="orm", **fields)
     sql.insert([sql.build(Task, id="compiled", **fields)])
     at_that_time = sql.Query(Task.objects.filter(heard_at=sql.Param("time"), title__contains="%").order_by("id"))
