@@ -1,4 +1,3 @@
-import os
 import stat
 
 
@@ -15,6 +14,6 @@ def contents(root):
     for path in root.rglob("*"):
         name, mode = str(path.relative_to(root)), path.lstat().st_mode
         if name != ".git":
-            link = os.readlink(path) if stat.S_ISLNK(mode) else None
+            link = path.readlink() if stat.S_ISLNK(mode) else None
             found[name] = (mode, path.read_bytes() if stat.S_ISREG(mode) else link)
     return found
