@@ -55,6 +55,7 @@ def fill(tasks: int, plans: int, *, seed: int = 0) -> None:
     _surroundings(min(plans // 20, 20), seed, repositories[0])
 
 
+@transaction.atomic
 def enlarge(plan: Plan, *, files: int, lines: int, log_bytes: int) -> None:
     """Give a plan a diff of `files` times `lines` lines, a comment on it, and a log."""
     patches = []

@@ -28,7 +28,7 @@ class TaskFields(VerbForm):
 
 class NewTaskForm(TaskFields):
     id = optional(label="Id", help_text="Such as SHOP-12. Empty makes one up.")
-    field_order = ["title", "id"]
+    field_order = [*list(TaskFields.base_fields)[:-1], "id"]
 
     def prepare(self) -> None:
         super().prepare()

@@ -40,19 +40,14 @@ class Drawing:
 def draw(nodes: Iterable[Node]) -> Drawing:
     by_id = {node.id: node for node in nodes}
     needs = {key: [by_id[other] for other in node.needs if other in by_id] for key, node in by_id.items()}
-    columns: defaultdict[int, list[Node]] = defaultdict(list)
     for key in TopologicalSorter({key: [node.id for node in needs[key]] for key in by_id}).static_order():
         by_id[key].x = max((need.x + WIDTH + GAP_X for need in needs[key]), default=0)
-        columns[by_id[key].x].append(by_id[key])
-    for x in sorted(columns):  # level with what it depends on where there is room, so that few edges cross
-        wanted = {node.id: fmean([need.y for need in needs[node.id]] or [0]) for node in columns[x]}
-        free = 0
-        for node in sorted(columns[x], key=lambda node: wanted[node.id]):
-            node.y = max(free, round(wanted[node.id]))
-            free = node.y + HEIGHT + GAP_Y
-    placed = list(by_id.values())
+    placed, bottom = list(by_id.values()), -GAP_X
+    for group in _connected(placed, needs):
+        _stack(group, needs, top=bottom + GAP_X)
+        bottom = max(node.y for node in group) + HEIGHT
     edges = [_edge(need, node) for node in placed for need in needs[node.id]]
-    return Drawing(placed, edges, max(columns, default=0) + WIDTH, max((n.y for n in placed), default=0) + HEIGHT)
+    return Drawing(placed, edges, max((node.x for node in placed), default=0) + WIDTH, max(bottom, 0))
 
 
 def of_tasks(ids: Collection[str]) -> Drawing:
@@ -82,3 +77,27 @@ def of_proposal(tasks: list[dict[str, Any]]) -> Drawing:
 def _edge(start: Node, end: Node) -> str:
     x1, y1, x2, y2 = start.x + WIDTH, start.y + HEIGHT // 2, end.x - 5, end.y + HEIGHT // 2
     return f"M{x1} {y1}H{x2 - GAP_X + 5}C{x2 - GAP_X // 2} {y1} {x2 - GAP_X // 2} {y2} {x2} {y2}"
+
+
+def _connected(nodes: list[Node], needs: dict[str, list[Node]]) -> list[list[Node]]:
+    """Groups with no edge between them, each of which gets a band of its own."""
+    group_of = {node.id: [node] for node in nodes}
+    for node in nodes:
+        for need in needs[node.id]:
+            if (ours := group_of[node.id]) is not (theirs := group_of[need.id]):
+                theirs += ours
+                group_of |= {member.id: theirs for member in ours}
+    return list({id(group): group for group in group_of.values()}.values())
+
+
+def _stack(group: list[Node], needs: dict[str, list[Node]], top: int) -> None:
+    """Put each node level with what it depends on where there is room, so that few edges cross."""
+    columns: defaultdict[int, list[Node]] = defaultdict(list)
+    for node in group:
+        columns[node.x].append(node)
+    for x in sorted(columns):
+        wanted = {node.id: fmean([need.y for need in needs[node.id]] or [top]) for node in columns[x]}
+        free = top
+        for node in sorted(columns[x], key=lambda node: wanted[node.id]):
+            node.y = max(free, round(wanted[node.id]))
+            free = node.y + HEIGHT + GAP_Y

@@ -79,7 +79,8 @@ def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
     stuck = Plan.objects.filter(landing=Landing.QUEUED, entry__stuck_since__isnull=False)
     told_by_its_plan = [Exists(rows.exclude(task="").filter(task=OuterRef("pk"))) for rows in (waiting_plans(), stuck)]
     blocked = Task.objects.filter(*(~told for told in told_by_its_plan), status=Status.BLOCKED).exclude(hitl=True)
-    after_cancelled = Exists(Dependency.objects.filter(task=OuterRef("pk"), needs__status=Status.CANCELLED))
+    cancelled = Task.objects.filter(pk=OuterRef("needs_id"), status=Status.CANCELLED)
+    after_cancelled = Exists(Dependency.objects.filter(Exists(cancelled), task=OuterRef("pk")))
     only_a_person_can_mend = Q(waiting_reason__startswith=CANNOT_TAKE) | after_cancelled
     held = Task.objects.filter(only_a_person_can_mend, ~Q(waiting_reason=""), status=Status.PENDING, assignee=TENDRIL)
     return [

@@ -8,11 +8,12 @@ from django.apps import apps
 from django.contrib import admin
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
+from django.utils.html import format_html
 
 from tendril.core import scopes, tokens
 from tendril.core.backoffice import filters
 from tendril.core.backoffice.desks import Desk
-from tendril.core.backoffice.display import badge, code, column, details, two_lines, when
+from tendril.core.backoffice.display import badge, code, column, details, two_lines, url_for, when
 from tendril.core.backoffice.forms import EditForm, Lines, VerbForm, optional
 from tendril.core.backoffice.verbs import Secret, Verb
 from tendril.core.models import Event, OAuthClient, Token, Worker
@@ -147,6 +148,14 @@ class WorkerAdmin(Desk):
         return super().get_queryset(request).annotate(is_alive=Exists(alive))
 
 
+def subject(event: Event) -> str:
+    named = two_lines(event.subject_id, event.subject_type)
+    for model, desk in admin.site._registry.items():
+        if getattr(desk, "subject_type", "") == event.subject_type and event.action != "deleted":
+            return format_html('<a href="{}">{}</a>', url_for(model, "change", event.subject_id), named)
+    return named
+
+
 @admin.register(Event)
 class EventAdmin(Desk):
     heading = "Audit trail"
@@ -157,7 +166,7 @@ class EventAdmin(Desk):
         when("When", "at"),
         "actor",
         column("Did", lambda event: event.action.replace("_", " ")),
-        column("To", lambda event: two_lines(event.subject_id, event.subject_type)),
+        column("To", subject),
         column("Detail", lambda event: details(event.detail)),
     )
     list_filter = (

@@ -1,0 +1,147 @@
+"""The console in Chromium, on a real `tendril up` with a scripted agent."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.fixtures.factory import config_text
+from tests.support.needs import need
+from tests.support.repos import make_repo
+from tests.support.waiting import wait_for
+
+PATIENCE_MS = 120_000
+AGENT = """
+prompt=$(cat)
+echo "Reading the code"
+until [ -e {signals}/speak ]; do sleep 0.05; done
+echo "Found the place"
+until [ -e {signals}/finish ]; do sleep 0.05; done
+echo 42 > answer
+seq 1200 > numbers
+case "$prompt" in *"greeting.py:2"*"Say it in French"*) word=bonjour ;; *) word=hello ;; esac
+printf 'def greet():\\n    return "%s"\\n' $word > greeting.py
+"""
+
+
+@pytest.fixture
+def signals(tmp_path):
+    (tmp_path / "signals").mkdir()
+    return tmp_path / "signals"
+
+
+@pytest.fixture
+def shop(tmp_path, signals):
+    config = config_text(AGENT.format(signals=signals), more=f'[sandbox]\nread = ["{signals}"]')
+    return make_repo(tmp_path / "shop", {"answer": "0\n", ".tendril.toml": config})
+
+
+@pytest.fixture
+def server(start_server, shop):
+    return start_server(shop.path)
+
+
+@pytest.fixture
+def open_console(server):
+    """Signs in. In the end, no page may have had a script error or asked another host for anything."""
+    problems = []
+
+    def open_page(**options):
+        page = browser.new_page(**options)
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("request", lambda request: request.url.startswith(server.url) or problems.append(request.url))
+        page.goto(server.url)
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password").fill(server.password)
+        page.keyboard.press("Enter")
+        page.get_by_role("heading", name="Needs you").wait_for()
+        return page
+
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=need(shutil.which("chromium"), "Chromium"))
+        yield open_page
+    assert problems == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def test_a_plan_is_approved_watched_commented_on_sent_back_and_merged(open_console, server, shop, signals):
+    page = open_console()
+    page.get_by_role("link", name="Write a plan").click()
+    page.get_by_label("Title").fill("Greet people")
+    page.get_by_label("Description").fill("Be **kind**. ![logo](https://elsewhere.invalid/logo.png)")
+    press(page, "Save as a draft")
+    expect(page.locator(".prose-text strong")).to_have_text("kind")
+    press(page, "Approve and run")
+
+    expect(page.locator("#log")).to_contain_text("Reading the code")
+    (signals / "speak").touch()
+    expect(page.locator("#log")).to_contain_text("Found the place")
+    (signals / "finish").touch()
+    expect(page.locator(".standing")).to_contain_text("press Merge")
+    expect(page.locator("#gates")).to_contain_text("Passed")
+
+    numbers = page.locator("[data-path=numbers]")
+    numbers.locator("summary").click()
+    numbers.get_by_role("button", name="Show more").click()
+    expect(numbers.locator(".line.add")).to_have_count(999)
+
+    greeting = page.locator("[data-path='greeting.py']")
+    greeting.locator(".line", has_text="hello").locator("> span").last.click()
+    page.keyboard.type("Say it in French")
+    page.keyboard.press("Control+Enter")
+    expect(greeting.locator(".comment")).to_contain_text("Say it in French")
+    for key in ("ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(greeting.locator("form [name=line]")).to_have_value("1")
+    press(page, "Discard")
+    press(page, "Send to agent")
+
+    expect(greeting).to_contain_text("bonjour")
+    expect(page.locator(".standing")).to_contain_text("press Merge")
+    press(page, "Merge")
+    expect(page.locator(".standing")).to_contain_text("It landed as")
+    assert "bonjour" in shop.show("main", "greeting.py")
+    for action in ("Approved", "Commented", "Queued"):
+        expect(page.locator(".timeline")).to_contain_text(f"{action} by admin")
+
+
+def test_hitl_is_cleared_on_a_phone_and_by_keyboard(open_console, server):
+    def ask(key):
+        task = {"id": key, "title": f"Choose {key} " + "x" * 80, "status": "pending", "hitl": True, "assignee": "bot"}
+        assert server.client.post("/tasks", json=task).status_code == 201
+
+    def description(key):
+        return server.client.get(f"/tasks/{key}").json()["description"] or ""
+
+    phone = open_console(viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True, color_scheme="dark")
+    expect(phone.locator("html")).to_have_class("dark")
+    ask("port")
+    phone.get_by_label("Answer").fill("Use 8080")  # it arrives without a reload
+    assert phone.evaluate("document.documentElement.scrollWidth") <= 360
+    phone.get_by_role("button", name="Clear HITL").tap()
+    expect(phone.get_by_text("Nothing needs you")).to_be_visible()
+    assert description("port").endswith("Use 8080")
+    phone.get_by_role("button", name="Menu").tap()
+    phone.get_by_role("link", name="Tasks").tap()
+    expect(phone.locator("#result_list")).to_contain_text("Choose port")
+    phone.close()
+
+    ask("name")
+    desk = open_console()
+    for key in ("j", "Tab"):
+        desk.keyboard.press(key)
+    desk.keyboard.type("Call it Juniper")
+    with desk.expect_navigation():
+        desk.keyboard.press("Control+Enter")
+    wait_for(lambda: description("name").endswith("Call it Juniper"))
+    desk.keyboard.type("gt")
+    desk.locator("#action-toggle").check()
+    desk.locator("[name=action]").select_option("cancel")
+    press(desk, "Run")
+    expect(desk.get_by_text("done for 2 of 2")).to_be_visible()

@@ -1,0 +1,196 @@
+"""The inbox, and settling what is in it, with a scripted agent on a real repository."""
+
+import re
+
+from plans import jobs, pauses
+from plans.forms import version
+from plans.landing import jobs as landing
+from plans.models import Plan, Proposal
+from tasks import access, claims, creation, editing
+from tasks.models import Task
+from tendril.console import inbox
+from tendril.core.backoffice.display import url_for, url_of
+from tendril.core.models import Event
+
+PLANNER = access.admin("planner")
+
+
+def add_task(key, **fields):
+    return creation.create({"id": key, "title": key, "status": "pending", **fields}, PLANNER)
+
+
+def kinds():
+    return [item.kind for item in inbox.items()]
+
+
+def settle():
+    for lane in (landing.dispatch, jobs.runs, landing.merges, landing.dispatch):
+        lane.drain()
+
+
+def form_of(page):
+    """What a browser would send for a page's form, untouched."""
+    form = page.context["form"]
+    values = {field.name: field.value() or "" for field in form}
+    sent = {name: str(value).replace("\n", "\r\n") for name, value in values.items()}
+    return sent | {f"initial-{name}": value for name, value in sent.items()}
+
+
+def test_a_key_lasts_as_long_as_the_need(operator):
+    task = add_task("odd/id?", hitl=True)
+    [first] = inbox.items()
+    editing.update(task.pk, {"hitlNotifiedAt": "2027-01-01T00:00:00Z", "note": "Which port?"}, PLANNER)
+    assert [(item.key, item.reason) for item in inbox.items()] == [(first.key, "Which port?")]
+    assert operator.get(first.url).status_code == 200
+    operator.do(task, "clear_hitl", answer="Port 8080.")
+    assert kinds() == []
+    assert Task.objects.get().description == "## Answer from olga\n\nPort 8080."
+    editing.update(task.pk, {"hitl": True}, PLANNER)
+    assert [item.key == first.key for item in inbox.items()] == [False]
+
+
+def test_the_oldest_comes_first_whatever_its_kind(make_factory, operator):
+    factory = make_factory()
+    add_task("broken")
+    add_task("ask", hitl=True)
+    factory.create()
+    pause = pauses.pause_factory("test")
+    claims.fail("broken", PLANNER, "No disk.")
+    assert (kinds(), inbox.count()) == (["hitl", "draft", "paused", "blocked"], 4)
+    assert [item.kind for item in inbox.items(2)] == ["hitl", "draft"]
+    operator.do(pause, "resume")
+    operator.do(Task.objects.get(pk="broken"), "release")
+    assert kinds() == ["hitl", "draft"]
+
+
+def test_a_task_and_its_plan_are_one_item(make_factory, operator):
+    factory = make_factory()
+    add_task("answer", assignee="tendril")
+    settle()
+    assert [(item.kind, item.task_id) for item in inbox.items()] == [("review", "answer")]
+    plan = Plan.objects.get()
+    factory.repo.write({"answer": "my own edit\n"})
+    operator.do(plan, "merge", commit=plan.commit)
+    settle()
+    assert [(item.kind, "answer" in item.reason) for item in inbox.items()] == [("stuck", True)]
+    assert "Stuck" in operator.get("/admin/landing/entry/").text
+
+
+def test_a_task_behind_a_cancelled_one_is_let_through(make_factory, operator):
+    make_factory(top='land = "merge"')
+    add_task("first", status="cancelled")
+    task = add_task("second", assignee="tendril", dependencies=["first"])
+    add_task("lost", assignee="tendril", repo="no/such")
+    settle()
+    assert [(item.kind, item.can_pass) for item in inbox.items()] == [("held", True), ("held", False)]
+    operator.do(task, "let_through")
+    settle()
+    assert Task.objects.get(pk="second").status == "merged"
+
+
+def test_merge_consents_to_the_commit_that_was_shown(make_factory, operator):
+    factory = make_factory("echo 42 > answer; echo more >> notes")
+    factory.run()
+    settle()
+    plan = Plan.objects.get()
+    shown = re.search(r'name="commit" value="(\w+)"', operator.get("/admin/").text)[1]
+    operator.do(plan, "comment", text="More notes.", path="notes", line=1, commit=shown)
+    operator.do(plan, "revise")
+    settle()
+    assert "Look at its diff again" in operator.do(plan, "merge", commit=shown)
+    assert "This field is required" in operator.do(plan, "merge")
+    refused = operator.do(plan, "comment", text="My long remark", path="notes", line=1, commit=shown)
+    assert "The diff has changed" in refused and "My long remark" in refused
+    plan.refresh_from_db()
+    assert plan.landing == ""
+    operator.do(plan, "merge", commit=plan.commit)
+    settle()
+    assert (factory.repo.show("main", "notes"), Plan.objects.get().landing_by) == ("more\nmore", "olga")
+
+
+def test_approval_is_for_the_text_that_was_shown(make_factory, operator):
+    factory = make_factory()
+    made = factory.create(description="\nTwo\nlines\n")
+    plan = Plan.objects.get()
+    seen = version(plan)
+    factory.api.patch(f"/api/v1/plans/{made['id']}", {"title": "Something else"})
+    assert "has changed since" in operator.do(plan, "start", seen=seen)
+    operator.do(plan, "approve", seen=version(Plan.objects.get()))
+    untouched = form_of(operator.get(url_for(Plan, "verb", plan.pk, "edit")))
+    operator.do(plan, "edit", **untouched | {"model": "small"})
+    assert [*Plan.objects.values_list("state", "model", "description")] == [("Approved", "small", "\nTwo\nlines\n")]
+    operator.do(plan, "run")
+    assert "The plan is running" in operator.do(plan, "delete")
+    operator.do(plan, "cancel")
+    done = Event.objects.filter(subject_id=plan.pk, actor="olga").order_by("id").values_list("action", flat=True)
+    assert ([*done], kinds()) == (["approved", "edited", "started", "failed"], [])
+
+
+def test_a_protected_change_is_marked_and_has_no_merge_button_in_the_inbox(make_factory, operator):
+    make_factory("echo 42 > answer; echo x > vault", top='protect = ["vault"]\nland = "merge"').run()
+    settle()
+    assert kinds() == ["protected"]
+    assert "/do/merge/" not in operator.get("/admin/").text
+    page = operator.get(url_of(Plan.objects.get())).text
+    assert "/do/merge/" in page and ">Protected<" in page
+
+
+def test_the_task_form_has_the_apis_rules_and_useful_defaults(make_factory, operator):
+    make_factory()
+    page = operator.get("/admin/tasks/task/add/")
+    assert "will wait for a person" in page.text
+    operator.post("/admin/tasks/task/add/", form_of(page) | {"id": "a", "title": "A", "dependencies": "b\r\n"})
+    task = Task.objects.get()
+    assert (task.assignee, task.repo, task.dependencies) == ("tendril", "local/shop", ["b"])
+    cycle = operator.post("/admin/tasks/task/add/", {"id": "b", "title": "Kept", "dependencies": "a"}).text
+    assert "would form a cycle" in cycle and 'value="Kept"' in cycle
+    loaded = form_of(operator.get(url_for(Task, "verb", "a", "edit")))
+    editing.update("a", {"session": "meanwhile"}, PLANNER)
+    operator.do(task, "edit", **loaded | {"title": "Renamed", "assignee": ""})
+    assert [*Task.objects.values_list("title", "assignee", "session")] == [("Renamed", None, "meanwhile")]
+    assert Event.objects.latest("id").detail["fields"] == ["assignee", "title"]
+
+
+def test_bulk_actions_skip_what_they_do_not_apply_to(operator):
+    for key, status in {"a": "blocked", "b": "merged"}.items():
+        add_task(key, status=status)
+    chosen = {"action": "release", "_selected_action": ["a", "b"], "index": 0}
+    assert "done for 1 of 2" in operator.post("/admin/tasks/task/", chosen, follow=True).text
+    assert dict(Task.objects.values_list("pk", "status")) == {"a": "pending", "b": "merged"}
+
+
+def test_a_release_is_for_the_claim_that_was_shown(operator):
+    add_task("a")
+    shown = claims.claim("a", PLANNER, "slow-bot")
+    claims.release("a", PLANNER)
+    claims.claim("a", PLANNER, "quick-bot")
+    operator.do(shown, "release", epoch=shown.claim_epoch)
+    assert Task.objects.get().claimed_by == "quick-bot"
+    operator.do(shown, "release", epoch=shown.claim_epoch + 1)
+    assert Task.objects.get().claimed_by is None
+
+
+def test_an_agent_is_paused_by_name(operator):
+    operator.post("/admin/plans/pause/add/", {"agent": "codex", "reason": "Too dear."})
+    [item] = inbox.items()
+    assert (item.title, pauses.factory()) == ("codex is paused", None)
+    assert "/do/resume/" in operator.get("/admin/agents/").text
+
+
+def test_a_proposal_is_edited_and_queued(make_factory, operator):
+    make_factory().create("Goal")
+    plan = Plan.objects.get()
+    blank = {"description": "", "acceptance_criteria": [], "depends_on": []}
+    Proposal.objects.create(plan=plan, tasks=[{"key": key, "title": key, **blank} for key in ("a", "b")])
+    assert kinds() == ["proposal"]
+
+    def send(*tasks):
+        fields = {f"form-{n}-{name}": value for n, task in enumerate(tasks) for name, value in task.items()}
+        fixed = {"form-TOTAL_FORMS": len(tasks), "form-INITIAL_FORMS": 2, "seen": version(plan), "queue": ""}
+        return operator.post(url_for(Plan, "proposal", plan.pk), fields | fixed, follow=True).text
+
+    a, b, c = ({"key": key, "title": key.upper()} for key in "abc")
+    assert "form a cycle" in send(a | {"depends_on": "b"}, b | {"depends_on": "a"}, {})
+    assert not Task.objects.exists()
+    assert "2 tasks will wait for a person" in send(a, b | {"DELETE": "on"}, c | {"depends_on": "a"})
+    assert dict(Task.objects.values_list("title", "dependencies")) == {"A": [], "C": ["goal.a"]}

@@ -1,0 +1,137 @@
+"""Every page, empty and full."""
+
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from benchmarks import console_data
+from plans.models import Annotation, Diff, LogLine, Plan, Run
+from tasks.models import Task
+from tendril.console import agents, charts, visits
+from tendril.core.backoffice.display import url_of
+from verification.models import GateResult, Report
+
+MARKUP = '<img src=x onerror="alert(1)">'
+
+
+@pytest.fixture
+def boss(signed_in):
+    return signed_in("administrator")
+
+
+@pytest.fixture
+def plan(db):
+    console_data.fill(20, 20)
+    return Plan.objects.filter(state="Completed", landing="").last()
+
+
+def queries(person, url):
+    with CaptureQueriesContext(connection) as made:
+        assert person.get(url).status_code == 200, url
+    return len(made)
+
+
+def test_an_empty_install_says_what_to_do_first(boss):
+    assert {boss.get(url).status_code for url in console_data.pages().values()} == {200}
+    assert "Register a repository" in boss.get("/admin/").text
+
+
+def test_query_counts_do_not_grow_with_rows(boss, plan):
+    console_data.enlarge(plan, files=1, lines=2, log_bytes=600)
+    console_data.fill(200, 60, seed=1)  # enough to fill the inbox, which is then counted
+    pages = console_data.pages() | {"plan": url_of(plan)}
+    few = {name: queries(boss, url) for name, url in pages.items()}
+    console_data.fill(400, 200, seed=2)
+    console_data.enlarge(plan, files=30, lines=10, log_bytes=30_000)
+    Report.objects.filter(pk__in=list(Report.objects.values_list("pk", flat=True)[:6])).update(subject=plan.pk)
+    many = {name: queries(boss, url) for name, url in pages.items()}
+    assert {name: (few[name], many[name]) for name in pages if many[name] > few[name]} == {}
+
+
+def test_a_short_list_and_a_full_one_take_the_same_queries(boss, plan):
+    lists = [url for url in console_data.pages().values() if url.count("/") == 4 and "?" not in url]
+    few = [queries(boss, url) for url in lists]
+    console_data.fill(200, 200, seed=1)
+    assert all(queries(boss, url) <= count + 1 for url, count in zip(lists, few, strict=True))
+
+
+def test_text_from_agents_stays_text(boss, plan):
+    console_data.enlarge(plan, files=1, lines=2, log_bytes=600)
+    Task.objects.update(title=MARKUP, description=MARKUP, blocked_reason=MARKUP, session=MARKUP, pr_url="javascript:x")
+    Task.objects.exclude(claimed_by=None).update(claimed_by=MARKUP)
+    Plan.objects.update(title=MARKUP, description=MARKUP, agent=MARKUP, phase_detail=MARKUP, failure_detail=MARKUP)
+    GateResult.objects.update(
+        name=MARKUP, excerpt=MARKUP, output=MARKUP, failed_tests=[{"id": MARKUP, "message": MARKUP}]
+    )
+    LogLine.objects.update(text=MARKUP)
+    Annotation.objects.update(text=MARKUP)
+    Diff.objects.update(text=f"diff --git a/{MARKUP} b/{MARKUP}\n--- a\n+++ b\n@@ -1 +1 @@ {MARKUP}\n-a\n+{MARKUP}\n")
+    for url in (*console_data.pages().values(), url_of(plan), f"/admin/plans/plan/{plan.pk}/log/"):
+        reply = boss.get(url)
+        assert "<img src=x" not in reply.text and 'href="javascript' not in reply.text, url
+        assert "default-src 'self'" in reply["Content-Security-Policy"]
+    assert "&lt;img src=x" in boss.get(url_of(plan)).text
+
+
+def test_a_huge_diff_and_log_arrive_in_parts(boss, plan):
+    console_data.enlarge(plan, files=1, lines=20_000, log_bytes=1_000_000)
+    url = f"/admin/plans/plan/{plan.pk}"
+    page = boss.get(f"{url}/change/").text
+    assert "price_100<" in page and "price_9999" not in page and len(page) < 500_000
+    assert "price_9999" in boss.get(f"{url}/diff/?commit={plan.commit}&file=0&start=20000").text
+    assert boss.get(f"{url}/diff/?commit=older&file=0").status_code == 409
+    behind = boss.get(f"{url}/pulse/?after=0").json()
+    assert (behind["replace"], behind["after"]) == (True, plan.log.last().pk)
+    assert boss.get(f"{url}/pulse/?after={behind['after']}").json()["html"] == ""
+    assert boss.get(f"{url}/log.txt").getvalue().decode() == "".join(f"{line.text}\n" for line in plan.log.all())
+
+
+@pytest.mark.parametrize("query", ["q=%00", "state=nonsense", "p=999", "p=x", "o=99", "agent=", "_popup=1", "all="])
+def test_odd_addresses_are_no_server_error(boss, plan, query):
+    for url in ("/admin/tasks/task/", "/admin/tasks/task/graph/", "/admin/plans/plan/", "/admin/core/event/"):
+        assert boss.get(f"{url}?{query}").status_code < 500
+
+
+def test_filters_narrow_the_list_and_the_graph(boss, plan):
+    def listed(query):
+        return {task.pk for task in boss.get(f"/admin/tasks/task/?{query}").context["cl"].result_list}
+
+    assert listed("state=hitl") == {"T0-0"}
+    assert listed("agent=bot-1") == {"T0-1"}
+    assert listed("state=ready") == {*Task.objects.ready().values_list("pk", flat=True)}
+    Task.objects.filter(pk="T0-1").update(session="night")
+    assert listed("session=night&q=T0") == {"T0-1"}
+    drawn = boss.get("/admin/tasks/task/graph/?session=night").context["drawing"]
+    assert ({node.id for node in drawn.nodes}, len(drawn.edges)) == ({"T0-0", "T0-1"}, 1)
+
+
+def test_the_figures_match_the_rows(plan):
+    now = timezone.now()
+    Plan.objects.filter(landing="merged").update(created_at=now - timedelta(minutes=10), landed_at=now)
+    Report.objects.update(created_at=now)
+    first = Report.objects.filter(attempt=1)
+    landed, first_try, lead_time = charts.over(7)["daily"]
+    assert (landed.headline, landed.bars[-1].percent, lead_time.headline) == ("13", 100, "10 min")
+    assert first_try.headline == f"{first.filter(success=True).count() / first.count():.0%}"
+    assert charts.over(7)["ranked"][2].bars[0].label.startswith("tests")
+    working = Task.objects.get(status="in_progress")
+    assert dict(agents.outside())[working.claimed_by].holds == [working]
+    assert sum(agent.succeeded for _, agent in agents.inside()) == Plan.objects.filter(state="Completed").count()
+
+
+def test_since_you_left_counts_from_the_last_visit(boss, plan, monkeypatch):
+    now = timezone.now()
+
+    def visit(minutes, **headers):
+        monkeypatch.setattr(visits, "time", lambda: now.timestamp() + minutes * 60)
+        return boss.get("/admin/", headers=headers).context["since"]
+
+    visit(0)
+    Plan.objects.filter(pk=plan.pk).update(landed_at=now + timedelta(minutes=5))
+    Run.objects.filter(plan=plan).update(ended_at=now + timedelta(minutes=5), outcome="GATES_FAILED")
+    visit(20, X_Refresh="1")  # an idle tab
+    assert (visit(45)["landed"], visit(47)["failed"]) == (1, 1)
+    assert visit(200)["landed"] == 0
