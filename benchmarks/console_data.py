@@ -148,8 +148,8 @@ def _gates(report: Report, chance: random.Random) -> list[GateResult]:
     return [
         sql.build(
             GateResult,
-            **{"report_id": report.pk, "name": name, "suite": "unit", "command": f"make {name}"},
-            **{"seconds": seconds * (0.5 + chance.random()), "flaky": name == "tests" and chance.random() < 0.04},
+            report_id=report.pk, name=name, suite="unit", command=f"make {name}",
+            seconds=seconds * (0.5 + chance.random()), flaky=name == "tests" and chance.random() < 0.04,
             **(failure if name == "tests" and not report.success else {"status": "passed"}),
         )
         for name, seconds in GATES.items()
@@ -185,4 +185,6 @@ def pages() -> dict[str, str]:
     for query in ("q=coupon", "state=ready", "state=waiting", "agent=bot-3", "repo=acme/api", "session=sprint-0"):
         found[f"tasks, {query}"] = f"{tasks}?{query}"
     found |= {"graph": f"{tasks}graph/", "new task": f"{tasks}add/", "new plan": url_for(Plan, "add")}
-    return found | {"proposal": url_for(Plan, "proposal", row.pk) for row in Proposal.objects.all()[:1]}
+    if proposal := Proposal.objects.first():
+        found["proposal"] = url_for(Plan, "proposal", proposal.pk)
+    return found

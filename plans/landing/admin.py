@@ -34,7 +34,7 @@ PlanAdmin.verbs["merge"] = Verb("Merge", consent.merge, "in the merge queue.", C
 class MergeQueueAdmin(Desk):
     heading = "Merge queue"
     change_list_template = "console/merge_queue.html"
-    when_empty = "Nothing waits to land. Plans come here when a person presses Merge, or by the repository's “land”."
+    when_empty = "Plans wait here to land: once a person presses Merge or, under land = “merge”, once they pass."
     sortable_by = ()
     list_select_related = ("plan__repository",)
     list_display = (

@@ -11,6 +11,7 @@ from typing import Any
 
 from django.utils.html import escape
 from unidiff import PatchSet, UnidiffParseError
+from unidiff.patch import Hunk, Line
 
 from plans.models import Annotation, Diff, Plan
 from tendril.console import markup
@@ -65,8 +66,8 @@ class File:
         return ", ".join(re.findall(said, self.header, re.MULTILINE)).replace("Binary", "binary")
 
     def window(self, start: int = 0) -> Window:
-        every = self._rows()
-        rows = every[start : start + LINES_AT_ONCE]
+        every = self._lines()
+        rows = [_row(*line) for line in every[start : start + LINES_AT_ONCE]]
         for _, hunk in groupby(rows, lambda row: row.hunk):
             self._highlight(list(hunk))
         by_line = defaultdict(list)
@@ -76,22 +77,15 @@ class File:
             row.comments = by_line.get(row.new, []) if row.new else []
         return Window(rows, start + len(rows), max(len(every) - start - len(rows), 0))
 
-    def _rows(self) -> list[Row]:
+    def _lines(self) -> list[tuple[Line, int]]:
+        """Each line, and the number of its hunk."""
+        if not self._body:
+            return []
         try:
-            hunks = (
-                [hunk for patched in PatchSet(f"--- a\n+++ b\n@@ {self._body}") for hunk in patched]
-                if self._body
-                else []
-            )
+            hunks = [hunk for patched in PatchSet(f"--- a\n+++ b\n@@ {self._body}") for hunk in patched]
         except UnidiffParseError:  # it was cut, or a masked secret spanned lines; the text can still be read
-            return [Row(KINDS.get(line[:1], "hunk"), line) for line in f"@@ {self._body}".split("\n")]
-        rows = []
-        for number, hunk in enumerate(hunks):
-            rows.append(
-                Row("hunk", f"@@ -{hunk.source_start} +{hunk.target_start} @@ {hunk.section_header}", hunk=number)
-            )
-            rows += (_row(line, number) for line in hunk)
-        return rows
+            return [(Line(text, text[:1]), 0) for text in f"@@ {self._body}".split("\n")]
+        return [(line, number) for number, hunk in enumerate(hunks) for line in (_heading(hunk), *hunk)]
 
     def _highlight(self, hunk: list[Row]) -> None:
         """Each side by itself, so that a string which one of them opens does not colour the other."""
@@ -139,7 +133,12 @@ def attach(files: list[File], plan: Plan, comments: Iterable[Annotation]) -> Non
             by_path[comment.path].comments.append(comment)
 
 
-def _row(line: Any, hunk: int) -> Row:
+def _heading(hunk: Hunk) -> Line:
+    places = f"-{hunk.source_start},{hunk.source_length} +{hunk.target_start},{hunk.target_length}"
+    return Line(f"@@ {places} @@ {hunk.section_header}", "@")
+
+
+def _row(line: Line, hunk: int) -> Row:
     text = line.value.removesuffix("\n").removesuffix("\r")
     return Row(KINDS.get(line.line_type, "hunk"), text, line.source_line_no, line.target_line_no, hunk)
 

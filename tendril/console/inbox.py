@@ -153,4 +153,5 @@ def _need_of(plan: Any) -> tuple[Kind, str]:
         return Kind.PROTECTED, f"It changes {some_of(plan.protected_changes)}, which a person must look at."
     if plan.doubts:
         return Kind.DOUBT, " ".join(plan.doubts)
-    return Kind.REVIEW, plan.landing_detail
+    verdict = "It passed its gates." if plan.report_id else "No gates have run on it."
+    return Kind.REVIEW, f"{verdict} {plan.landing_detail}"

@@ -10,7 +10,10 @@ from django.utils.safestring import SafeString, mark_safe
 
 MARKDOWN_CHARS = 30_000  # the rest of a longer text is shown as it is
 HIGHLIGHTED_LINE_CHARS = 400  # lexers are slow on minified lines
-TAGS = set("a blockquote br code em h1 h2 h3 h4 h5 h6 hr li ol p pre s strong table tbody td th thead tr ul".split())
+TAGS = {
+    *("p", "br", "hr", "blockquote", "pre", "code", "a", "em", "strong", "s", "ol", "ul", "li"),
+    *("h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"),
+}
 TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069\ufeff]")
 

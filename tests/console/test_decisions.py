@@ -4,6 +4,7 @@ import re
 
 from plans import jobs, pauses
 from plans.forms import version
+from plans.landing import holds
 from plans.landing import jobs as landing
 from plans.models import Plan, Proposal
 from tasks import access, claims, creation, editing
@@ -11,6 +12,7 @@ from tasks.models import Task
 from tendril.console import inbox
 from tendril.core.backoffice.display import url_for, url_of
 from tendril.core.models import Event
+from verification.models import Artifact, GateResult
 
 PLANNER = access.admin("planner")
 
@@ -24,7 +26,7 @@ def kinds():
 
 
 def settle():
-    for lane in (landing.dispatch, jobs.runs, landing.merges, landing.dispatch):
+    for lane in (landing.dispatch, jobs.runs, landing.dispatch, landing.merges, landing.dispatch):
         lane.drain()
 
 
@@ -37,7 +39,7 @@ def form_of(page):
 
 
 def test_a_key_lasts_as_long_as_the_need(operator):
-    task = add_task("odd/id?", hitl=True)
+    task = add_task("odd id?#_2F", hitl=True)
     [first] = inbox.items()
     editing.update(task.pk, {"hitlNotifiedAt": "2027-01-01T00:00:00Z", "note": "Which port?"}, PLANNER)
     assert [(item.key, item.reason) for item in inbox.items()] == [(first.key, "Which port?")]
@@ -81,7 +83,7 @@ def test_a_task_behind_a_cancelled_one_is_let_through(make_factory, operator):
     add_task("first", status="cancelled")
     task = add_task("second", assignee="tendril", dependencies=["first"])
     add_task("lost", assignee="tendril", repo="no/such")
-    settle()
+    holds.explain_all()
     assert [(item.kind, item.can_pass) for item in inbox.items()] == [("held", True), ("held", False)]
     operator.do(task, "let_through")
     settle()
@@ -194,3 +196,32 @@ def test_a_proposal_is_edited_and_queued(make_factory, operator):
     assert not Task.objects.exists()
     assert "2 tasks will wait for a person" in send(a, b | {"DELETE": "on"}, c | {"depends_on": "a"})
     assert dict(Task.objects.values_list("title", "dependencies")) == {"A": [], "C": ["goal.a"]}
+
+
+def test_a_visual_difference_is_shown_and_accepted(make_factory, operator, client):
+    make_factory("echo 41 > answer", top="attempts = 1").run()
+    Plan.objects.update(visual_difference=True)  # the visual gate itself has tests of its own
+    GateResult.objects.update(status="differs")
+    images = {name: Artifact.objects.store(name.encode()) for name in ("before", "after", "difference")}
+    shot = (
+        Plan.objects.get().report.gates.get().screenshots.create(page="/", changed_pixels=9, fingerprint="f", **images)
+    )
+    plan = Plan.objects.get()
+    assert kinds() == ["visual"]
+    sources = re.findall(r'<img src="([^"]+png)"', operator.get(url_of(plan)).text)
+    assert [operator.get(source).content for source in sources] == [b"before", b"after", b"difference"]
+    assert client.get(sources[0]).status_code == 302
+    operator.do(plan, "accept", seen=version(plan))
+    shot.refresh_from_db()
+    assert (shot.accepted_by, Plan.objects.get().state) == ("olga", "Running")
+
+
+def test_an_answer_reaches_the_agent_that_asked(make_factory, operator):
+    factory = make_factory(
+        "if grep -q 'Forty-two, please'; then echo 42 > answer; else echo 'TENDRIL-QUESTION: How much?'; fi"
+    )
+    factory.run()
+    assert [(item.kind, item.reason) for item in inbox.items()] == [("question", "How much?")]
+    operator.do(Plan.objects.get(), "answer", text="Forty-two, please")
+    settle()
+    assert kinds() == ["review"]

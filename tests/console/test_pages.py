@@ -41,10 +41,10 @@ def test_an_empty_install_says_what_to_do_first(boss):
 
 def test_query_counts_do_not_grow_with_rows(boss, plan):
     console_data.enlarge(plan, files=1, lines=2, log_bytes=600)
-    console_data.fill(200, 60, seed=1)  # enough to fill the inbox, which is then counted
+    console_data.fill(100, 250, seed=1)  # enough to fill the inbox, which is then counted
     pages = console_data.pages() | {"plan": url_of(plan)}
     few = {name: queries(boss, url) for name, url in pages.items()}
-    console_data.fill(400, 200, seed=2)
+    console_data.fill(400, 250, seed=2)
     console_data.enlarge(plan, files=30, lines=10, log_bytes=30_000)
     Report.objects.filter(pk__in=list(Report.objects.values_list("pk", flat=True)[:6])).update(subject=plan.pk)
     many = {name: queries(boss, url) for name, url in pages.items()}

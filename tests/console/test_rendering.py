@@ -54,12 +54,12 @@ def test_gits_diffs_are_read_by_file(repo):
     before = repo.commit({"old name.txt": numbers * 2, "gone": "x\n", "a b/c.py": numbers, "q.sql": "-- a\nb\n"})
     after = repo.commit(
         {
-            **{"old name.txt": None, "new name.txt": numbers * 2, "gone": None, "logo.png": b"\0\1", "empty": ""},
-            **{
+            "old name.txt": None, "new name.txt": numbers * 2, "gone": None, "logo.png": b"\0\1", "empty": "",
+
                 "a b/c.py": numbers.replace("20\n", "twenty\r\n"),
                 'café "x".md': "diff --git a b",
-                "q.sql": "++ a\nb\n",
-            },
+                "q.sql": "++ a\nb\n"
+            ,
         }
     )
     files = {file.path: file for file in Changes(repo.git("diff-tree", "-p", "-M", before, after) + "\n").files}

@@ -58,6 +58,9 @@ class Lines(Prose):
     def to_python(self, value: Any) -> list[str]:
         return [line.strip() for line in (super().to_python(value) or "").split("\n") if line.strip()]
 
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return (initial or []) != self.to_python(data)
+
 
 class Suggesting(forms.TextInput):
     """Offers the usual values, and takes any other."""
