@@ -32,10 +32,9 @@ def play(tmp_path, monkeypatch, workspace):
     """Put the fake on PATH under all five names. Calling this sets what it does, and returns a reader of its call."""
     folder = tmp_path / "bin"
     folder.mkdir()
+    start = f'#!/bin/sh\n"exec" "{sys.executable}" "-IS" "$0" "$@"'  # a shebang cannot hold a path with a space
     for agent in BUILT_IN.values():
-        (folder / agent.program).write_text(
-            f"#!{sys.executable} -IS\n{Path(__file__).with_name('fake_cli.py').read_text()}"
-        )
+        (folder / agent.program).write_text(f"{start}\n{Path(__file__).with_name('fake_cli.py').read_text()}")
         (folder / agent.program).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
 

@@ -126,6 +126,7 @@ def new_database(server_url, name=None):
 
 
 def main(command):
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the command too: let it report and clean up
     with Postgres() as postgres, Redis() as broker:
         urls = {"TENDRIL_TEST_DATABASE_URL": postgres.url, "TENDRIL_TEST_REDIS_URL": broker.url}
         return subprocess.run(command, env=os.environ | urls).returncode
