@@ -21,14 +21,15 @@ def api() -> client.Client:
     return client.connect(on_wait=cache(lambda reason: output.note(f"{reason} Waiting.", "yellow")))
 
 
-def group(description: str, default: Callable[[], None]) -> typer.Typer:
-    """A command with subcommands. Alone, it does `default`."""
+def group(description: str) -> typer.Typer:
+    """A command with subcommands. Alone, it does what its `list` does."""
     app = typer.Typer(help=description)
 
     @app.callback(invoke_without_command=True)
     def alone(context: typer.Context) -> None:
-        if not context.invoked_subcommand:
-            default()
+        for command in app.registered_commands:
+            if command.name == "list" and command.callback and not context.invoked_subcommand:
+                command.callback()
 
     return app
 

@@ -59,7 +59,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, cut: bool
     cells = [[plain.line("" if cell is None else cell, 2000) for cell in row] for row in rows]
     every_row = [list(headers), *cells] if headers else cells
     widths = [max(map(cell_len, column)) for column in zip(*every_row, strict=True)]
-    lines = []
+    lines: list[Text] = []
     for row in every_row:
         line = Text(style="" if not headers or lines else "bold")
         for cell, width in zip(row, widths, strict=True):

@@ -14,7 +14,7 @@ from tendril.client import PLANS, Json, plan_path
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
-app = common.group("List, write, run, review and merge plans.", lambda: list_plans())
+app = common.group("List, write, run, review and merge plans.")
 
 
 def _get(plan: str) -> Json:

@@ -12,7 +12,7 @@ from tendril.core.errors import Invalid
 
 REPOSITORIES = "/api/v1/repositories"
 
-app = group("List and register repositories.", lambda: list_repositories())
+app = group("List and register repositories.")
 
 
 @app.command("list")

@@ -16,7 +16,7 @@ TENDRIL = "tendril"
 FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "branch", "prUrl", "mergeCommit", "createdAt")
 CLOSED = ("merged", "done", "deploying", "deployed", "cancelled")
 
-app = common.group("List, add and steer the tasks of the queue.", lambda: list_tasks())
+app = common.group("List, add and steer the tasks of the queue.")
 
 
 def _standing(task: Json) -> str:

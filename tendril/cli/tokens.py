@@ -10,7 +10,7 @@ from tendril.client import Json, item_path
 
 TOKENS = "/tokens"
 
-app = group("List, create and revoke API tokens.", lambda: list_tokens())
+app = group("List, create and revoke API tokens.")
 
 
 @app.command("list")

@@ -84,14 +84,16 @@ def make_due():
     Notification.objects.update(not_before=timezone.now() - timedelta(seconds=1))
 
 
-def test_an_item_is_sent_once_with_its_link_and_again_when_it_waits_anew(webhook, api):
+def test_an_item_is_sent_once_with_its_link_and_again_when_it_waits_anew(webhook, api, admin_client):
     ask(api, note="Blue or green?")
     notify()
     notify()
 
     [message] = webhook.received
     assert message["title"] == "Needs a decision: Pick a colour"
-    assert message["message"] == "http://tendril.test/admin/tasks/task/T-1/\n\nBlue or green?"
+    link, reason = message["message"].split("\n\n")
+    assert reason == "Blue or green?" and link.startswith("http://tendril.test/admin/")
+    assert "Pick a colour" in admin_client.get(link.removeprefix("http://tendril.test"), follow=True).text
     assert api.get("/tasks/T-1").json()["hitlNotifiedAt"]
 
     for hitl in (False, True):

@@ -82,12 +82,13 @@ def test_the_folder_picks_among_repositories_and_the_factory_pauses(new_user, tm
     user = new_user()
     blog = make_repo(tmp_path / "blog", {"posts/first.md": "Hello\n"})
     blog.git("worktree", "add", tmp_path / "linked")
+    blog.git("clone", blog.path, tmp_path / "cloned")
     user.run("repos", "add", cwd=blog.path)
 
     assert "--repo to one of: local/blog, local/shop" in user.run("plans", "add", "A", cwd=tmp_path, status=1).stderr
-    for folder in (blog.path / "posts", tmp_path / "linked"):
+    for folder in (blog.path / "posts", tmp_path / "linked", tmp_path / "cloned"):
         assert user.json("plans", "add", "A post", cwd=folder)["repo"] == "local/blog"
-    assert (len(user.json("plans", "list")), len(user.json("plans", "list", "--all"))) == (0, 2)
+    assert (len(user.json("plans", "list")), len(user.json("plans", "list", "--all"))) == (0, 3)
 
     user.run("pause", "lunch")
     findings = {(found["check"], found["status"]): found for found in user.json("doctor", status=1)}
