@@ -36,6 +36,7 @@ INSTALLED_APPS = [
     "verification",
     "plans",
     "plans.landing",
+    "plans.landing.github",
     "tendril.ops",
 ]
 

@@ -1,15 +1,20 @@
 """A plan's branch during a run. It only ever moves forward, so no attempt is lost."""
 
 import re
+from collections.abc import Callable
 
-from plans.models import Diff
+from plans.models import Diff, Plan
 from plans.running.active import ActiveRun
 from plans.states import update
 from tendril.core.masking import mask
 from worktrees import checkouts, copies
 from worktrees.checkouts import Checkout
+from worktrees.clones import Base, Clone
 
 MARKER = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+
+# Other work that a plan must build on, as (name, commit), given its tip. Pull requests supply it.
+companions: list[Callable[[Clone, Base, Plan, str], tuple[str, str] | None]] = []
 
 
 class PlanBranch:
@@ -25,14 +30,10 @@ class PlanBranch:
             left = checkouts.left_behind(clone, self._plan.branch)
             if left and clone.is_ancestor(self.tip, left):
                 self._publish(left)
-        if clone.is_ancestor(self.tip, base.commit):
-            self._publish(base.commit)
-        elif not clone.is_ancestor(base.commit, self.tip):
-            merged = clone.merge_trees(self.tip, base.commit)
-            note = f", with conflicts to resolve in {', '.join(merged.conflicts)}" if merged.conflicts else ""
-            self._active.log.say(f"Merging {base.branch}, which has moved{note}.")
-            self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *merged.conflicts}))
-            self._publish(clone.commit_tree(merged.tree, [self.tip, base.commit], f"Merge {base.branch}{note}"))
+        for companion in companions:
+            if other := companion(clone, base, self._plan, self.tip):
+                self._bring_in(*other)
+        self._bring_in(base.branch, base.commit)
         return self.tip
 
     def keep_work(self, checkout: Checkout) -> None:
@@ -54,6 +55,17 @@ class PlanBranch:
 
     def has_changes(self) -> bool:
         return self._clone.tree(self.tip) != self._clone.tree(self._plan.base_commit)
+
+    def _bring_in(self, name: str, commit: str) -> None:
+        clone = self._clone
+        if clone.is_ancestor(self.tip, commit):
+            self._publish(commit)
+        elif not clone.is_ancestor(commit, self.tip):
+            merged = clone.merge_trees(self.tip, commit)
+            note = f", with conflicts to resolve in {', '.join(merged.conflicts)}" if merged.conflicts else ""
+            self._active.log.say(f"Merging {name}, which has moved{note}.")
+            self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *merged.conflicts}))
+            self._publish(clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}"))
 
     def _publish(self, commit: str) -> None:
         if commit != self._published:

@@ -1,0 +1,183 @@
+"""The merge queue's part under `land = "pr"`: push each plan, and open or update its one pull request.
+
+Every step looks at the remote and at GitHub first, so a worker may die between any two of them.
+"""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.utils import timezone
+
+from plans import pauses
+from plans.landing import assignments, outcomes, stacking
+from plans.landing.github import client, limits, naming, records, wording
+from plans.landing.github.client import Client
+from plans.landing.github.heads import Head
+from plans.landing.github.models import Pull, Submission
+from plans.landing.github.replies import PullRequest
+from plans.landing.models import Assignment, Entry
+from plans.landing.shift import Shift
+from plans.models import Landing, Plan
+from plans.states import move
+from tasks.models import stamp
+from tendril.core.errors import DomainError
+from tendril.core.events import SYSTEM
+from verification import verify
+from verification.feedback import printable, some_of
+from verification.models import Report, Trigger
+from worktrees import copies
+from worktrees.errors import BranchMoved, Stopped
+
+AFTER_A_REFUSAL = timedelta(seconds=30)
+
+
+def land(shift: Shift, entries: Sequence[Entry]) -> None:
+    with client.connect(naming.on_github(shift.repository)) as github:
+        for position, entry in enumerate(entries):
+            if shift.should_stop():
+                raise Stopped
+            github.pages.clear()  # the last plan may have opened or changed this one's pull request
+            try:
+                _submit(shift, github, entry)
+            except BranchMoved:
+                shift.progressed = True  # the next look takes up the new commits
+            except (limits.RateLimited, client.Outage) as error:
+                shift.wait(entries[position:], str(error))
+                return
+            except DomainError as error:
+                reason = f"Its pull request cannot be opened or updated, and Tendril keeps trying. {error}"
+                shift.wait([entry], reason, stuck=True, not_before=timezone.now() + AFTER_A_REFUSAL)
+
+
+def mark_open(plan: Plan, pull: Pull) -> None:
+    opened = {"landing": Landing.PR_OPEN, "landing_detail": f"Its pull request is {pull.url}", "queued_at": None}
+    move(plan, "pr_opened", SYSTEM, pull.url, **opened)
+
+
+def _submit(shift: Shift, github: Client, entry: Entry) -> None:
+    plan, clone, base = entry.plan, shift.clone, shift.base
+    with shift.lease.guard():
+        submission, _ = Submission.objects.get_or_create(plan=plan, defaults={"head": naming.head_for(clone, base, plan)})
+    found = _find(github, submission, base.branch)
+    if found and (found.merged_at or not (found.is_open or submission.closed)):
+        _leave_to_following(shift, entry, found)
+        return
+    head = Head(clone, base, submission.head)
+    if not _is_fit(shift, entry, head) or not (report := _evidence(shift, entry)) or not _still_stands(entry):
+        return
+
+    secrets = copies.secrets(clone, base.config)
+    shift.lease.write()
+    tip = head.advance(entry.commit, wording.inert(stacking.message_for(entry, report.tree), secrets))
+    section = wording.section(plan, report, secrets)
+    pr = found and _update(github, found, wording.with_section(found.body, plan, section))
+    if not pr:
+        new = {"title": wording.title(plan, secrets), "body": section, "head": head.name, "base": base.branch}
+        pr = github.write(PullRequest, "POST", "pulls", **new)
+    if pr.is_open or pr.head.sha == tip:
+        _record(shift, entry, pr, head, tip)
+    else:  # it ended an instant before the push
+        _leave_to_following(shift, entry, pr)
+
+
+def _find(github: Client, submission: Submission, base: str) -> PullRequest | None:
+    """The plan's own pull request, even if no row knows of it yet, or else the one that is open for its branch."""
+    if submission.pull and not submission.closed:
+        return github.get(PullRequest, f"pulls/{submission.pull.number}")
+    owner = github.name.partition("/")[0]
+    listed = github.all(PullRequest, "pulls", head=f"{owner}:{submission.head}", base=base, state="all")
+    known = submission.pull and submission.pull.number
+    fitting = [
+        pr
+        for pr in listed
+        if pr.head.ref == submission.head
+        and (pr.is_open or pr.number == known or wording.is_about(pr.body, submission.plan))
+    ]
+    return max(fitting, key=lambda pr: (pr.is_open, pr.number), default=None)
+
+
+def _is_fit(shift: Shift, entry: Entry, head: Head) -> bool:
+    """Whether its tree can go on the branch as it is. If not, see to it that it can later."""
+    clone, base, plan = shift.clone, shift.base, entry.plan
+    if unpushed := head.unpushed_in(entry.commit):
+        reason = f"It builds on {unpushed[:10]} of your {base.branch}, which {base.remote} lacks."
+        shift.wait([entry], f"{reason} Tendril does not publish your commits: push them, and it goes on.", stuck=True)
+        return False
+    if clone.is_ancestor(entry.commit, base.commit):
+        shift.decide(entry, outcomes.merged, base.commit, f"{base.branch} already held this change.")
+        return False
+    if not (news := head.news_for(entry.commit)):
+        return True
+    merged = clone.merge_trees(entry.commit, news)
+    if merged.conflicts:
+        files = some_of([printable(path) for path in merged.conflicts])
+        shift.decide(entry, outcomes.send_back, base.config, f"It conflicts with new commits on {head.name} in {files}.")
+    else:
+        shift.lease.write()
+        both = clone.commit_tree(merged.tree, [entry.commit, news], f"Merge {head.name}")
+        clone.publish(plan.branch, both, entry.commit)
+        shift.decide(entry, outcomes.verify_again)
+    return False
+
+
+def _evidence(shift: Shift, entry: Entry) -> Report | None:
+    """As in the merge queue, no profile gets a plan past the standard gates."""
+    plan = entry.plan
+    if plan.report and plan.profile in ("standard", "strict"):
+        return plan.report
+    report = verify.verify(
+        shift.clone,
+        entry.commit,
+        shift.base,
+        profiles=("standard", plan.profile),
+        subject=plan.pk,
+        trigger=Trigger.MERGE,
+        should_stop=shift.should_stop,
+    )
+    if report.success:
+        return report
+    shift.decide(entry, outcomes.send_back, shift.base.config, "It fails the standard gates.", report.feedback())
+    return None
+
+
+def _still_stands(entry: Entry) -> bool:
+    assignments.follow_all(Assignment.objects.stale().filter(plan=entry.pk))  # its task may have been cancelled
+    return Entry.objects.queued().filter(pk=entry.pk, plan__commit=entry.commit).exists() and not pauses.factory()
+
+
+def _update(github: Client, pr: PullRequest, body: str) -> PullRequest | None:
+    """Return None for a closed one that GitHub will not reopen, as when its branch has been deleted since."""
+    try:
+        reopening = {} if pr.is_open else {"state": "open"}
+        return github.write(PullRequest, "PATCH", f"pulls/{pr.number}", body=body, **reopening)
+    except client.Refused as error:
+        if pr.is_open or error.http_status != 422:
+            raise
+        return None
+
+
+def _record(shift: Shift, entry: Entry, pr: PullRequest, head: Head, tip: str) -> None:
+    plan = entry.plan
+    with shift.lease.guard():
+        pull = _link(shift, entry, pr, commit=entry.commit, submitted_at=timezone.now(), closed=False)
+        fields = {"state": "open", "commit_sha": tip} | ({"task_id": plan.task} if plan.task else {})
+        if tip != head.tip:
+            Pull.objects.filter(pk=pull.pk).update(outdated_head=head.tip or "")
+            fields["review_state"] = "pending"
+        records.track(pull, **fields)
+        shift.decide(entry, mark_open, pull)
+
+
+def _leave_to_following(shift: Shift, entry: Entry, pr: PullRequest) -> None:
+    with shift.lease.guard():
+        _link(shift, entry, pr)
+        shift.wait([entry], f"Its pull request {pr.html_url} is no longer open.")
+
+
+def _link(shift: Shift, entry: Entry, pr: PullRequest, **facts: object) -> Pull:
+    pull, _ = Pull.objects.update_or_create(repository=shift.repository, number=pr.number, defaults={"url": pr.html_url})
+    Pull.objects.filter(pk=pull.pk).look_now()
+    if task := records.lock_task_of(entry.plan):
+        records.tell(task, pr=pr.number, pr_url=pr.html_url, pr_created_at=stamp(pr.created_at), branch=pr.head.ref)
+    Submission.objects.filter(pk=entry.pk).update(pull=pull, **facts)
+    return pull

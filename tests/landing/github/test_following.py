@@ -1,0 +1,214 @@
+import time
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from plans.landing.github import client, following
+from plans.landing.github.models import Backoff, Pull
+from plans.landing.github.replies import Review
+from plans.models import Run
+from tendril.core import leases
+from tests.support.fake_github import FakeGitHub, problem
+
+KEEP_PROMPT = 'cp "$PROMPT" prompt-$TENDRIL_ATTEMPT'
+
+
+def test_approved_then_merged_frees_the_dependent_task(team):
+    pr = team.submit("echo 1 > one")
+    team.shop.add("T-2", "cp one two", dependencies=["T-1"])
+    team.github.review(pr, "reader", "APPROVED")
+    team.settle()
+    assert team.task()["status"] == "pr_open"
+
+    team.github.review(pr, "maintainer", "APPROVED")
+    team.github.review(pr, "maintainer", "COMMENTED")
+    team.settle()
+    assert team.task()["status"] == team.record()["reviewState"] == "approved"
+    assert team.task("T-2")["status"] == "pending"
+    assert [request[:2] for request in team.github.requests if request[0] != "GET"] == [
+        ("POST", "/api/v3/repos/acme/shop/pulls")
+    ]
+
+    commit = team.github.squash(pr)
+    team.poll()
+    assert team.record()["state"] == team.plan()["landing"] == "merged"
+    team.settle()
+    assert (team.task()["status"], team.task()["mergeCommit"]) == ("merged", commit)
+    assert team.origin.show(team.github.prs[1].head, "two") == "1"
+    assert [pull.number for pull in Pull.objects.followed()] == [2]
+
+
+def test_an_approval_belongs_to_its_commit(team):
+    pr = team.submit()
+    team.github.review(pr, "owner", "APPROVED")
+    team.settle()
+    team.push_to(pr.head, {"later": "x"})
+    team.settle()
+    assert (team.task()["status"], team.record()["reviewState"]) == ("pr_open", "pending")
+
+
+def test_only_writers_steer_the_agent_and_each_review_goes_back_once(team):
+    pr = team.submit(KEEP_PROMPT)
+    team.github.page_size = 2
+    for login in ("reader", "stranger", "owner"):
+        team.github.review(pr, login, "CHANGES_REQUESTED", f"Order of {login}", [("a", 1, f"Order of {login}")])
+    team.github.review(pr, "owner", "APPROVED")
+    team.settle()
+    assert Run.objects.count() == 1
+
+    team.github.review(pr, "maintainer", "CHANGES_REQUESTED", "Rename it", [("answer", 1, "Why zero?")])
+    team.settle()
+    team.settle()
+    prompt = team.origin.show(pr.head, "prompt-2")
+    assert "Rename it" in prompt and "answer:1: Why zero?" in prompt and "Order of" not in prompt
+    assert Run.objects.count() == 2 and team.task()["status"] == "pr_open"
+    assert "waits for maintainer" in team.plan()["landing_detail"]
+
+
+def test_failed_checks_go_back_unless_the_base_fails_them_too(make_team):
+    team = make_team("attempts = 2")
+    pr, github, main = team.submit(KEEP_PROMPT), team.github, team.origin.head("main")
+    for commit, unit in ((main, None), (github.tip(pr), "failure")):
+        github.status(commit, "legacy", "failure")
+        github.check(commit, "unit", unit, "One test failed", log="setting up\nAssertionError: 41 is not 42")
+    team.settle()
+    assert Run.objects.count() == 1 and "main has not passed either" in team.plan()["landing_detail"]
+
+    github.check(main, "unit", "success")
+    team.settle()
+    prompt = team.origin.show(pr.head, "prompt-2")
+    assert "One test failed" in prompt and "41 is not 42" in prompt and "legacy" not in prompt
+    assert (team.task()["status"], team.task()["ciFixAttempts"]) == ("pr_open", 1)
+
+    github.status(github.tip(pr), "coverage", "error", "Too low")
+    team.settle()
+    assert team.task()["status"] == "blocked" and "no attempt left" in team.task()["blockedReason"]
+    assert "Too low" in team.task()["blockedReason"]
+
+    github.squash(pr)
+    team.settle()
+    assert team.task()["status"] == "merged"
+
+
+def test_a_cancelled_task_gets_no_more_runs(team):
+    pr = team.submit()
+    team.shop.change("T-1", status="cancelled")
+    team.github.review(pr, "maintainer", "CHANGES_REQUESTED", "More")
+    team.poll()
+    assert Run.objects.count() == 1 and team.task()["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("reopened_by", ["a person on GitHub", "releasing the task"])
+def test_closed_is_reported_and_can_be_undone(team, reopened_by):
+    pr = team.submit()
+    team.github.close(pr)
+    team.settle()
+    assert team.task()["status"] == "blocked" and "closed without being merged" in team.task()["blockedReason"]
+    assert (team.plan()["landing"], team.record()["state"]) == ("rejected", "closed")
+
+    if reopened_by == "releasing the task":
+        team.shop.tell("T-1", "release")
+    else:
+        pr.state = "open"
+    team.settle()
+    assert team.github.prs == [pr]
+    assert (pr.state, team.task()["status"], team.record()["state"]) == ("open", "pr_open", "open")
+
+
+def test_work_that_missed_the_merge_stays_on_its_branch(team):
+    pr = team.submit(KEEP_PROMPT)
+    team.github.review(pr, "maintainer", "CHANGES_REQUESTED", "More")
+    team.poll()
+    plan = team.shop.work(team.plan())
+    team.github.squash(pr)
+    team.settle()
+
+    assert team.task()["status"] == "merged" and "stays on the branch" in team.plan()["landing_detail"]
+    assert team.github.prs == [pr] and "prompt-2" in team.shop.repo.files(plan["branch"])
+
+
+def test_outside_agents_pull_requests_are_followed(team):
+    for name in ("a", "b"):
+        team.push_to(name, {name: "x"})
+    first, second = team.github.open("a"), team.github.open("b")
+    outside = {"status": "pr_open", "assignee": "someone", "repo": "acme/shop"}
+    team.shop.add("A", pr=1, **outside)
+    team.shop.add("B", pr=2, **outside)
+    team.shop.add("elsewhere", pr=1, prUrl="https://example.test/other/repo/pull/1", **outside)
+    team.shop.add("unregistered", pr=1, **outside | {"repo": "other/repo"})
+    team.shop.add("C", dependencies=["A"], assignee="someone")
+    team.github.review(first, "maintainer", "APPROVED")
+    team.github.close(second)
+    team.poll()
+    assert [team.task(name)["status"] for name in "AB"] == ["approved", "blocked"]
+
+    commit = team.github.squash(first)
+    team.poll()
+    assert (team.task("A")["status"], team.task("A")["mergeCommit"]) == ("merged", commit)
+    assert team.task("elsewhere")["status"] == team.task("unregistered")["status"] == "pr_open"
+    assert team.task("C")["blockedBy"] == []
+
+
+def test_an_unchanged_pull_request_costs_no_quota_and_one_worker_has_it(team):
+    team.submit()
+    team.github.requests.clear()
+    with leases.take(Pull.objects.all()):
+        team.poll()
+    assert not team.github.requests
+    team.poll()
+    assert [status for *_, status in team.github.requests] == [304] * 4
+
+
+def test_a_full_last_page_is_read_again(team):
+    pr = team.submit()
+    for count in (100, 1):
+        for _ in range(count):
+            team.github.review(pr, "maintainer", "COMMENTED" if count > 1 else "APPROVED")
+        team.settle()
+    assert team.task()["status"] == "approved"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "headers", "waits"),
+    [
+        (403, "API rate limit exceeded", {"x_ratelimit_remaining": "0"}, [900, 900]),
+        (429, "Slow down", {"retry_after": "300"}, [300, 300]),
+        (403, "You have exceeded a secondary rate limit", {}, [60, 120]),
+    ],
+)
+def test_a_rate_limit_stops_all_requests(team, status, message, headers, waits):
+    team.submit()
+    for wait in waits:
+        start = timezone.now()
+        team.github.next_replies = [problem(status, message, x_ratelimit_reset=int(time.time()) + 901, **headers)]
+        team.poll()
+        assert start <= Backoff.objects.get().until - timedelta(seconds=wait) <= timezone.now() + timedelta(seconds=2)
+        assert "rate limit" in team.plan()["landing_detail"]
+        Backoff.objects.update(until=start)
+
+    Backoff.objects.update(until=timezone.now() + timedelta(hours=1))
+    team.github.requests.clear()
+    team.shop.add("T-2")
+    team.settle()
+    assert not team.github.requests and not following.waiting()
+    assert "rate limit" in team.plan("T-2")["landing_detail"]
+
+    Backoff.objects.update(until=timezone.now())
+    team.settle()
+    assert team.task("T-2")["status"] == "pr_open" and "waits for a review" in team.plan()["landing_detail"]
+
+
+def test_the_token_goes_to_no_other_server(team):
+    pr, other = team.github.open("main"), FakeGitHub(team.origin)
+    team.github.page_size, team.github.links_to = 1, other.url
+    for _ in range(2):
+        team.github.review(pr, "maintainer", "COMMENTED")
+    with client.connect("acme/shop") as github:
+        with pytest.raises(client.Outage, match="another server"):
+            github.all(Review, "pulls/1/reviews")
+        assert not other.requests
+        team.github.next_replies = [(302, b"", {"location": f"{other.url}/log"})]
+        with pytest.raises(client.Refused, match="401"):
+            github.end_of("actions/jobs/1/logs")
+    other.stop()
