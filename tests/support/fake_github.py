@@ -75,7 +75,7 @@ class FakeGitHub(ThreadingHTTPServer):
         self.url = self.links_to = f"{self.site}/api/v3"
         self.prs, self.check_runs, self.statuses, self.logs = [], {}, {}, {}
         self.permissions = {"maintainer": "write", "owner": "admin", "reader": "read"}
-        self.page_size, self.ids = 100, itertools.count(1)
+        self.ids = itertools.count(1)
         self.requests = []  # (method, path, status)
         self.next_replies = []  # given out before any real one
         self.lose_reply_to = None  # a method: the request takes effect, and its reply is a 502
@@ -175,7 +175,7 @@ class FakeGitHub(ThreadingHTTPServer):
         )
 
     def paged(self, path, query, items):
-        page, size = int(query.get("page", 1)), min(int(query.get("per_page", 30)), self.page_size)
+        page, size = int(query.get("page", 1)), min(int(query.get("per_page", 30)), 100)
         following = f"{self.links_to}{path.removeprefix('/api/v3')}?{urlencode(query | {'page': page + 1})}"
         headers = {"link": f'<{following}>; rel="next"'} if page * size < len(items) else {}
         return 200, items[(page - 1) * size : page * size], headers

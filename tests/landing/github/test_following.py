@@ -48,9 +48,9 @@ def test_an_approval_belongs_to_its_commit(team):
     assert (team.task()["status"], team.record()["reviewState"]) == ("pr_open", "pending")
 
 
-def test_only_writers_steer_the_agent_and_each_review_goes_back_once(team):
+def test_only_writers_steer_the_agent_and_each_review_goes_back_once(team, monkeypatch):
     pr = team.submit(KEEP_PROMPT)
-    team.github.page_size = 2
+    monkeypatch.setattr(client, "PER_PAGE", 2)  # the fifth review starts a page that no ETag tells of
     for login in ("reader", "stranger", "owner"):
         team.github.review(pr, login, "CHANGES_REQUESTED", f"Order of {login}", [("a", 1, f"Order of {login}")])
     team.github.review(pr, "owner", "APPROVED")
@@ -160,15 +160,6 @@ def test_an_unchanged_pull_request_costs_no_quota_and_one_worker_has_it(team):
     assert [status for *_, status in team.github.requests] == [304] * 4
 
 
-def test_a_full_last_page_is_read_again(team):
-    pr = team.submit()
-    for count in (100, 1):
-        for _ in range(count):
-            team.github.review(pr, "maintainer", "COMMENTED" if count > 1 else "APPROVED")
-        team.settle()
-    assert team.task()["status"] == "approved"
-
-
 @pytest.mark.parametrize(
     ("status", "message", "headers", "waits"),
     [
@@ -199,9 +190,10 @@ def test_a_rate_limit_stops_all_requests(team, status, message, headers, waits):
     assert team.task("T-2")["status"] == "pr_open" and "waits for a review" in team.plan()["landing_detail"]
 
 
-def test_the_token_goes_to_no_other_server(team):
+def test_the_token_goes_to_no_other_server(team, monkeypatch):
     pr, other = team.github.open("main"), FakeGitHub(team.origin)
-    team.github.page_size, team.github.links_to = 1, other.url
+    team.github.links_to = other.url
+    monkeypatch.setattr(client, "PER_PAGE", 1)
     for _ in range(2):
         team.github.review(pr, "maintainer", "COMMENTED")
     with client.connect("acme/shop") as github:
