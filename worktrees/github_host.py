@@ -4,6 +4,8 @@ from urllib.parse import quote, urlsplit
 
 from django.conf import settings
 
+PUBLIC = "https://github.com"
+
 
 def origin() -> str:
     """`https://github.com` for the public API; an Enterprise server keeps both on one host."""

@@ -38,7 +38,9 @@ class Refused(Unavailable):
 
 class Outage(Unavailable):
     def __init__(self, problem: str) -> None:
-        super().__init__("GITHUB_UNREACHABLE", mask(f"{settings.TENDRIL_GITHUB_URL} {problem}"), "Tendril keeps trying.")
+        super().__init__(
+            "GITHUB_UNREACHABLE", mask(f"{settings.TENDRIL_GITHUB_URL} {problem}"), "Tendril keeps trying."
+        )
 
 
 @contextmanager
@@ -106,7 +108,11 @@ class Client:
         reply = self._request("GET", url, etag="" if may_have_grown else page.get("etag", ""))
         if reply.status_code != 304:
             items = [item.model_dump(mode="json") for item in _parse(shape, reply, inside)]
-            page = {"etag": reply.headers.get("etag", ""), "items": items, "next": reply.links.get("next", {}).get("url")}
+            page = {
+                "etag": reply.headers.get("etag", ""),
+                "items": items,
+                "next": reply.links.get("next", {}).get("url"),
+            }
         self.pages[url] = page
         return page
 

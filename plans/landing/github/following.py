@@ -84,7 +84,9 @@ def _look(lease: Lease[Pull]) -> datetime | None:
         return None
     with client.connect(naming.on_github(pull.repository), pull.pages) as github:
         pr = github.get(PullRequest, f"pulls/{pull.number}")
-        follow = endings.follow_merged if pr.merged_at else steering.follow_open if pr.is_open else endings.follow_closed
+        follow = (
+            endings.follow_merged if pr.merged_at else steering.follow_open if pr.is_open else endings.follow_closed
+        )
         follow(lease, github, pr, submissions)
     if github.pages != pull.pages:
         lease.write(pages=github.pages, url=pr.html_url, active_at=timezone.now())

@@ -21,7 +21,8 @@ def on_github(repository: Repository) -> str:
     """`owner/name`: from the remote's URL if that names one, and otherwise the repository's own name."""
     url = _remote_url(repository)
     name = _name_in(url) or repository.name
-    if not NAME.fullmatch(name) or (name.startswith("local/") and not _name_in(url)):
+    is_a_strangers = name.startswith("local/") and github_host.origin() == github_host.PUBLIC  # the default name
+    if not NAME.fullmatch(name) or (is_a_strangers and not _name_in(url)):
         hint = 'Point the remote at GitHub, or set name = "owner/name" in .tendril.toml.'
         raise Invalid("NOT_ON_GITHUB", f"Nothing says which GitHub repository {repository.name} is.", hint)
     if repository.config.get("land") != "pr" and _name_in(url) and not _is_githubs(url):

@@ -57,7 +57,9 @@ def mark_open(plan: Plan, pull: Pull) -> None:
 def _submit(shift: Shift, github: Client, entry: Entry) -> None:
     plan, clone, base = entry.plan, shift.clone, shift.base
     with shift.lease.guard():
-        submission, _ = Submission.objects.get_or_create(plan=plan, defaults={"head": naming.head_for(clone, base, plan)})
+        submission, _ = Submission.objects.get_or_create(
+            plan=plan, defaults={"head": naming.head_for(clone, base, plan)}
+        )
     found = _find(github, submission, base.branch)
     if found and (found.merged_at or not (found.is_open or submission.closed)):
         _leave_to_following(shift, entry, found)
@@ -111,7 +113,9 @@ def _is_fit(shift: Shift, entry: Entry, head: Head) -> bool:
     merged = clone.merge_trees(entry.commit, news)
     if merged.conflicts:
         files = some_of([printable(path) for path in merged.conflicts])
-        shift.decide(entry, outcomes.send_back, base.config, f"It conflicts with new commits on {head.name} in {files}.")
+        shift.decide(
+            entry, outcomes.send_back, base.config, f"It conflicts with new commits on {head.name} in {files}."
+        )
     else:
         shift.lease.write()
         both = clone.commit_tree(merged.tree, [entry.commit, news], f"Merge {head.name}")
@@ -175,7 +179,9 @@ def _leave_to_following(shift: Shift, entry: Entry, pr: PullRequest) -> None:
 
 
 def _link(shift: Shift, entry: Entry, pr: PullRequest, **facts: object) -> Pull:
-    pull, _ = Pull.objects.update_or_create(repository=shift.repository, number=pr.number, defaults={"url": pr.html_url})
+    pull, _ = Pull.objects.update_or_create(
+        repository=shift.repository, number=pr.number, defaults={"url": pr.html_url}
+    )
     Pull.objects.filter(pk=pull.pk).look_now()
     if task := records.lock_task_of(entry.plan):
         records.tell(task, pr=pr.number, pr_url=pr.html_url, pr_created_at=stamp(pr.created_at), branch=pr.head.ref)

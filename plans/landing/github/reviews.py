@@ -36,7 +36,10 @@ def remarks(github: Client, pr: PullRequest, review: Review) -> list[Comment]:
 def _may_write(github: Client, login: str) -> bool:
     """`author_association` would not do: a member or a collaborator may have read access alone."""
     try:
-        return github.get(Permission, f"collaborators/{quote(login, safe='')}/permission").permission in ("admin", "write")
+        return github.get(Permission, f"collaborators/{quote(login, safe='')}/permission").permission in (
+            "admin",
+            "write",
+        )
     except Refused as error:
         if error.http_status != 404:
             raise

@@ -9,6 +9,7 @@ from plans.landing.github.models import Pull
 from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.landing import share
 from tests.support.repos import Repo
+from worktrees import clones, repositories
 
 CONFIG = 'land = "pr"\nname = "acme/shop"\n'
 
@@ -68,6 +69,7 @@ def make_team(make_shop, tmp_path, settings, monkeypatch):
         origin, teammate = share(shop.repo, tmp_path)
         shop.reconfigure(CONFIG + top)
         shop.repo.git("push", "origin", "main")
+        clones.open_clone(repositories.choose(None)).base()  # as a worker does by itself, to learn its name
         origin.git("config", "receive.denyNonFastForwards", "true")
         servers.append(FakeGitHub(origin))
         settings.TENDRIL_GITHUB_URL, settings.TENDRIL_GITHUB_TOKEN = servers[-1].url, TOKEN

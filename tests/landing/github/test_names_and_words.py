@@ -79,7 +79,8 @@ def test_the_token_is_a_login_for_one_server(settings, api, url, signed_in):
     assert github_host.login_for(url) == (f"x-access-token:{TOKEN}" if signed_in else "")
 
 
-def test_starting_up_does_not_load_githubkit(settings):
+def test_starting_up_does_not_load_githubkit(monkeypatch):
     loaded = "[name in sys.modules for name in ('plans.landing.github.jobs', 'githubkit')]"
-    code = f"import django, os, sys; os.environ['DJANGO_SETTINGS_MODULE'] = 'tests.settings'; django.setup(); print({loaded})"
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "tests.settings")
+    code = f"import django, sys; django.setup(); print({loaded})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[True, False]"
