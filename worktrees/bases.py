@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tendril.core.errors import Invalid
 from worktrees import config as config_file
+from worktrees import sources
 from worktrees.config import FILE_NAME, Config, bad_config
 from worktrees.git import Git
 from worktrees.names import OWN_PREFIX
@@ -57,8 +58,10 @@ def find(clone: "Clone", *, fetch: bool) -> Base:
 
 
 def _on_remote(clone: "Clone", remote: str, name: str, config: Config, *, fetch: bool) -> Base:
-    if not clone.remote_url(remote):
+    if not (url := clone.remote_url(remote)):
         raise bad_config(f"remote: the repository has no remote named {remote!r}")
+    if config.land == "pr":
+        clone.git = sources.signed_in(clone.git, url, "")
     known = None if fetch else clone.git.commit_id(f"refs/remotes/{remote}/{name}")
     if not (commit := known or clone.fetch_branch(remote, name)):
         raise bad_config(f"base: the remote {remote} has no branch named {name!r}")

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 SHORTEST_REST, LONGEST_REST = 2, 60  # seconds
 QUIET_PER_REST = 20  # the longer nothing has happened, the longer the rest
 REST_PER_PULL = 0.75  # a look is four to six requests, and GitHub allows 900 a minute, unchanged or not
+FOUND_AT_ONCE = 500
 AFTER_TROUBLE = timedelta(seconds=30)
 AFTER_A_REFUSAL = timedelta(minutes=5)
 WATCH_CLOSED_FOR = timedelta(days=30)  # it may be reopened
@@ -52,7 +53,7 @@ def find_outside_pulls() -> None:
     for repository in Repository.objects.all():
         pulls = Pull.objects.filter(repository=repository)
         tasks = records.outside_tasks(repository).exclude(pr__in=pulls.followed().values("number"))
-        if numbers := set(tasks.values_list("pr", flat=True)[:500]):
+        if numbers := set(filter(None, tasks.values_list("pr", flat=True)[:FOUND_AT_ONCE])):
             Pull.objects.bulk_create([Pull(repository=repository, number=n) for n in numbers], ignore_conflicts=True)
             pulls.filter(number__in=numbers).look_now()
 
