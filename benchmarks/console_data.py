@@ -184,6 +184,7 @@ def pages() -> dict[str, str]:
     tasks = url_for(Task, "changelist")
     for query in ("q=coupon", "state=ready", "state=waiting", "agent=bot-3", "repo=acme/api", "session=sprint-0"):
         found[f"tasks, {query}"] = f"{tasks}?{query}"
+    found |= {"charts of 90 days": "/admin/charts/?days=90", "inbox, 100 items": "/admin/?more"}
     found |= {"graph": f"{tasks}graph/", "new task": f"{tasks}add/", "new plan": url_for(Plan, "add")}
     if proposal := Proposal.objects.first():
         found["proposal"] = url_for(Plan, "proposal", proposal.pk)

@@ -89,7 +89,7 @@ class ProposedTaskForm(VerbForm):
     acceptance_criteria = Lines(rows=3, help_text="One on each line")
 
 
-class BaseProposalForms(forms.BaseFormSet):  # type: ignore[type-arg]
+class BaseProposalForms(forms.BaseFormSet):
     def tasks(self) -> list[dict[str, Any]]:
         kept = [form.cleaned_data for form in self if form.cleaned_data and not form.cleaned_data.get("DELETE")]
         return [{name: task[name] for name in ProposedTaskForm.base_fields} for task in kept]

@@ -166,15 +166,15 @@ class PullRequestAdmin(Desk):
     search_fields = ("repo", "task_id")
     search_help_text = "Repository or task"
     list_filter = (filters.by_choice("state", filters.each("state", PullRequest.State.choices)),)
-    facts = (
+    summary = (
         column("State", lambda pr: badge("blocked" if pr.blocked else pr.state), "state"),
         column("Review", PullRequest.get_review_state_display),
         "claimed_by",
         column("Claimed", claim_age),
         when("Updated", "updated_at"),
     )
-    list_display = (column("Pull request", lambda pr: two_lines(pr, pr.blocked_reason or pr.task_id or "")), *facts)
-    facts = (*facts, "phase", "blocked_reason", "commit_sha", "review_cycles", "patch_cycles")
+    list_display = (column("Pull request", lambda pr: two_lines(pr, pr.blocked_reason or pr.task_id or "")), *summary)
+    facts = (*summary, "phase", "blocked_reason", "commit_sha", "review_cycles", "patch_cycles")
     verbs = {
         "release": Verb(
             "Release",

@@ -44,15 +44,18 @@ class WorktreeAdmin(Desk):
     list_select_related = ("repository",)
     search_fields = ("branch", "path")
     list_filter = (filters.by_choice("purpose", filters.each("purpose", Purpose.choices)),)
-    facts = (
+    summary = (
         "repository",
         column("Purpose", Worktree.get_purpose_display),
         column("Files", lambda worktree: badge("clean" if worktree.is_clean else "dirty"), "is_clean"),
         column("Disk", lambda worktree: worktree.disk_bytes and filesizeformat(worktree.disk_bytes), "disk_bytes"),
         "host",
     )
-    list_display = (column("Worktree", lambda worktree: two_lines(worktree.branch or "Pooled", worktree.path)), *facts)
-    facts = (column("Path", lambda worktree: code(worktree.path)), *facts, when("Made", "created_at"))
+    list_display = (
+        column("Worktree", lambda worktree: two_lines(worktree.branch or "Pooled", worktree.path)),
+        *summary,
+    )
+    facts = (column("Path", lambda worktree: code(worktree.path)), *summary, when("Made", "created_at"))
     verbs = {
         "delete": Verb(
             "Remove",

@@ -1,5 +1,8 @@
 """Adds the console's own pages to the admin site."""
 
+from collections.abc import Callable
+from typing import Any
+
 import django.contrib.auth.admin  # noqa: F401  # so that there is something to unregister
 from django.contrib import admin
 from django.contrib.auth.models import Group, User
@@ -23,7 +26,7 @@ def password_change(request: HttpRequest) -> HttpResponse:
 
 
 def extra_urls() -> list[URLPattern]:
-    routes = {
+    routes: dict[str, tuple[str, Callable[..., Any]]] = {
         "agents": ("agents/", views.agents_page),
         "charts": ("charts/", views.charts_page),
         "graph": ("tasks/task/graph/", views.graph_page),
@@ -34,7 +37,7 @@ def extra_urls() -> list[URLPattern]:
         "diff_text": ("plans/plan/<str:key>/diff.txt", views.diff_text),
         "own_password": ("password_change/", password_change),
     }
-    return [path(route, admin.site.admin_view(view), name=name) for name, (route, view) in routes.items()]  # type: ignore[type-var]
+    return [path(route, admin.site.admin_view(view), name=name) for name, (route, view) in routes.items()]
 
 
 admin.site.extra_urls = extra_urls  # type: ignore[attr-defined]  # Unfold's hook

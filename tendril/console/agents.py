@@ -72,7 +72,7 @@ def outside() -> list[tuple[str, Agent]]:
     held = Task.objects.filter(status=Status.IN_PROGRESS).only("title", "status", "claimed_by", "claim_epoch")
     for task in held.oldest_first()[:MOST_HELD]:
         if task.claimed_by in agents:
-            agents[task.claimed_by].hold(task)
+            agents[str(task.claimed_by)].hold(task)
     for pr in PullRequest.objects.filter(heard_at__isnull=False, claimed_by__isnull=False)[:MOST_HELD]:
         agent = agents[str(pr.claimed_by)]
         agent.holding += 1

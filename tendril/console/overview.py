@@ -15,7 +15,7 @@ from tendril.core.models import Worker
 from worktrees.models import Repository
 
 ITEMS_SHOWN = 30
-MOST_ITEMS_SHOWN = 300
+MOST_ITEMS_SHOWN = 100
 RUNNING_SHOWN = 12
 
 

@@ -15,6 +15,7 @@ from plans.models import Diff, LogLine, Plan, State
 from tasks.models import Dependency, Task
 from tendril.console import agents, charts, diffs, graphs
 from tendril.core.backoffice.display import url_for, url_of
+from tendril.core.backoffice.paging import number_in
 from tendril.core.backoffice.verbs import page, require
 
 STEPS_SHOWN = 200
@@ -28,7 +29,7 @@ def agents_page(request: HttpRequest) -> HttpResponse:
 
 def charts_page(request: HttpRequest) -> HttpResponse:
     require(request, "plans.view_plan", "tasks.view_task", "verification.view_report")
-    days = asked if (asked := _number(request, "days")) in charts.PERIODS else 30
+    days = asked if (asked := number_in(request, "days")) in charts.PERIODS else 30
     return page(request, "console/charts.html", "Charts", days=days, periods=charts.PERIODS, **charts.over(days))
 
 
@@ -48,7 +49,7 @@ def graph_page(request: HttpRequest) -> HttpResponse:
 
 def pulse(request: HttpRequest, key: str) -> HttpResponse:
     """The log lines after `after`, and a mark that changes whenever the rest of the plan's page would."""
-    plan, after = _plan(request, key), _number(request, "after")
+    plan, after = _plan(request, key), number_in(request, "after")
     lines, more = logs.page(plan, after)
     skipped = more or len(lines) > STEPS_SHOWN
     lines = newest_steps(plan) if skipped else lines
@@ -68,7 +69,7 @@ def mark_of(plan: Plan) -> str:
 
 def log_page(request: HttpRequest, key: str) -> HttpResponse:
     plan = _plan(request, key)
-    lines, more = logs.page(plan, _number(request, "after"))
+    lines, more = logs.page(plan, number_in(request, "after"))
     crumbs = [("Plans", url_for(Plan, "changelist")), (plan.title, url_of(plan))]
     return page(request, "console/log.html", "Log", crumbs=crumbs, row=plan, lines=lines, more=more)
 
@@ -96,14 +97,14 @@ def diff_text(request: HttpRequest, key: str) -> HttpResponse:
 def diff_part(request: HttpRequest, key: str) -> HttpResponse:
     """More lines of one file, or more files. It never mixes another commit's into the page."""
     plan = _plan(request, key)
-    changes, start = diffs.Changes.of(plan), _number(request, "start")
+    changes, start = diffs.Changes.of(plan), number_in(request, "start")
     if request.GET.get("commit") != plan.commit:
         return HttpResponse("The plan has a newer commit. Reload the page.", status=409, content_type=TEXT)
     context: dict[str, Any] = {"row": plan}
     if "file" not in request.GET:
         context |= changes.listing(plan, plan.annotations.all(), start)
         return render(request, "console/parts/files.html", context)
-    if not (files := changes.files[_number(request, "file") :][:1]):
+    if not (files := changes.files[number_in(request, "file") :][:1]):
         raise Http404
     diffs.attach(files, plan, plan.annotations.all())
     return render(request, "console/parts/lines.html", context | {"file": files[0], "window": files[0].window(start)})
@@ -112,11 +113,6 @@ def diff_part(request: HttpRequest, key: str) -> HttpResponse:
 def _plan(request: HttpRequest, key: str) -> Plan:
     require(request, "plans.view_plan")
     return get_object_or_404(Plan, pk=key)
-
-
-def _number(request: HttpRequest, name: str) -> int:
-    text = request.GET.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
 def _download(name: str) -> dict[str, str]:

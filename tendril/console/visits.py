@@ -29,7 +29,7 @@ def left_at(request: HttpRequest) -> datetime:
 
 @receiver(user_logged_in)
 def signed_in(request: HttpRequest, user: User, **_: Any) -> None:
-    if user.get_username() and (last := _last_sign_of(user.get_username())):
+    if last := _last_sign_of(user.get_username()):
         request.session["seen_at"] = last.timestamp()
     events.record("user", user.get_username(), "signed_in", user.get_username())
 
@@ -41,4 +41,6 @@ def signed_out(user: User | None, **_: Any) -> None:
 
 
 def _last_sign_of(name: str) -> datetime | None:
-    return Event.objects.filter(actor=name).order_by("-id").values_list("at", flat=True).first()
+    """Their last sign-in or sign-out. Other events may be a token's that has the same name."""
+    signs = Event.objects.filter(subject_type="user", subject_id=name, actor=name)
+    return signs.order_by("-id").values_list("at", flat=True).first()

@@ -108,6 +108,13 @@ def test_filters_narrow_the_list_and_the_graph(boss, plan):
     assert ({node.id for node in drawn.nodes}, len(drawn.edges)) == ({"T0-0", "T0-1"}, 1)
 
 
+def test_every_page_of_a_long_list_can_be_reached(boss):
+    console_data.fill(1060, 0)
+    assert "1,000 or more" in boss.get("/admin/tasks/task/").text
+    last = boss.get("/admin/tasks/task/?p=22")
+    assert "1,060 in all" in last.text and list(last.context["cl"].result_list)[-1].pk == "T0-0"
+
+
 def test_the_figures_match_the_rows(plan):
     now = timezone.now()
     Plan.objects.filter(landing="merged").update(created_at=now - timedelta(minutes=10), landed_at=now)

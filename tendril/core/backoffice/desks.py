@@ -9,6 +9,7 @@ from django.utils.text import capfirst
 from unfold.admin import ModelAdmin
 
 from tendril.core.backoffice.display import url_for, url_of
+from tendril.core.backoffice.paging import NearPaginator, number_in
 from tendril.core.backoffice.verbs import MAX_BULK_ROWS, Verb, apply_to_each, page, require, submit
 from tendril.core.models import Event
 
@@ -71,6 +72,9 @@ class Desk(ModelAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return super().changelist_view(request, {"title": self.crumb()[0], **(extra_context or {})})
 
+    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> NearPaginator:
+        return NearPaginator(queryset, per_page, max(number_in(request, "p"), 1))
+
     def filtered(self, request: HttpRequest) -> QuerySet[Any]:
         """The rows that the list would show for this request, on all its pages."""
         rows = self.get_search_results(request, self.get_queryset(request), request.GET.get("q", ""))[0]
@@ -107,7 +111,7 @@ class Desk(ModelAdmin):
         context = {
             "row": row,
             "verbs": list(self.verbs),
-            "facts": [(capfirst(label), value) for label, value in values if value not in (None, "")],
+            "facts": [(capfirst(str(label)), value) for label, value in values if value not in (None, "")],
             "history": self.history(row).order_by("-id")[:HISTORY_SHOWN],
             **self.page_context(request, row),
         }

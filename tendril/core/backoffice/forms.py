@@ -12,8 +12,8 @@ class VerbForm(forms.Form):
     from_address: tuple[str, ...] = ()  # fields that a link may fill in
 
     def __init__(self, *args: Any, row: Any = None, **options: Any) -> None:
-        super().__init__(*args, label_suffix="", **options)
-        self.row = row
+        super().__init__(*args, **options)
+        self.row, self.label_suffix = row, ""
         self.prepare()
 
     def prepare(self) -> None:
@@ -55,7 +55,7 @@ class Lines(Prose):
     def prepare_value(self, value: Any) -> Any:
         return "\n".join(value) if isinstance(value, list) else value
 
-    def to_python(self, value: Any) -> list[str]:
+    def to_python(self, value: Any) -> Any:
         return [line.strip() for line in (super().to_python(value) or "").split("\n") if line.strip()]
 
     def has_changed(self, initial: Any, data: Any) -> bool:

@@ -31,6 +31,7 @@
     const fresh = new DOMParser().parseFromString(await (await get(location.href)).text(), "text/html");
     for (const region of all("[data-region]").filter(mayReplace)) {
       const replacement = fresh.getElementById(region.id);
+      if (!replacement) continue;
       for (const fold of all("details[id][open]:not(.file)", region)) fresh.getElementById(fold.id)?.setAttribute("open", "");
       region.replaceWith(replacement);
     }
