@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 from django.test import Client
 
-from benchmarks import console_data
+from benchmarks import made_up
 from plans import pauses
 from tendril.console.roles import OPERATOR
 from tendril.core import scopes
@@ -23,7 +23,7 @@ PASSWORD = "a long enough password"
 @pytest.fixture
 def changes(db):
     """The address of everything that changes something, by the kind of row."""
-    console_data.fill(20, 20)
+    made_up.fill(20, 20)
     pauses.pause_factory("test")
     clients.create("App", scopes=["plans:read"], actor="test")
     User.objects.create_user("somebody")
@@ -47,7 +47,7 @@ def test_a_viewer_changes_nothing_and_sees_no_buttons(changes, signed_in):
     before = Event.objects.count()
     assert {viewer.post(url).status_code for url in flat(changes)} == {403}
     viewer.post("/admin/tasks/task/", {"action": "cancel", "_selected_action": ["T0-0"], "index": 0})
-    assert viewer.post(console_data.pages()["proposal"], {"queue": ""}).status_code == 403
+    assert viewer.post(made_up.pages()["proposal"], {"queue": ""}).status_code == 403
     assert Event.objects.count() == before
     for url in ("/admin/", "/admin/agents/", "/admin/tasks/task/T0-0/change/"):
         assert "/do/" not in viewer.get(url).text
@@ -71,7 +71,7 @@ def test_a_change_needs_a_post_with_its_csrf_token(changes, signed_in):
 def test_every_page_asks_for_a_sign_in_and_a_role(changes, client):
     plan = "/admin/plans/plan/{}/".format(changes["Plan"][0].split("/")[4])
     urls = [
-        *console_data.pages().values(),
+        *made_up.pages().values(),
         *(plan + part for part in ("pulse/", "log/", "log.txt", "diff/", "diff.txt")),
     ]
     assert all(client.get(url).url.startswith("/admin/login/") for url in urls)

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from benchmarks import console_data
+from benchmarks import made_up
 from plans.models import Annotation, Diff, LogLine, Plan, Run
 from tasks.models import Task
 from tendril.console import agents, charts, visits
@@ -24,7 +24,7 @@ def boss(signed_in):
 
 @pytest.fixture
 def plan(db):
-    console_data.fill(20, 20)
+    made_up.fill(20, 20)
     return Plan.objects.filter(state="Completed", landing="").last()
 
 
@@ -35,31 +35,31 @@ def queries(person, url):
 
 
 def test_an_empty_install_says_what_to_do_first(boss):
-    assert {boss.get(url).status_code for url in console_data.pages().values()} == {200}
+    assert {boss.get(url).status_code for url in made_up.pages().values()} == {200}
     assert "Register a repository" in boss.get("/admin/").text
 
 
 def test_query_counts_do_not_grow_with_rows(boss, plan):
-    console_data.enlarge(plan, files=1, lines=2, log_bytes=600)
-    console_data.fill(100, 250, seed=1)  # enough to fill the inbox, which is then counted
-    pages = console_data.pages() | {"plan": url_of(plan)}
+    made_up.enlarge(plan, files=1, lines=2, log_bytes=600)
+    made_up.fill(100, 250, seed=1)  # enough to fill the inbox, which is then counted
+    pages = made_up.pages() | {"plan": url_of(plan)}
     few = {name: queries(boss, url) for name, url in pages.items()}
-    console_data.fill(400, 250, seed=2)
-    console_data.enlarge(plan, files=30, lines=10, log_bytes=30_000)
+    made_up.fill(400, 250, seed=2)
+    made_up.enlarge(plan, files=30, lines=10, log_bytes=30_000)
     Report.objects.filter(pk__in=list(Report.objects.values_list("pk", flat=True)[:6])).update(subject=plan.pk)
     many = {name: queries(boss, url) for name, url in pages.items()}
     assert {name: (few[name], many[name]) for name in pages if many[name] > few[name]} == {}
 
 
 def test_a_short_list_and_a_full_one_take_the_same_queries(boss, plan):
-    lists = [url for url in console_data.pages().values() if url.count("/") == 4 and "?" not in url]
+    lists = [url for url in made_up.pages().values() if url.count("/") == 4 and "?" not in url]
     few = [queries(boss, url) for url in lists]
-    console_data.fill(200, 200, seed=1)
+    made_up.fill(200, 200, seed=1)
     assert all(queries(boss, url) <= count + 1 for url, count in zip(lists, few, strict=True))
 
 
 def test_text_from_agents_stays_text(boss, plan):
-    console_data.enlarge(plan, files=1, lines=2, log_bytes=600)
+    made_up.enlarge(plan, files=1, lines=2, log_bytes=600)
     Task.objects.update(title=MARKUP, description=MARKUP, blocked_reason=MARKUP, session=MARKUP, pr_url="javascript:x")
     Task.objects.exclude(claimed_by=None).update(claimed_by=MARKUP)
     Plan.objects.update(title=MARKUP, description=MARKUP, agent=MARKUP, phase_detail=MARKUP, failure_detail=MARKUP)
@@ -69,7 +69,7 @@ def test_text_from_agents_stays_text(boss, plan):
     LogLine.objects.update(text=MARKUP)
     Annotation.objects.update(text=MARKUP)
     Diff.objects.update(text=f"diff --git a/{MARKUP} b/{MARKUP}\n--- a\n+++ b\n@@ -1 +1 @@ {MARKUP}\n-a\n+{MARKUP}\n")
-    for url in (*console_data.pages().values(), url_of(plan), f"/admin/plans/plan/{plan.pk}/log/"):
+    for url in (*made_up.pages().values(), url_of(plan), f"/admin/plans/plan/{plan.pk}/log/"):
         reply = boss.get(url)
         assert "<img src=x" not in reply.text and 'href="javascript' not in reply.text, url
         assert "default-src 'self'" in reply["Content-Security-Policy"]
@@ -77,7 +77,7 @@ def test_text_from_agents_stays_text(boss, plan):
 
 
 def test_a_huge_diff_and_log_arrive_in_parts(boss, plan):
-    console_data.enlarge(plan, files=1, lines=20_000, log_bytes=1_000_000)
+    made_up.enlarge(plan, files=1, lines=20_000, log_bytes=1_000_000)
     url = f"/admin/plans/plan/{plan.pk}"
     page = boss.get(f"{url}/change/").text
     assert "price_100<" in page and "price_9999" not in page and len(page) < 500_000
@@ -109,7 +109,7 @@ def test_filters_narrow_the_list_and_the_graph(boss, plan):
 
 
 def test_every_page_of_a_long_list_can_be_reached(boss):
-    console_data.fill(1060, 0)
+    made_up.fill(1060, 0)
     assert "1,000 or more" in boss.get("/admin/tasks/task/").text
     last = boss.get("/admin/tasks/task/?p=22")
     assert "1,060 in all" in last.text and list(last.context["cl"].result_list)[-1].pk == "T0-0"

@@ -1,4 +1,4 @@
-"""A made-up factory for the console's benchmark and tests, written straight into the database."""
+"""A made-up factory for benchmarks and the console's tests, written straight into the database."""
 
 import random
 from datetime import timedelta
@@ -49,10 +49,16 @@ def fill(tasks: int, plans: int, *, seed: int = 0) -> None:
         Repository.objects.get_or_create(name=name, source=f"https://git.invalid/{name}", defaults=seen)[0]
         for name in ("acme/shop", "acme/api", "acme/docs")
     ]
-    for rows in (_tasks(tasks, seed, repositories, chance), _plans(plans, seed, repositories, chance)):
-        for model in dict.fromkeys(map(type, rows)):
-            sql.insert([row for row in rows if type(row) is model])
+    _store(_tasks(tasks, seed, repositories, chance) + _plans(plans, seed, repositories, chance, PLAN_STATES))
     _surroundings(min(plans // 20, 20), seed, repositories[0])
+
+
+@transaction.atomic
+def fill_history(count: int, *, seed: int) -> None:
+    """Add as many tasks as plans to a real instance. None of them gives its worker anything to do."""
+    chance, repositories = random.Random(seed), list(Repository.objects.all())
+    resting = [state for state in PLAN_STATES if state["state"] != "Running" and state.get("landing") != "queued"]
+    _store(_tasks(count, seed, repositories, chance) + _plans(count, seed, repositories, chance, resting))
 
 
 @transaction.atomic
@@ -75,6 +81,11 @@ def enlarge(plan: Plan, *, files: int, lines: int, log_bytes: int) -> None:
     Turn.objects.create(run_id=place["run_id"], repository=plan.repository, agent=plan.agent, attempt=1, seconds=140)
     rounds = min(log_bytes, logs.START_BYTES + logs.END_BYTES) // sum(len(text) for _, text in steps)
     sql.insert([sql.build(LogLine, kind=kind, text=text, size=len(text), **place) for kind, text in steps * rounds])
+
+
+def _store(rows: list) -> None:
+    for model in dict.fromkeys(map(type, rows)):
+        sql.insert([row for row in rows if type(row) is model])
 
 
 def _title(chance: random.Random) -> str:
@@ -107,10 +118,10 @@ def _tasks(count: int, seed: int, repositories: list[Repository], chance: random
     return rows
 
 
-def _plans(count: int, seed: int, repositories: list[Repository], chance: random.Random) -> list:
+def _plans(count: int, seed: int, repositories: list[Repository], chance: random.Random, states: list[dict]) -> list:
     rows: list = []
     for number in range(count):
-        state, key, commit = PLAN_STATES[number % len(PLAN_STATES)], new_id(), chance.randbytes(20).hex()
+        state, key, commit = states[number % len(states)], new_id(), chance.randbytes(20).hex()
         at = timezone.now() - timedelta(days=DAYS * (1 - (number + 1) / count), hours=chance.random() * 9)
         own = {"repository_id": chance.choice(repositories).pk}
         spent = {"agent": chance.choice(AGENTS), "cost_usd": chance.random() * 2, "input_tokens": 48_000}
@@ -148,8 +159,12 @@ def _gates(report: Report, chance: random.Random) -> list[GateResult]:
     return [
         sql.build(
             GateResult,
-            report_id=report.pk, name=name, suite="unit", command=f"make {name}",
-            seconds=seconds * (0.5 + chance.random()), flaky=name == "tests" and chance.random() < 0.04,
+            report_id=report.pk,
+            name=name,
+            suite="unit",
+            command=f"make {name}",
+            seconds=seconds * (0.5 + chance.random()),
+            flaky=name == "tests" and chance.random() < 0.04,
             **(failure if name == "tests" and not report.success else {"status": "passed"}),
         )
         for name, seconds in GATES.items()

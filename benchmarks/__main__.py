@@ -1,0 +1,90 @@
+"""Time Tendril beside plain git, a serial script or its own smaller self. docs/benchmarks.md has each method."""
+
+import argparse
+import multiprocessing
+import os
+import platform
+import signal
+import sys
+import time
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+
+from benchmarks.figures import HEADING
+from benchmarks.stage import Stage
+
+USUAL = {
+    "start": "footprint:second_start",
+    "small": "latency:small_repository",
+    "large": "latency:large_repository",
+    "setup": "latency:with_setup",
+    "dependent": "latency:dependent",
+    "worktrees": "latency:worktree_list",
+    "stalls": "stalls:stalls",
+    "peer": "task_store:beside_the_peer",
+    "tasks": "task_store:ten_times_larger",
+    "growth": "growth:growth",
+    "batch": "landing:batch",
+    "queue": "landing:queue",
+    "rough": "landing:rough_queue",
+}
+ON_REQUEST = {
+    "terminal": "terminal:terminal",
+    "console": "console:console",
+    "visual": "visual:steadiness",
+}
+BENCHMARKS = USUAL | ON_REQUEST
+PATIENCE_SECONDS = 900
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}")
+    parser.add_argument("--shared", action="store_true", help="on a PostgreSQL and a Redis server of its own")
+    parser.add_argument("--peer", nargs=2, metavar=("URL", "TOKEN"), help="another task store: running, and empty")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
+    if options.peer and urlsplit(options.peer[0]).hostname not in ("127.0.0.1", "localhost"):
+        parser.error("the peer must be on loopback")
+    if "peer" in options.names and not options.peer:
+        parser.error("name the peer with --peer URL TOKEN")
+    options.names = options.names or [name for name in USUAL if name != "peer" or options.peer]
+    return options
+
+
+def report(name: str, options: argparse.Namespace) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
+    with TemporaryDirectory(prefix="tendril-bench-", ignore_cleanup_errors=True) as folder:
+        for variable in [variable for variable in os.environ if variable.startswith("TENDRIL_")]:
+            del os.environ[variable]  # never an instance that is in use
+        with Stage(Path(folder).resolve(), options.shared, options.peer) as stage:
+            for figure in resolve_name(f"benchmarks.{BENCHMARKS[name]}")(stage):
+                print(figure, flush=True)
+
+
+def succeeds(name: str, options: argparse.Namespace) -> bool:
+    """Each has a process of its own, so that neither its failure nor its Django set-up reaches the next."""
+    print(f"\n{name} (load {os.getloadavg()[0]:.1f})\n\n{HEADING}", flush=True)
+    started = time.monotonic()
+    process = multiprocessing.get_context("fork").Process(target=report, args=[name, options])
+    process.start()
+    process.join(PATIENCE_SECONDS)
+    process.terminate()
+    process.join()
+    print(f"\n{name} {'FAILED after' if process.exitcode else 'took'} {time.monotonic() - started:.0f} s", flush=True)
+    return not process.exitcode
+
+
+def main() -> None:
+    options = read_options()
+    database = "PostgreSQL and Redis" if options.shared else "SQLite"
+    print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}, {database}")
+    if failed := [name for name in options.names if not succeeds(name, options)]:
+        sys.exit(f"Could not measure: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
