@@ -81,9 +81,9 @@ class FakeGitHub(ThreadingHTTPServer):
         self.lose_reply_to = None  # a method: the request takes effect, and its reply is a 502
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
-    def stop(self):
+    def server_close(self):
         self.shutdown()
-        self.server_close()
+        super().server_close()
 
     # What people and CI do
 

@@ -77,7 +77,7 @@ def make_team(make_shop, tmp_path, settings, monkeypatch):
 
     yield make
     for server in servers:
-        server.stop()
+        server.server_close()
 
 
 @pytest.fixture

@@ -203,4 +203,4 @@ def test_the_token_goes_to_no_other_server(team, monkeypatch):
         team.github.next_replies = [(302, b"", {"location": f"{other.url}/log"})]
         with pytest.raises(client.Refused, match="401"):
             github.end_of("actions/jobs/1/logs")
-    other.stop()
+    other.server_close()
