@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 
 from plans import budgets, choosing, pauses
 from plans.landing import space
-from plans.models import Pause, PauseKind, Run
+from plans.models import Landing, Pause, PauseKind, Plan, Run
 from tasks.models import IN_REVIEW, TENDRIL, Dependency, Status, Task, TaskQuerySet, now
 from tendril.core.errors import DomainError
 from tendril.core.models import Worker
@@ -21,9 +21,15 @@ from worktrees.models import Repository
 PUT_OFF = Q(not_before__gt=Now())  # a run that has given up its slot for now
 
 
-def _needs(**dependency: object) -> Exists:
-    return Exists(Dependency.objects.filter(task=OuterRef("pk"), **dependency))
+def _needs(*conditions: Q, **dependency: object) -> Exists:
+    return Exists(Dependency.objects.filter(*conditions, task=OuterRef("pk"), **dependency))
 
+
+# A ready task shares its branch with any dependency in review. What Tendril has pushed there, the task builds on.
+_ON_ITS_BRANCH = Q(
+    Exists(Plan.objects.filter(task=OuterRef("needs_id"), landing=Landing.PR_OPEN)),
+    Exists(Task.objects.filter(Q(repo=OuterRef("needs__repo")) | Q(repo=None), pk=OuterRef("task_id"))),
+)
 
 # Holds that belong to one task. The first that applies is the one shown.
 OWN_HOLDS = {
@@ -31,7 +37,7 @@ OWN_HOLDS = {
         _needs(needs__status=Status.CANCELLED), dispatch_override=False
     ),
     "It starts once the pull request that it depends on is merged, so that its base holds that change.": Q(
-        _needs(needs__status__in=IN_REVIEW), dispatch_override=False
+        _needs(~_ON_ITS_BRANCH, needs__status__in=IN_REVIEW), dispatch_override=False
     ),
 }
 

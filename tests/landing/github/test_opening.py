@@ -110,7 +110,7 @@ def test_conflict_markers_never_reach_the_pull_request(team):
 def test_the_tasks_branch_is_built_on_and_shared(team):
     theirs = team.push_to("feature/x", {"theirs": "x"})
     pr = team.submit("cp theirs one", branch="feature/x")
-    second = team.submit("cp one two", task="T-2", branch="feature/x")
+    second = team.submit("cp one two", task="T-2", branch="feature/x", dependencies=["T-1"])
 
     assert second is pr and pr.head == "feature/x" and pr.body.count("Verified tree") == 2
     assert team.origin.head("feature/x~2") == theirs and team.origin.show("feature/x", "two") == "x"
