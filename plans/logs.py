@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import groupby
 
+from django.db import Error
 from django.db.models import Sum
 
 from plans.models import LogLine, Plan, Run
@@ -60,12 +61,26 @@ class RunLog:
                 self._start, self._end, self._end_size = [], deque(), 0
             if not start and not end:
                 return
-            with self._lease.guard():
-                self._store(start)
-                if end:
-                    self._cut_at = self._cut_at or self._store([Entry("tendril", CUT, len(CUT))])[0].pk
-                    self._store(end)
-                    self._drop_middle(self._cut_at)
+            try:
+                self._cut_at = self._commit(start, end)
+            except Error:  # the next flush stores them
+                with self._lock:
+                    self._start[:0] = start
+                    newer, self._end, self._end_size = self._end, deque(), 0
+                    for entry in (*end, *newer):
+                        self._keep(entry)
+                raise
+
+    def _commit(self, start: list[Entry], end: list[Entry]) -> int | None:
+        """Return the id of the line that marks the cut, if there is one."""
+        cut_at = self._cut_at
+        with self._lease.guard():
+            self._store(start)
+            if end:
+                cut_at = cut_at or self._store([Entry("tendril", CUT, len(CUT))])[0].pk
+                self._store(end)
+                self._drop_middle(cut_at)
+        return cut_at
 
     def _keep(self, entry: Entry) -> None:
         if self._room > 0:

@@ -13,6 +13,7 @@ from verification.rounds import Job, run_round
 from verification.runs import GateRun
 from verification.selection import Gates
 from worktrees.clones import Base, Clone
+from worktrees.errors import Stopped
 
 
 def verify(
@@ -125,6 +126,8 @@ def _examine(job: Job, report: Report, gates: Gates, *, reuse: bool) -> Report:
     reused = cache.passes(keys) if reuse else {}
     # A build's verdict can be reused, but not the files that it made.
     runs = _run_until_settled(job, report, selection.with_builds(gates, gates.keys() - reused.keys()))
+    if job.should_stop():  # a worker that was frozen meanwhile has no say any more, and its gates may have timed out
+        raise Stopped
     report.success = all(history[-1].passed for history in runs.values())
     report.seconds = round(time.monotonic() - started, 3)
     with transaction.atomic():

@@ -32,6 +32,8 @@ class Clone(History):
         super().__init__(sources.signed_in(Git(path, git_dir), repository.source, repository.login), common_dir)
         self.repository, self.path = repository, path
         self.is_bare = path == git_dir
+        # Called at the last moment before a branch changes, after any wait. It raises to prevent that.
+        self.fence: Callable[[], object] = lambda: None
         self.branch_prefix = f"refs/remotes/{ORIGIN}/" if repository.is_url else "refs/heads/"
 
     def base(self, fetch: bool = True) -> Base:
@@ -96,6 +98,7 @@ class Clone(History):
                 self._update_ref(branch, old, "-d", ref, old)
 
     def _update_ref(self, branch: str, old: str | None, *args: str) -> None:
+        self.fence()
         try:
             self.git.with_config({"core.filesRefLockTimeout": "5000"}).run("update-ref", *args)
         except GitError:
@@ -111,6 +114,7 @@ class Clone(History):
         if missing and (deleted := missing.intersection(git.fields("ls-files", "--deleted", "-z"))):
             raise EditsInTheWay(checkout.path, sorted(deleted))
         options = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--no-squash")
+        self.fence()
         reply = git.attempt("merge", "--quiet", *options, new)
         if reply.status == 0:
             return
@@ -161,6 +165,7 @@ class Clone(History):
             f"--force-with-lease={ref}:{old or ''}",
         )
         with disk.locked(self.common_dir, "remote"):
+            self.fence()
             reply = self.git.attempt("push", *options, checked(remote), f"{new}:{ref}")
         if reply.status == 0:
             return

@@ -6,15 +6,17 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from django.conf import settings
 from filelock import FileLock, Timeout
 
 from tendril.core.errors import Unavailable
 
 LOCK_SECONDS = 1800
+LOOK_SECONDS = 10.0  # between two looks for a holder that will never finish
 
 
 def short_hash(*parts: object) -> str:
@@ -25,12 +27,27 @@ def short_hash(*parts: object) -> str:
 def locked(subject: Path, activity: str) -> Iterator[None]:
     """Take turns at `activity` with every thread and process of this host. A holder's death frees the lock."""
     path = settings.TENDRIL_HOME / "locks" / f"{activity}-{short_hash(str(subject))}"
-    try:
-        held = FileLock(path).acquire(timeout=LOCK_SECONDS, poll_interval=0.003)
-    except Timeout:
-        raise Unavailable("REPOSITORY_BUSY", f"Another process is holding {subject}.", "Try again.") from None
-    with held:
-        yield
+    for _ in range(int(LOCK_SECONDS / LOOK_SECONDS)):
+        try:
+            held = FileLock(path).acquire(timeout=LOOK_SECONDS, poll_interval=0.003)
+        except Timeout:
+            if pid := _frozen_holder(path):
+                detail = f"The process {pid} on {settings.TENDRIL_HOST} is frozen, and holds {subject}."
+                raise Unavailable("REPOSITORY_BUSY", detail, "Resume it or end it.") from None
+        else:
+            with held:
+                yield
+            return
+    raise Unavailable("REPOSITORY_BUSY", f"Another process is holding {subject}.", "Try again.")
+
+
+def _frozen_holder(path: Path) -> int | None:
+    for process in psutil.process_iter(["status"]):
+        with suppress(psutil.Error):
+            stopped = process.info["status"] == psutil.STATUS_STOPPED
+            if stopped and any(file.path == str(path.resolve()) for file in process.open_files()):
+                return process.pid
+    return None
 
 
 def remove(path: Path) -> None:

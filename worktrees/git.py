@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
+from worktrees import stale_locks
 from worktrees.errors import GitError
 
 TIMEOUT_SECONDS = 900
@@ -121,6 +122,8 @@ class Git:
         message = without_logins(errors[-4000:].decode(errors="replace").replace("\0", "")).strip()
         if process.returncode < 0:
             message = f"it was interrupted, or took longer than {TIMEOUT_SECONDS} s. {message}"
+        if process.returncode and self.git_dir and stale_locks.clear(self.git_dir, message) and piped is not None:
+            return self.attempt(*args, stdin=stdin, limit=limit)
         return Reply(process.returncode, output, message)
 
     def commit_id(self, revision: str) -> str | None:

@@ -120,6 +120,8 @@ def recover(berth: Berth, *, thorough: bool = False) -> bool:
     deadline = time.monotonic() + DYING_SECONDS
     while _has_processes(berth.path) and time.monotonic() < deadline:
         time.sleep(0.2)
+    if berth.is_linked():  # if its host crashed, so did the git that was collecting its work
+        Path(state.git_dir, "index.lock").unlink(missing_ok=True)
     return give_back(berth, WORKER_LOST, logger.warning)
 
 

@@ -6,11 +6,12 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from plans.landing import advancing, outcomes, red_base, space, stacking
+from plans.landing import advancing, outcomes, red_base, stacking
 from plans.landing.lookups import LocalEdits
 from plans.landing.models import Entry
 from plans.landing.shift import Shift
 from plans.landing.stacking import Layer
+from tendril.core import space
 from tendril.core.errors import Invalid
 from tendril.core.events import SYSTEM
 from verification import selection, verify
@@ -94,7 +95,7 @@ class _Watch:
 
 def _base_is_to_blame(shift: Shift, layers: Sequence[Layer], verdict: Verdict) -> bool:
     space.require()
-    if isinstance(verdict, SetupFailed) or verdict.success or space.ran_out_in(verdict):
+    if isinstance(verdict, SetupFailed) or verdict.success or space.ran_out_in(verdict.feedback()):
         return False
     return red_base.explains(shift, [layer.entry for layer in layers], verdict)
 
@@ -108,7 +109,7 @@ def _blame(shift: Shift, layer: Layer, verdict: Verdict) -> None:
     problem = f"On top of {base.branch} at {base.commit[:10]}, it fails {names}."
     if verdict.success:
         shift.decide(entry, outcomes.hold_for_review, verdict.flake_doubts, flaky=verdict)
-    elif space.ran_out_in(verdict):
+    elif space.ran_out_in(verdict.feedback()):
         _try_again_later(shift, entry, f"{problem} A disk seems to be full.", verdict.feedback())
     elif verdict.repairable:
         shift.decide(entry, outcomes.send_back, base.config, problem, verdict.feedback())

@@ -8,9 +8,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Now
 
 from plans import budgets, choosing, pauses
-from plans.landing import space
 from plans.models import Landing, Pause, PauseKind, Plan, Run
 from tasks.models import IN_REVIEW, TENDRIL, Dependency, Status, Task, TaskQuerySet, now
+from tendril.core import space
 from tendril.core.errors import DomainError
 from tendril.core.models import Worker
 from tendril.core.processes import sandbox

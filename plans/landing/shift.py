@@ -27,7 +27,9 @@ class Shift:
 
     @cached_property
     def clone(self) -> Clone:
-        return clones.open_clone(self.repository)
+        clone = clones.open_clone(self.repository)
+        clone.fence = self.lease.write
+        return clone
 
     @cached_property
     def base(self) -> Base:

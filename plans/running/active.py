@@ -5,9 +5,10 @@ import threading
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 
 from plans import choosing
 from plans.agents import Agent
@@ -15,7 +16,8 @@ from plans.logs import RunLog
 from plans.models import Phase, Run
 from plans.runs import Ending
 from plans.states import update
-from tendril.core import lanes
+from tendril.core import lanes, space
+from tendril.core.errors import Unavailable
 from tendril.core.leases import Lease, LeaseLost
 from worktrees import checkouts, clones
 from worktrees.checkouts import Checkout
@@ -58,9 +60,15 @@ class ActiveRun:
     def should_stop(self) -> bool:
         return self.cancelled or self.lease.lost or lanes.stopping.is_set()
 
+    def full_disk(self) -> Unavailable | None:
+        repository = self.plan.repository
+        return space.problem(*([] if repository.is_url else [Path(repository.source)]))
+
     @cached_property
     def clone(self) -> Clone:
-        return clones.open_clone(self.plan.repository)
+        clone = clones.open_clone(self.plan.repository)
+        clone.fence = self.lease.write  # a worker that has lost the run must not push
+        return clone
 
     @cached_property
     def present_base(self) -> Base:
@@ -113,7 +121,7 @@ class ActiveRun:
                 try:
                     self.log.flush()
                     self.cancelled = Run.objects.filter(pk=self.run.pk).exclude(cancelled_by="").exists()
-                except DatabaseError as error:
+                except Error as error:
                     logger.warning("Could not store the log of plan %s: %s", self.plan.pk, error)
                     connection.close()
         except LeaseLost:

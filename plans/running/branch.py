@@ -10,6 +10,7 @@ from tendril.core.masking import mask
 from worktrees import checkouts, copies
 from worktrees.checkouts import Checkout
 from worktrees.clones import Base, Clone
+from worktrees.errors import BranchMoved
 
 MARKER = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 
@@ -27,9 +28,7 @@ class PlanBranch:
         """Bring in what a lost worker left and the present base. Return the commit that the agent starts from."""
         clone, base = self._clone, self._base
         if self._active.run.workers_lost:
-            left = checkouts.left_behind(clone, self._plan.branch)
-            if left and clone.is_ancestor(self.tip, left):
-                self._publish(left)
+            self._take_over()
         for companion in companions:
             if other := companion(clone, base, self._plan, self.tip):
                 self._bring_in(*other)
@@ -67,9 +66,21 @@ class PlanBranch:
             self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *merged.conflicts}))
             self._publish(clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}"))
 
+    def _take_over(self) -> None:
+        """The lost worker may be frozen in the middle of a push. Any move of the branch makes git refuse that push."""
+        clone, branch = self._clone, self._plan.branch
+        left = checkouts.left_behind(clone, branch)
+        start = left if left and clone.is_ancestor(self.tip, left) else self.tip
+        try:
+            self._publish(clone.commit_tree(clone.tree(start), [start], "Take over from a lost worker"))
+        except BranchMoved:
+            if (tip := clone.plan_tip(branch)) == self._published:
+                raise
+            self._published, self.tip = tip, tip or self._base.commit  # its push got there first
+            self._take_over()
+
     def _publish(self, commit: str) -> None:
         if commit != self._published:
-            self._active.lease.write()  # a worker that has lost the run must not push
             self._clone.publish(self._plan.branch, commit, self._published)
         self.tip = self._published = commit
 

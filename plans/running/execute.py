@@ -3,7 +3,7 @@
 import logging
 from datetime import timedelta
 
-from django.db import DatabaseError, InterfaceError
+from django.db import DatabaseError, InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from plans import pauses, runs
@@ -11,7 +11,7 @@ from plans.models import PauseKind, Phase, Run, RunKind
 from plans.running import drafting, work
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.runs import Ending
-from tendril.core import leases
+from tendril.core import leases, space
 from tendril.core.errors import DomainError
 from tendril.core.leases import LeaseLost
 from tendril.core.masking import mask
@@ -22,6 +22,15 @@ logger = logging.getLogger(__name__)
 MOST_WORKERS_LOST = 20  # beyond that, the run itself is probably what kills them
 DETAIL_CHARS = 4000
 REMOTE_FAILURES = ("git clone ", "git fetch ", "git push ")  # an outage passes, and must not fail the whole queue
+MAY_BE_THE_DISK = (
+    "DISK_FULL",
+    "SYSTEM_ERROR",
+    "GIT_FAILED",
+    "SETUP_FAILED",
+    "AGENT_FAILED",
+    "NO_CHANGES",
+    "INTERNAL_ERROR",
+)
 STEPS = {RunKind.WORK: work.work, RunKind.DRAFT: drafting.draft, RunKind.SPLIT: drafting.split}
 
 
@@ -31,7 +40,7 @@ def execute_next() -> bool:
         return False
     with lease, ActiveRun(lease) as active:
         try:
-            _finish(active, _attempt(active))
+            _finish(active, _attempt_on_this_disk(active))
         except Wait as wait:
             _put_back(active, wait)
         except Stopped:
@@ -40,6 +49,23 @@ def execute_next() -> bool:
             else:
                 _put_back(active, Wait("Its worker stopped. The next one carries on.", timedelta(0)))
     return True
+
+
+def _attempt_on_this_disk(active: ActiveRun) -> Ending:
+    """A full disk makes anything fail, each step in its own words."""
+    if active.plan.task and not active.run.in_hand and (full := active.full_disk()):
+        raise Wait(str(full))  # or the whole queue would fail, one task after the other
+    try:
+        ending = _attempt(active)
+    except OperationalError as error:
+        if connection.vendor != "sqlite" or not space.problem():
+            raise
+        ending = Ending("SYSTEM_ERROR", str(error))
+    if ending.code in MAY_BE_THE_DISK and (full := active.full_disk()):
+        space.tend_reserve()
+        first_sign = "" if ending.code == full.code else f"\n\n{ending.detail}"
+        return Ending(full.code, f"{full} Then run the plan again.{first_sign}")
+    return ending
 
 
 def _attempt(active: ActiveRun) -> Ending:
@@ -54,7 +80,8 @@ def _attempt(active: ActiveRun) -> Ending:
         pauses.count_failure(PauseKind.SETUP, active.plan.repository.name, active.plan.pk, _shorten(error.detail, 300))
         return Ending(error.code, _shorten(str(error)))
     except DomainError as error:
-        if error.code == "REPOSITORY_MISSING" or error.detail.startswith(REMOTE_FAILURES):
+        unreachable = error.detail.startswith(REMOTE_FAILURES) and not active.full_disk()
+        if unreachable or error.code in ("REPOSITORY_MISSING", "REPOSITORY_BUSY"):
             raise Wait(f"The repository cannot be reached, so this waits. {_shorten(error.detail, 500)}") from None
         return Ending(error.code, _shorten(str(error)))
     except OSError as error:

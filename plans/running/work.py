@@ -37,6 +37,8 @@ def work(active: ActiveRun) -> Ending:
             report = _judge(active)
             if report is None or report.success:
                 return _passed(active, report)
+            if full := active.full_disk():  # no repair would help
+                raise full
             if last_attempt or not report.repairable:
                 return _failed(active, report)
             active.lease.write(needs_turn=True, feedback=report.feedback())

@@ -1,6 +1,8 @@
 from oauth2_provider.models import clear_expired
 
-from tendril.core import sweeps
+from tendril.core import space, sweeps
+
+sweeps.every(1)(space.tend_reserve)
 
 
 @sweeps.every(3600)

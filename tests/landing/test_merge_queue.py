@@ -1,8 +1,9 @@
 import pytest
 
-from plans.landing import batches, jobs, space
+from plans.landing import batches, jobs
 from plans.landing.models import Entry
 from plans.models import Pause, Run
+from tendril.core import space
 from tests.support.landing import GATE, trailers
 from tests.support.waiting import wait_for
 from verification.models import Flake

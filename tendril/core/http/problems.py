@@ -10,6 +10,7 @@ from django.core import exceptions as django_errors
 from django.http import Http404, HttpRequest
 from rest_framework import exceptions as drf_errors
 
+from tendril.core import space
 from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from tendril.core.http.replies import Reply
 
@@ -106,9 +107,19 @@ def explain(request: HttpRequest, error: BaseException | None) -> DomainError:
             return TooLarge("BODY_TOO_LARGE", "The form is too large.", "Send less in one request.")
         case django_errors.SuspiciousOperation() | django_errors.BadRequest():
             return Invalid("BAD_REQUEST", str(error))
-        case db.OperationalError() | db.InterfaceError():
+        case db.OperationalError() if str(error) == "database is locked":
+            hint = "Look on the server for a frozen Tendril process, or another program in its database file."
+            return Unavailable("DATABASE_UNAVAILABLE", "Another process keeps the database's write lock.", hint)
+        case db.OperationalError() if db.connection.vendor == "sqlite" and space.problem():
+            return Unavailable("DISK_FULL", "The server's disk is full.", "Free some space there.")
+        case db.Error() if isinstance(error, db.OperationalError | db.InterfaceError) or _was_cut_off(error):
             return Unavailable("DATABASE_UNAVAILABLE", "The database is not answering.", "Try again shortly.")
     return Unexpected()
+
+
+def _was_cut_off(error: Exception) -> bool:
+    """PostgreSQL ends the transaction of a process that stays frozen, which psycopg counts as an internal error."""
+    return getattr(error.__cause__, "sqlstate", None) == "25P03"
 
 
 def _field_faults(detail: Any, field: str = "") -> Iterator[str]:
