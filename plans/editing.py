@@ -23,7 +23,7 @@ def create(
 ) -> Plan:
     _check_agent(repository, agent)
     plan = Plan(repository=repository, title=title, description=description, agent=agent, created_by=actor, **fields)
-    name = slugify(title)[:40].strip("-_") or "plan"
+    name = slugify(title.replace(".", " ").replace("/", " "))[:40].strip("-_") or "plan"
     unique_name = f"{name}-{plan.pk[-8:].lower()}"
     plan.branch = f"tendril/{unique_name}"
     try:

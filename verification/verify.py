@@ -62,12 +62,13 @@ def failing_on_base(
     base: Base,
     report: Report,
     *,
+    suite: str = "all",
     env: Mapping[str, str] = {},
     log: Callable[[str], object] = lambda line: None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> list[str]:
     """The gates that failed in `report` and that also fail without its change."""
-    failed = [gate.name for gate in report.failures if gate.status == Status.FAILED]
+    failed = [gate.name for gate in report.failures if gate.status == Status.FAILED and suite in ("all", gate.suite)]
     job = job_for(clone, base, report, env, log, should_stop)
     if not (gates := _gates_behind(job, report, failed)):
         return []

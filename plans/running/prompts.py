@@ -55,6 +55,14 @@ def for_document(plan: Plan, instruction: str, shape: type[BaseModel], *, feedba
     )
 
 
+def with_red_base(feedback: str, gates: Sequence[str]) -> str:
+    return _join(
+        feedback,
+        f"{', '.join(gates)} fails without your change too. Unless the task is to mend that, leave alone what your "
+        f"change did not cause, and end with a {QUESTION_MARK} line that asks what to do about it.",
+    )
+
+
 def question_in(answer: str) -> str:
     asked = re.search(rf"^[*_`> ]*{QUESTION_MARK}[*_` ]*(.+)", answer, re.MULTILINE | re.DOTALL)
     return asked[1].strip()[:QUESTION_CHARS] if asked else ""

@@ -41,7 +41,7 @@ def work(active: ActiveRun) -> Ending:
                 raise full
             if last_attempt or not report.repairable:
                 return _failed(active, report)
-            active.lease.write(needs_turn=True, feedback=report.feedback())
+            active.lease.write(needs_turn=True, feedback=_feedback(active, report))
 
 
 def _let_agent_work(active: ActiveRun, branch: PlanBranch, checkout: Checkout) -> None:
@@ -74,6 +74,21 @@ def _judge(active: ActiveRun) -> Report | None:
     )
 
 
+def _feedback(active: ActiveRun, report: Report) -> str:
+    # A linter that the base fails lists complaints from all over the project, and an agent would set about them all.
+    if red := verify.failing_on_base(active.clone, active.base, report, suite="lint", **_supervision(active)):
+        active.log.output(_red_base(active, red))
+        return prompts.with_red_base(report.feedback(), red)
+    return report.feedback()
+
+
+def _red_base(active: ActiveRun, gates: list[str]) -> str:
+    return (
+        f"{', '.join(gates)} also fails on the base, {active.base.branch} at {active.base.commit[:10]}. "
+        "Unless this plan is to mend that, fix the base or change the gate in .tendril.toml."
+    )
+
+
 def _passed(active: ActiveRun, report: Report | None) -> Ending:
     protected = protection.protected_changes(
         active.clone, active.base, active.plan.commit, report, **_supervision(active)
@@ -91,7 +106,7 @@ def _failed(active: ActiveRun, report: Report) -> Ending:
     attempts = active.run.attempt
     detail = f"{names} failed after {attempts} attempt{'' if attempts == 1 else 's'}."
     if red := verify.failing_on_base(active.clone, base, report, **_supervision(active)):
-        detail += f" {', '.join(red)} also fails on the base, {base.branch} at {base.commit[:10]}."
+        detail += f" {_red_base(active, red)}"
         pauses.pause_for_red_base(active.plan.repository.name, base.branch, base.commit, red)
     return Ending("GATES_FAILED", detail, verdict)
 

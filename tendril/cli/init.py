@@ -59,6 +59,8 @@ def init(
     output.fields({**chosen, "setup": config.setup, **gates})
     if not gates:
         output.say("No gate was detected, and no plan runs without one. The file shows how to add yours.", "yellow")
+    if not agent:
+        output.say("No agent CLI is installed. `tendril doctor` says how to install each.", "yellow")
     output.say(f"Next: commit it on {base.branch}, then run `tendril up`.")
 
 

@@ -26,6 +26,10 @@ def test_a_plan_is_found_by_ulid_or_slug(factory):
     assert factory.api.get(f"{PLANS}/absent").json()["code"] == "PLAN_NOT_FOUND"
 
 
+def test_a_slug_keeps_the_parts_of_a_path_apart(factory):
+    assert factory.create("Fix shop/cart.py")["slug"] == "fix-shop-cart-py"
+
+
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1).filter(str.strip))
 def test_any_title_gives_a_valid_branch_of_its_own(factory, title):

@@ -60,6 +60,19 @@ def test_a_failure_says_when_the_base_fails_too(make_factory, answer, base_is_re
     assert Pause.objects.in_force().filter(kind="base").exists() is base_is_red
 
 
+@pytest.mark.parametrize("base_is_red", [True, False])
+def test_the_first_repair_is_told_of_a_linter_that_the_base_fails(make_factory, base_is_red):
+    agent = f"{SAVE_PROMPT}; echo 42 > answer; if [ $TENDRIL_ATTEMPT = 1 ]; then touch mess; else rm mess; fi"
+    lint = '[gates.lint]\nsuite = "lint"\nrun = "test ! -e mess"'
+    factory = make_factory(agent, files={"mess": ""} if base_is_red else {}, more=lint)
+
+    plan = factory.run()
+
+    assert (plan["state"], plan["attempts"]) == ("Completed", 2)
+    assert ("lint fails without your change too" in factory.repo.show(plan["branch"], "prompt-2.txt")) is base_is_red
+    assert ("lint also fails on the base" in plan["logs"]) is base_is_red
+
+
 @pytest.mark.parametrize(
     ("agent", "code"),
     [

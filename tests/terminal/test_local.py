@@ -1,6 +1,7 @@
 """What needs no server: `init`, `doctor`, and finding out that there is none."""
 
 import json
+import shutil
 import tomllib
 
 import pytest
@@ -33,6 +34,15 @@ def test_init_without_a_terminal_writes_safe_defaults_and_never_overwrites(check
     path.write_text("# mine\n")
     again = tendril("init", "--land", "merge", home=tmp_path / "home", cwd=checkout.path)
     assert (again.returncode, path.read_text()) == (1, "# mine\n")
+
+
+def test_init_says_that_no_agent_is_installed(checkout, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+
+    done = tendril("init", home=tmp_path / "home", cwd=checkout.path, env={"PATH": tmp_path / "bin"})
+
+    assert "No agent CLI is installed" in done.stdout
 
 
 def test_init_asks_about_land_and_remote(checkout, tmp_path):

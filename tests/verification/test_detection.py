@@ -57,13 +57,26 @@ def package(**scripts):
         ({"setup.py": "", "setup.cfg": "[options.extras_require]\ntests = mock"}, "'.[tests]'"),
         ({"setup.py": "", "tox.ini": "[testenv]\ndeps =\n  mock>=1\n  py27: six"}, "-e . pytest 'mock>=1'"),
         ({"requirements.txt": "", "requirements/test.txt": ""}, "-r requirements/test.txt"),
-        ({"requirements.txt": "ruff==0.6.1", "ruff.toml": ""}, "ruff==0.6.1 pytest"),
     ],
 )
 def test_python_set_up_follows_the_projects_own_tool(files, expected):
     config = detect(files | TEST)
     assert expected in config.setup
     assert config.gates["tests"].junit
+
+
+@pytest.mark.parametrize(
+    ("files", "is_gate"),
+    [
+        ({".github/workflows/ci.yml": "run: ruff check"}, True),
+        ({".pre-commit-config.yaml": "- id: ruff"}, True),
+        ({".github/workflows/ci.yml": "run: pytest"}, False),
+        ({".pre-commit-config.yaml": "- id: ruff", "requirements.txt": "ruff"}, False),
+    ],
+)
+def test_ruff_is_a_gate_only_where_it_is_pinned_and_enforced(files, is_gate):
+    config = detect({"requirements.txt": "ruff==0.6.1", "ruff.toml": ""} | files | TEST)
+    assert ("lint" in config.gates, "ruff==0.6.1" in config.setup) == (is_gate, is_gate)
 
 
 def test_what_set_up_compiled_is_built_again_for_each_change():

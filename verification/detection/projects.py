@@ -17,6 +17,7 @@ from worktrees.config import Gate
 
 REPORT = ".tendril-junit.xml"
 MAX_DEPTH = 4
+AUTOMATION = re.compile(r"\.(pre-commit-config|gitlab-ci|circleci/config|\w+/workflows/[^/]+)\.ya?ml")
 # Manifests in these belong to samples and to other people's code.
 NOT_PROJECTS = re.compile(
     r"(^|/)(\.[^/]*|_*(tests?|testing|testdata|fixtures?|e2e|examples?|samples?|demos?|templates?|docs?|bench(marks?|es)?"
@@ -61,6 +62,10 @@ class Folder:
     def text(self, *names: str) -> str:
         contents = (self.read(join(self.path, name)) or b"" for name in names if self.has(name))
         return "\n".join(content.decode("utf-8-sig", errors="replace") for content in contents)
+
+    def automation(self) -> str:
+        """The text of the whole repository's CI and pre-commit files."""
+        return replace(self, path="").text(*filter(AUTOMATION.fullmatch, self.all_files))
 
     def manifest(self, name: str) -> "Table":
         """A broken manifest reads as empty here; its own tool will say what is wrong with it."""

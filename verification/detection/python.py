@@ -81,10 +81,10 @@ def _test_gate(folder: Folder, tests: list[str], nested: list[str]) -> Gate:
 
 
 def _pinned_ruff(folder: Folder) -> list[str]:
-    """An unpinned linter is left out: its newest rules would fail a base that is fine."""
+    """A linter that is not pinned, or that neither CI nor a hook enforces, is left out: the base may well fail it."""
     configured = folder.has("ruff.toml") or folder.has(".ruff.toml") or "[tool.ruff" in folder.text("pyproject.toml")
     sources = ("pyproject.toml", "uv.lock", "poetry.lock", "pdm.lock", "requirements-dev.txt", "requirements.txt")
-    pinned = PINNED_RUFF.search(folder.text(*sources)) if configured else None
+    pinned = PINNED_RUFF.search(folder.text(*sources)) if configured and "ruff" in folder.automation() else None
     return [f"ruff=={pinned[1] or pinned[2]}"] if pinned else []
 
 
