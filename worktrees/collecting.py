@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from worktrees import disk, linked, private_git, saving, snapshots
 from worktrees.berths import Berth, Phase
 from worktrees.errors import GitError
+from worktrees.history import Change
 from worktrees.importing import import_commits
 
 logger = logging.getLogger(__name__)
@@ -23,8 +25,7 @@ class Collector:
         berth, clone, state = self.berth, self.berth.clone, self.berth.state
         start, seen = state.tip, private_git.head(berth.private_git_dir)
         head = (seen and seen != start and self._import(seen)) or start
-        added = [change.path for change in clone.changes(start, head) if change.status == "A"]
-        edited = berth.path.is_dir() and snapshots.stage(clone, berth.git, state.setup.exclusions, added=added)
+        edited = berth.path.is_dir() and self._stage([*clone.changes(start, head), *self._staged_since(start)])
         tip = start
         if edited or head != start:
             tree = berth.git.text("write-tree") if berth.path.is_dir() else clone.tree(head)
@@ -59,6 +60,23 @@ class Collector:
     def save(self, commit: str, reason: str) -> None:
         if saved := saving.keep(self.berth.clone, commit, branch=self.berth.state.branch, reason=reason):
             self.log(f"Saved work that is on no branch. {reason} Restore it with: {saved.restore_command}")
+
+    def _stage(self, chosen: list[Change]) -> bool:
+        """Whether an ignored file is tracked is the agent's choice, as with `git add -f` and `git rm --cached`."""
+        berth, last_word = self.berth, {path: status for status, path in chosen}
+        added, dropped = ([path for path in last_word if last_word[path] == status] for status in "AD")
+        edited = snapshots.stage(berth.clone, berth.git, berth.state.setup.exclusions, added=added)
+        return snapshots.untrack_ignored(berth.git, dropped) or edited
+
+    def _staged_since(self, start: str) -> list[Change]:
+        index = self.berth.private_git_dir / "index"
+        given = Path(self.berth.state.git_dir, "index")  # the copy kept its time
+        if not index.is_file() or index.is_symlink() or index.stat().st_mtime_ns == given.stat().st_mtime_ns:
+            return []
+        with suppress(GitError, OSError), snapshots.spare_index(self.berth.git, index) as git:
+            fields = git.fields("diff-index", "--cached", "--name-status", "--no-renames", "-z", start)
+            return list(map(Change, fields[::2], fields[1::2]))
+        return []  # it has wrecked its index
 
     def _parents(self, start: str, head: str) -> list[str]:
         meeting = self.berth.clone.merge_base(start, head)

@@ -67,6 +67,14 @@ def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str
     return bool(gone or present)
 
 
+def untrack_ignored(git: Git, paths: Iterable[str]) -> bool:
+    """Take those of `paths` that are still there, but ignored, out of the index. Tell whether there were any."""
+    if there := {path for path in paths if os.path.lexists(git.folder / path)}:
+        there.intersection_update(git.fields("ls-files", "--cached", "--ignored", "--exclude-standard", "-z"))
+        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(there))
+    return bool(there)
+
+
 def distrust_marks(git: Git) -> None:
     """Have git look at the files that their owner marked assume-unchanged or skip-worktree."""
     marked = (entry[2:] for entry in git.fields("ls-files", "-v", "-z") if entry[0] in "hsS")
