@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from django.conf import settings
 
 from verification import commands, locks, pages
+from verification.feedback import printable, some_of
 from verification.models import Status
 from verification.runs import GateRun
 from verification.selection import Gates, builds
@@ -43,7 +44,16 @@ def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
         runs = _Stage(job, checkout).run(first)
         if broken := [name for name, run in runs.items() if run.failed]:
             return {name: runs.get(name) or _not_run(broken[0]) for name in gates}
-        return runs | _Stage(job, checkout).run(rest)
+        if len(rest) < 2:
+            return runs | _Stage(job, checkout).run(rest)
+        before = checkout.touched_files()
+        runs |= _Stage(job, checkout).run(rest)
+        if not (edits := checkout.touched_files().items() - before.items()):
+            return runs
+    # A linter that fixes what it finds has shown the tests other files than those that would land.
+    edited = some_of(sorted(printable(path) for path, _ in edits))
+    job.log(f"A gate changed {edited} while others used it; running each again on a checkout of its own")
+    return {name: run for one in rest for name, run in run_round(job, commit, first | {one: rest[one]}).items()}
 
 
 def _not_run(build: str) -> GateRun:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from worktrees import disk, pool, preparing
+from worktrees import disk, manifests, pool, preparing
 from worktrees.berths import Berth, Phase
 from worktrees.clones import Clone
 from worktrees.collecting import Collector
@@ -34,6 +34,11 @@ class Checkout(Runner):
         self._berth.lend_git(tip, self._berth.state.branch)
         self.is_collected = True
         return tip
+
+    def touched_files(self) -> dict[str, int | None]:
+        """The tracked files that were written or removed since the commit was checked out, with their signatures."""
+        paths = self._berth.git.fields("diff-files", "--name-only", "--ignore-submodules", "-z")
+        return {path: manifests.signature(self.path / path) for path in paths}
 
 
 @contextmanager

@@ -132,6 +132,19 @@ def test_a_monorepo_runs_the_gates_that_a_change_needs(gated_repo, changed, ran,
     assert (report.success, list(statuses(report)), report.doubts) == (True, ran, doubts)
 
 
+def test_a_gate_that_fixes_files_cannot_pass_another(gated_repo, settings):
+    settings.TENDRIL_GATE_PARALLEL = 1
+    config = """
+        gates.build = {suite = 'build', run = 'echo built > generated'}
+        gates.lint = {suite = 'lint', run = 'echo lint >> $STATE/runs; grep -q 42 answer || echo 42 > answer'}
+        gates.tests = {run = 'grep -q 42 answer && grep -q built generated'}
+    """
+    project = gated_repo(config, {"answer": "0", "generated": ""})
+    assert project.verify(project.change({"answer": "42"})).success
+    assert project.notes() == ["lint"]  # what a build writes is there for the others to use
+    assert [gate.name for gate in project.verify(project.change({"answer": "41"})).failures] == ["tests"]
+
+
 def test_gates_run_side_by_side_with_ports_and_slots_of_their_own(gated_repo):
     meet = "echo $PORT slot$TENDRIL_SLOT >> $STATE/runs; until test $(wc -l < $STATE/runs) = 2; do sleep .05; done"
     project = gated_repo("".join(f"[gates.{name}]\ntimeout = 60\nrun = '{meet}'\n" for name in "ab"))

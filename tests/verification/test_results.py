@@ -106,6 +106,8 @@ def test_every_test_of_a_report_is_counted_even_when_names_repeat(tmp_path_facto
         ("test src/lib.rs - add (line 3) ... ok\ntest result: ok. 1 passed", False, {"src/lib.rs - add": "passed"}),
         ("# tests 0\n# pass 0", True, {}),
         ("  0 passing (1ms)", True, {}),
+        ("Ran 2 tests in 0.001s\n\nOK (skipped=2)", True, {}),
+        ("Ran 2 tests in 0.001s\n\nOK (skipped=1)", False, {}),
         ("all is well", False, {}),
     ],
 )
