@@ -80,7 +80,9 @@ def _run_gates(request: Check, should_stop: Callable[[], bool]) -> dict[str, Any
         commit = plan.landed_commit
     elif request.host or clone.plan_tip(plan.branch):
         commit = clone.present_content(plan.branch)
-        if clone.tree(commit) == clone.tree(clone.merge_base(commit, base.commit) or base.commit):
+        # Its own commit may be on the base by now, merged by hand.
+        fork = plan.base_commit if commit == plan.commit else clone.merge_base(commit, base.commit) or base.commit
+        if clone.tree(commit) == clone.tree(fork):
             raise Invalid("NO_CHANGES", f"{plan.branch} does not differ from {base.branch}.", "Run the plan again.")
     else:
         raise Invalid("NO_CHANGES", "The plan has no work to verify yet.", "Approve it and run it first.")
