@@ -1,7 +1,5 @@
 """Reusing a result when everything that it depends on is the same."""
 
-import os
-
 import orjson
 from django.db.models import Case, When
 from django.utils.crypto import salted_hmac
@@ -23,7 +21,7 @@ def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
         config.setup,
         config.sandbox.model_dump(),
         copies.digest(job.clone, config),
-        {name: os.environ.get(name) for name in config.env},
+        config.variables(),
         {name: value for name, value in job.env.items() if name not in PER_RUN},
         [gate.model_dump() for gate in builds(gates).values()],
     ]

@@ -1,5 +1,6 @@
 """`.tendril.toml`: what a repository tells Tendril about itself."""
 
+import os
 import re
 import tomllib
 from pathlib import PurePosixPath
@@ -142,6 +143,10 @@ class Config(Section):
     agents: dict[Name, CustomAgent] = {}
 
     model_config = ConfigDict(serialize_by_alias=True)
+
+    def variables(self) -> dict[str, str]:
+        """What `env` passes on from this host."""
+        return {name: os.environ[name] for name in self.env if name in os.environ}
 
     @model_validator(mode="after")
     def _profiles_name_gates(self) -> Self:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from django.conf import settings
@@ -47,7 +48,12 @@ def digest(clone: Clone, config: Config) -> str:
 
 
 def secrets(clone: Clone, config: Config) -> tuple[str, ...]:
-    return tuple(secret for source in find(clone, config).values() for secret in masking.secrets_in(source))
+    """The secret values that a checkout is given, in files and in `env`."""
+    return (*secrets_in(find(clone, config).values()), *masking.secrets_among(config.variables().items()))
+
+
+def secrets_in(files: Iterable[Path]) -> list[str]:
+    return [secret for file in files for secret in masking.secrets_in(file)]
 
 
 def place(files: dict[str, Path], checkout: Path) -> None:

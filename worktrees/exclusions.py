@@ -13,6 +13,7 @@ from pathspec import GitIgnoreSpec
 from worktrees import disk, manifests
 from worktrees.clones import Clone
 from worktrees.config import Config
+from worktrees.git import Git
 
 # Ignored in every pooled checkout, whatever its .gitignore says. A file that is tracked already stays tracked.
 LITTER = (
@@ -36,12 +37,12 @@ class Exclusions:
     altered: dict[str, int | None] = field(default_factory=dict)  # tracked files, as `setup` left them
 
     @classmethod
-    def for_copies(cls, clone: Clone, config: Config, files: dict[str, Path]) -> "Exclusions":
-        blobs = [blob for source in files.values() if (blob := blob_id(source.resolve(), clone.hash_name))]
-        # One that is committed already, as a copy of .env.example may be, is no secret.
-        known = clone.git.text("cat-file", "--batch-check", stdin="\n".join(blobs).encode()) if blobs else ""
-        secret = [line.split()[0] for line in known.splitlines() if line.endswith(" missing")]
-        return cls(sorted({*files, *config.copy_files}), secret)
+    def for_copies(cls, clone: Clone, config: Config, files: dict[str, Path], git: Git) -> "Exclusions":
+        """`git` is that of the checkout that gets the files."""
+        blobs = {blob for source in files.values() if (blob := blob_id(source.resolve(), clone.hash_name))}
+        if blobs:  # one that the commit holds, as a copy of .env.example may be, is no secret
+            blobs.difference_update(git.fields("ls-tree", "-r", "-z", "--object-only", "HEAD"))
+        return cls(sorted({*files, *config.copy_files}), sorted(blobs))
 
     def add_setup(self, made: dict[str, int | None], now: manifests.Manifest) -> None:
         """`made` has what `setup` changed, each with its signature from before."""

@@ -12,6 +12,7 @@ from worktrees.git import Git
 
 MAX_DIFF_BYTES = 5_000_000
 MAX_FILE_BYTES = 50_000_000
+PATHS_PER_CALL = 500
 FALLBACK_IDENTITY = {"user.name": "Tendril", "user.email": "tendril@localhost"}
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -52,6 +53,17 @@ class History:
         """The first MAX_FILE_BYTES of a file, or None if the commit has no such file."""
         reply = self.git.attempt("cat-file", "blob", f"{self._id(commit)}:{path}", limit=MAX_FILE_BYTES)
         return None if reply.status else reply.output
+
+    def holding(self, commit: str, text: str, paths: Sequence[str] = ()) -> list[str]:
+        """The files, of all or of `paths`, that hold any line of `text`, which stays off the command line."""
+        git, commit, found = self.git.with_env(GIT_LITERAL_PATHSPECS="1"), self._id(commit), []
+        for first in range(0, len(paths) or 1, PATHS_PER_CALL):
+            search = ("grep", "--no-color", "--full-name", "-l", "-z", "-F", "-f", "-", commit)
+            reply = git.attempt(*search, "--", *paths[first : first + PATHS_PER_CALL], stdin=os.fsencode(text))
+            if reply.status not in (0, 1):
+                raise GitError("grep", reply.message)
+            found += [name.removeprefix(f"{commit}:") for name in os.fsdecode(reply.output).split("\0")[:-1]]
+        return found
 
     def changes(self, a: str, b: str) -> list[Change]:
         return [] if a == b else list(_changes(self.common_dir, self._id(a), self._id(b)))

@@ -1,13 +1,15 @@
 """Bringing an agent's commits from its private git directory into the repository, without what may not be there."""
 
 import hashlib
+import os
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from django.conf import settings
 
-from worktrees import disk
+from tendril.core.masking import Masker
+from worktrees import copies, disk
 from worktrees.clones import Clone
 from worktrees.exclusions import Exclusions
 from worktrees.git import Git, nul_separated
@@ -31,8 +33,11 @@ def import_commits(clone: Clone, git_dir: Path, head: str, start: str, exclusion
         parents = {commit: rest for commit, *rest in map(str.split, lines)}
         if not parents:
             return head
-        if forbidden := _forbidden_paths(git, list(parents), exclusions):
-            head = _rewrite(git, parents, forbidden, start)[head]
+        forbidden = _forbidden_paths(git, list(parents), exclusions)
+        secrets = copies.secrets_in(copies.folder(clone) / name for name in exclusions.copied)
+        messages = git.text("cat-file", "--batch", stdin="\n".join(parents).encode()) if secrets else ""
+        if (told := [secret for secret in secrets if secret in messages]) or forbidden:
+            head = _rewrite(git, parents, forbidden, start, Masker(told))[head]
         edge = {parent for some in parents.values() for parent in some if parent not in parents}
         wanted = "".join([f"{head}\n", *(f"^{commit}\n" for commit in edge)]).encode()
         name = git.text("pack-objects", "--quiet", "--revs", "--window=0", quarantine / "new", stdin=wanted)
@@ -51,8 +56,8 @@ def _forbidden_paths(git: Git, commits: list[str], exclusions: Exclusions) -> se
     return {path for (blob, how), path in changes if blob in secret or (how == "A" and exclusions.forbids_adding(path))}
 
 
-def _rewrite(git: Git, parents: dict[str, list[str]], forbidden: set[str], start: str) -> dict[str, str]:
-    """Make each commit again with the forbidden paths as `start` has them. Authors, dates and messages stay."""
+def _rewrite(git: Git, parents: dict[str, list[str]], forbidden: set[str], start: str, mask: Masker) -> dict[str, str]:
+    """Make each commit again with the forbidden paths as `start` has them, and its message masked."""
     entries = [f"0 {'0' * len(start)}\t{path}" for path in forbidden]
     entries += [e for e in git.fields("ls-tree", "-r", "-z", start) if e.partition("\t")[2] in forbidden]
     rewritten: dict[str, str] = {}
@@ -61,9 +66,9 @@ def _rewrite(git: Git, parents: dict[str, list[str]], forbidden: set[str], start
         git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
         top = [f"tree {git.text('write-tree')}", *(f"parent {rewritten.get(old, old)}" for old in old_parents), ""]
         rest = git.run("cat-file", "commit", commit).split(b"\n", 1 + len(old_parents))[-1]
-        rewritten[commit] = git.text(
-            "hash-object", "-t", "commit", "-w", "--stdin", stdin="\n".join(top).encode() + rest
-        )
+        people, gap, message = os.fsdecode(rest).partition("\n\n")
+        content = os.fsencode("\n".join(top) + people + gap + mask(message))
+        rewritten[commit] = git.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=content)
     return rewritten
 
 

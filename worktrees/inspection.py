@@ -69,8 +69,8 @@ def present_content(clone: Clone, branch: str) -> str:
         if here.filter(path=str(worktree.path)).exists():
             return Workbench(clone, worktree.path).snapshot(UNCOMMITTED)
         config = bases.find(clone, fetch=False).config
-        exclusions = Exclusions.for_copies(clone, config, copies.find(clone, config))
         git = clone.git.at(worktree.path, worktree.git_dir)
+        exclusions = Exclusions.for_copies(clone, config, copies.find(clone, config), git)
         return _with_edits(clone, git, git.text("rev-parse", "HEAD"), exclusions)
     if tip := clone.plan_tip(branch):
         return tip

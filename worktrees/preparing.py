@@ -22,8 +22,8 @@ Log = Callable[[str], object]
 
 
 def setup_key(berth: Berth, config: Config) -> str:
-    passed = [(name, os.environ.get(name)) for name in config.env]
-    return disk.short_hash(config.setup, passed, config.copy_files, copies.digest(berth.clone, config), config.sandbox)
+    given = config.variables(), config.copy_files, copies.digest(berth.clone, config)
+    return disk.short_hash(config.setup, given, config.sandbox)
 
 
 def prepare(berth: Berth, commit: str, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:
@@ -61,7 +61,7 @@ def _set_up(berth: Berth, config: Config, key: str, log: Log, should_stop: Calla
     tracked = [name for name in files if name in before]  # as `.env*` finds .env.example: the commit's own stays
     files = {name: source for name, source in files.items() if name not in before}
     berth.enter(Phase.UNSOUND)
-    state.setup = Setup(inputs=tracked, exclusions=Exclusions.for_copies(clone, config, files))
+    state.setup = Setup(inputs=tracked, exclusions=Exclusions.for_copies(clone, config, files, berth.git))
     try:
         _report_absences(berth, config, log)
         if submodules.FILE_NAME in before and not _fill_submodules(berth, log):

@@ -1,10 +1,9 @@
 """Running an untrusted command in a pooled checkout."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from tendril.core import masking, processes
+from tendril.core import processes
 from tendril.core.processes import Access, Command, Outcome
 from worktrees import copies, private_git
 from worktrees.berths import Berth
@@ -19,10 +18,9 @@ class Runner:
     def __init__(self, berth: Berth, config: Config, env: Mapping[str, str] | None = None) -> None:
         self._berth, self.config = berth, config
         self.path, self.scratch = berth.path, berth.homes.scratch
-        passed = {name: os.environ[name] for name in config.env if name in os.environ}
         self.is_collected = False  # nothing has run since its work was committed
-        self._env = {**NO_HARD_LINKS, **passed, **(env or {})}
-        self.secrets = (*copies.secrets(berth.clone, config), *masking.secrets_among(passed.items()))
+        self._env = {**NO_HARD_LINKS, **config.variables(), **(env or {})}
+        self.secrets = copies.secrets(berth.clone, config)
 
     def run(
         self,

@@ -65,7 +65,7 @@ class Workbench:
             notes.append(error.detail)
         for path, name in filler.git_dirs.items():
             linked.point_at(self.path / path, shutil.copytree(filler.folder / name, self.folder / "modules" / name))
-        exclusions = asdict(Exclusions.for_copies(self.clone, config, files))
+        exclusions = asdict(Exclusions.for_copies(self.clone, config, files, git))
         record = {"git_dir": str(git_dir), "submodules": filler.git_dirs, "exclusions": exclusions}
         disk.write_whole(self.folder / "workbench.json", json.dumps(record).encode())
         return notes

@@ -46,7 +46,7 @@ class Masker:
     """Replaces the given secrets, and Tendril's own, also where they are JSON-escaped or URL-encoded."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        forms = {form for secret in (*secrets, *own_secrets()) for form in _forms(secret)}
+        forms = forms_of((*secrets, *own_secrets()))
         self._forms = sorted(forms, key=len, reverse=True)  # a secret may contain another
 
     def __call__(self, text: str) -> str:
@@ -68,6 +68,11 @@ class Masker:
 
 def mask(text: str, secrets: Iterable[str] = ()) -> str:
     return Masker(secrets)(text)
+
+
+def forms_of(secrets: Iterable[str]) -> set[str]:
+    """The ways in which these may be written. None spans lines."""
+    return {form for secret in secrets for form in _forms(secret)}
 
 
 def own_secrets() -> list[str]:

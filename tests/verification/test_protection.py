@@ -48,6 +48,16 @@ def test_tests_config_ci_scripts_and_protect_paths_need_a_person_and_ordinary_wo
     assert len(project.notes()) == 1  # the base was not run
 
 
+def test_a_pasted_secret_needs_a_person_unless_the_repository_had_it(gated_repo, monkeypatch):
+    key, token, known = "sk-live-4f9a8b7c6d5e", "t0k/en+91c2d7e4", "sk-test-1234567890"
+    config = "copy = ['.env']\nenv = ['SHOP_TOKEN']\n[gates.tests]\nrun = 'true'"
+    project = gated_repo(config, {"example.ini": known})
+    project.repo.write({".env": f"API_KEY={key}\nTEST_KEY={known}\n"})
+    monkeypatch.setenv("SHOP_TOKEN", token)
+    leaks = {"env.bak": f"API_KEY={key}\nMORE=1\n", "a/*.db": f"\0{key}", "url.py": "?t=t0k%2Fen%2B91c2d7e4"}
+    assert project.protected(leaks | {"fixture.py": known, "example.ini": None}) == sorted(leaks)
+
+
 def test_added_tests_are_free_and_the_base_runs_once(gated_repo):
     project = gated_repo(WITH_RESULTS, SHOP)
     assert project.protected({"tests/test_cart.py": TESTS + ONE_MORE}) == []

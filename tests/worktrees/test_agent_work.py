@@ -118,6 +118,7 @@ def test_hooks_and_config_of_the_agents_never_run_outside_the_sandbox(repo, borr
         "git add -f .env answer; git commit -qm Forced; git rm -q --cached .env; git commit -qm Undone",
         "echo MORE=1 >> .env; git add -f .; git commit -qm Edited",
         "cp .env backup.txt",
+        'git add answer; git commit -qm "Use $(cat .env)"',
         "cp .env backup.txt; git add -A; git commit -qm Copied",
         "git switch -qc side; git add -f .env; git commit -qm Side; git switch -q -",
         "git stash -q --all; git stash apply -q",
@@ -130,6 +131,15 @@ def test_copy_files_never_reach_the_repository(repo, borrow, with_env_file, scri
         tip = checkout.commit_work("Answer")
     assert repo.show(tip, "answer") == "42"
     assert SECRET.encode() not in every_object(repo)
+
+
+def test_a_copy_file_is_secret_unless_the_commit_holds_the_same(repo, clone, borrow, with_env_file):
+    repo.git("hash-object", "-w", ".env")  # as after staging it by mistake
+    start = repo.commit({".tendril.toml": 'copy = [".env", "local.ini"]', "example.ini": "debug = 1\n"})
+    repo.write({"local.ini": "debug = 1\n"})
+    with borrow() as checkout:
+        sh(checkout, "cp .env backup.txt; mv example.ini sample.ini")
+        assert clone.changes(start, checkout.commit_work("Work")) == [("D", "example.ini"), ("A", "sample.ini")]
 
 
 def test_a_rewritten_commit_keeps_its_message_and_author(repo, borrow, with_env_file):
@@ -150,11 +160,14 @@ def test_what_setup_and_tools_made_is_not_work(repo, clone, borrow, script):
         assert repo.show(checkout.commit_work("Lock"), "deps.lock") == "1\n2\n3"
 
 
-def test_an_ignored_file_that_it_committed_on_purpose_stays(repo, borrow):
-    repo.commit({".gitignore": "*.log\n"})
+@pytest.mark.parametrize("then", ["true", "git commit -qm Logs"])
+def test_the_agent_chooses_which_ignored_files_are_tracked(repo, borrow, then):
+    repo.commit({"old.log": "", "kept.log": ""})
     with borrow() as checkout:
-        sh(checkout, "touch sample.log noise.log; git add -f sample.log; git commit -qm Sample")
-        assert repo.files(checkout.commit_work("Rest")) == [".gitignore", "README.md", "sample.log"]
+        sh(checkout, "echo '*.log' > .gitignore; touch sample.log noise.log")
+        sh(checkout, f"git add -f sample.log; git rm -q --cached old.log README.md; {then}")
+        assert repo.files(checkout.commit_work("Rest")) == [".gitignore", "README.md", "kept.log", "sample.log"]
+        assert sh(checkout, "git status --short; ls old.log") == "old.log"
 
 
 def test_unfinished_work_is_saved_and_can_be_restored(repo, borrow, with_env_file):

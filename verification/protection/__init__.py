@@ -1,10 +1,10 @@
-"""Changes that could weaken the gates themselves, and that a person must therefore see."""
+"""Changes that could weaken the gates themselves or give a secret away, and that a person must therefore see."""
 
 from collections.abc import Callable, Mapping
 
 from verification.feedback import printable
 from verification.models import Report
-from verification.protection import manifests, names, scripts, tests
+from verification.protection import manifests, names, scripts, secrets, tests
 from verification.selection import matching
 from verification.verify import job_for
 from worktrees.clones import Base, Clone
@@ -41,6 +41,7 @@ def protected_changes(
     existing = [path for path, status in statuses.items() if status != "A" and path not in reasons]
     evidence = tests.Evidence(job_for(clone, base, report, env, log, should_stop), report) if report else None
     reasons |= tests.weakened(existing, versions, evidence)
+    reasons |= dict.fromkeys(secrets.pasted(clone, base.config, fork, commit), "holds a secret from `copy` or `env`")
     for path, why in sorted(reasons.items()):
         log(f"Protected: {printable(path)} {why}")
     return sorted(map(printable, reasons))
