@@ -81,7 +81,7 @@ def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
     blocked = Task.objects.filter(*(~told for told in told_by_its_plan), status=Status.BLOCKED).exclude(hitl=True)
     cancelled = Task.objects.filter(pk=OuterRef("needs_id"), status=Status.CANCELLED)
     after_cancelled = Exists(Dependency.objects.filter(Exists(cancelled), task=OuterRef("pk")))
-    only_a_person_can_mend = Q(waiting_reason__startswith=CANNOT_TAKE) | after_cancelled
+    only_a_person_can_mend = Q(waiting_reason__startswith=CANNOT_TAKE) | Q(after_cancelled, dispatch_override=False)
     held = Task.objects.filter(only_a_person_can_mend, ~Q(waiting_reason=""), status=Status.PENDING, assignee=TENDRIL)
     return [
         (plans.defer("verification", "session", "description"), _plan),

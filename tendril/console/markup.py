@@ -1,6 +1,5 @@
 """Text from people and agents, as HTML that runs nothing and loads nothing."""
 
-import re
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -8,14 +7,14 @@ from typing import Any
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
+from tendril import plain
+
 MARKDOWN_CHARS = 30_000  # the rest of a longer text is shown as it is
 HIGHLIGHTED_LINE_CHARS = 400  # lexers are slow on minified lines
 TAGS = {
     *("p", "br", "hr", "blockquote", "pre", "code", "a", "em", "strong", "s", "ol", "ul", "li"),
     *("h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"),
 }
-TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069\ufeff]")
 
 
 def markdown(text: str | None) -> SafeString:
@@ -37,7 +36,7 @@ def highlight(lines: list[str], path: str) -> list[SafeString]:
     import pygments
     from pygments.formatters.html import HtmlFormatter
 
-    lines = [INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", line) for line in lines]
+    lines = [plain.spelt_out(line).replace("\ufeff", "\\ufeff") for line in lines]
     name = PurePosixPath(path)
     lexer = _lexer(f"file{name.suffix}" if name.suffix else name.name)
     if not lexer or any(len(line) > HIGHLIGHTED_LINE_CHARS for line in lines):
@@ -45,10 +44,6 @@ def highlight(lines: list[str], path: str) -> list[SafeString]:
     html = pygments.highlight("".join(f"{line}\n" for line in lines), lexer, _formatter(HtmlFormatter))
     marked = html.split("\n")[:-1]
     return [mark_safe(line) for line in marked] if len(marked) == len(lines) else [escape(line) for line in lines]
-
-
-def plain(output: str) -> str:
-    return TERMINAL_CODES.sub("", output)
 
 
 @cache

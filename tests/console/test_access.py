@@ -77,7 +77,7 @@ def test_every_page_asks_for_a_sign_in_and_a_role(changes, client):
     assert all(client.get(url).url.startswith("/admin/login/") for url in urls)
     client.force_login(User.objects.create_user("new", is_staff=True))
     assert "no role yet" in client.get("/admin/").text
-    assert {client.get(url).status_code for url in urls[1:]} == {403}
+    assert {client.get(url).status_code for url in urls if url.partition("?")[0] != "/admin/"} == {403}
 
 
 def test_a_repositorys_login_is_neither_shown_nor_a_filter(changes, signed_in):

@@ -1,6 +1,10 @@
 """The inbox, and settling what is in it, with a scripted agent on a real repository."""
 
+import html
 import re
+import shlex
+import subprocess
+from pathlib import Path
 
 from plans import jobs, pauses
 from plans.forms import version
@@ -13,6 +17,7 @@ from tendril.console import inbox
 from tendril.core.backoffice.display import url_for, url_of
 from tendril.core.models import Event
 from verification.models import Artifact, GateResult
+from worktrees.models import SavedWork, Worktree
 
 PLANNER = access.admin("planner")
 
@@ -199,7 +204,7 @@ def test_a_proposal_is_edited_and_queued(make_factory, operator):
 
 
 def test_a_visual_difference_is_shown_and_accepted(make_factory, operator, client):
-    make_factory("echo 41 > answer", top="attempts = 1").run()
+    make_factory("echo 41 > answer", top="attempts = 1", files={"answer": "42\n"}).run()
     Plan.objects.update(visual_difference=True)  # the visual gate itself has tests of its own
     GateResult.objects.update(status="differs")
     images = {name: Artifact.objects.store(name.encode()) for name in ("before", "after", "difference")}
@@ -225,3 +230,23 @@ def test_an_answer_reaches_the_agent_that_asked(make_factory, operator):
     operator.do(Plan.objects.get(), "answer", text="Forty-two, please")
     settle()
     assert kinds() == ["review"]
+
+
+def test_a_worktree_is_removed_and_its_work_can_be_restored(make_factory, operator):
+    factory = make_factory()
+    made = factory.api.post("/api/v1/worktrees", {"branch": "spike"}).json()
+    Path(made["path"], "idea").write_text("Keep me")
+    operator.do(Worktree.objects.get(branch="spike"), "delete")
+    assert not Path(made["path"]).exists()
+    shown = re.search(r'class="copy"><code>([^<]+)', operator.get(url_of(SavedWork.objects.get())).text)[1]
+    command = shlex.split(html.unescape(shown))
+    subprocess.run(command, check=True)
+    assert factory.repo.show(command[-2], "idea") == "Keep me"
+
+
+def test_a_repository_is_registered_and_shows_its_config_error(signed_in, repo):
+    boss = signed_in("administrator")
+    assert "There is no folder" in boss.post("/admin/worktrees/repository/add/", {"source": repo.path / "no"}).text
+    repo.commit({".tendril.toml": "colour = 1"})
+    page = boss.post("/admin/worktrees/repository/add/", {"source": repo.path}, follow=True).text
+    assert "Nothing runs until" in page and "colour" in page

@@ -36,6 +36,7 @@ def queries(person, url):
 
 def test_an_empty_install_says_what_to_do_first(boss):
     assert {boss.get(url).status_code for url in made_up.pages().values()} == {200}
+    assert boss.get("/admin/tasks/").status_code == 200
     assert "Register a repository" in boss.get("/admin/").text
 
 

@@ -46,7 +46,7 @@ def test_highlighting_keeps_every_line_as_it_is(lines, path):
 
 
 def test_characters_that_reorder_code_are_spelt_out():
-    assert text_of(markup.highlight(["a = 1 \u202e# b"], "a.py")[0]) == "a = 1 ⟨U+202E⟩# b"
+    assert text_of(markup.highlight(["a = 1 \u202e# b"], "a.py")[0]) == "a = 1 \\u202e# b"
 
 
 def test_gits_diffs_are_read_by_file(repo):
@@ -54,12 +54,14 @@ def test_gits_diffs_are_read_by_file(repo):
     before = repo.commit({"old name.txt": numbers * 2, "gone": "x\n", "a b/c.py": numbers, "q.sql": "-- a\nb\n"})
     after = repo.commit(
         {
-            "old name.txt": None, "new name.txt": numbers * 2, "gone": None, "logo.png": b"\0\1", "empty": "",
-
-                "a b/c.py": numbers.replace("20\n", "twenty\r\n"),
-                'café "x".md': "diff --git a b",
-                "q.sql": "++ a\nb\n"
-            ,
+            "old name.txt": None,
+            "new name.txt": numbers * 2,
+            "gone": None,
+            "logo.png": b"\0\1",
+            "empty": "",
+            "a b/c.py": numbers.replace("20\n", "twenty\r\n"),
+            'café "x".md': "diff --git a b",
+            "q.sql": "++ a\nb\n",
         }
     )
     files = {file.path: file for file in Changes(repo.git("diff-tree", "-p", "-M", before, after) + "\n").files}

@@ -11,6 +11,7 @@ from django.template import RequestContext
 from plans import proposals
 from plans.models import Annotation, Plan
 from tasks.models import Task
+from tendril import plain
 from tendril.console import diffs, evidence, graphs, markup, navigation, views, visits
 from tendril.core.backoffice import display
 from verification.models import Report
@@ -18,10 +19,11 @@ from worktrees.models import Repository
 
 register = template.Library()
 
-for name in ("ago", "badge", "details", "dollars", "duration", "url_of"):
+for name in ("ago", "badge", "details", "dollars", "duration", "link", "url_of"):
     register.filter(name, getattr(display, name))
 register.filter("markdown", markup.markdown)
-register.filter("plain", markup.plain)
+register.filter("plain", plain.text)
+register.filter("opening", plain.shorten)
 register.filter("mark_of", views.mark_of)
 register.filter("newest_steps", views.newest_steps)
 register.filter("graph_around", graphs.around)
@@ -102,9 +104,3 @@ def words(code: str) -> str:
 @register.filter
 def is_long(text: str) -> bool:
     return len(text) > 600 or text.count("\n") > 5
-
-
-@register.filter
-def opening(text: str, length: int) -> str:
-    """Django's `truncatechars` is slow, and a page cuts hundreds of texts."""
-    return text if len(text) <= length else f"{text[:length].rstrip()}…"
