@@ -21,7 +21,7 @@ class NearPaginator(Paginator):
         self._rows, self._most = rows, (present + PAGES_AHEAD - 1) * per_page
 
     @cached_property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         return int(self._rows.order_by()[: self._most].count())
 
     @property
