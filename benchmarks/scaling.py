@@ -21,7 +21,7 @@ from pathlib import Path
 from statistics import quantiles
 from typing import Any
 
-from benchmarks.queue_bench import Connection
+from benchmarks.load import Connection
 from tests.support.repos import make_repo
 from tests.support.servers import Program, Server
 from tests.support.services import Postgres, Redis
@@ -104,23 +104,28 @@ def crowd(deployment: str, folder: Path, options: argparse.Namespace) -> tuple[s
             http.post("/tasks/bulk", json=tasks[start : start + 250]).raise_for_status()
         bodies = ({"agentId": f"agent-{n}", "repos": ["acme/shop"]} for n in range(options.agents))
         tokens = [http.post("/tokens", json=body).json()["rawToken"] for body in bodies]
-        tally, started = Tally(), time.perf_counter()
+        tally, started, cpu_before = Tally(), time.perf_counter(), cpu_seconds(server)
 
         async def everyone() -> None:
             await asyncio.gather(*(outside_agent(Connection(server.url, token), tally, options) for token in tokens))
 
         asyncio.run(everyone())
         rate = len(tally.seconds) / (time.perf_counter() - started)
+        cpu = (cpu_seconds(server) - cpu_before) / len(tally.seconds)
         done = http.get("/tasks", params={"status": "done", "limit": 1}).json()["total"]
     twice = sum(times > 1 for times in tally.claims.values())
     centiles = quantiles(tally.seconds, n=100)
     text = (
         f"{options.agents} agents made {len(tally.seconds)} calls, {rate:.0f} a second (median "
         f"{centiles[49] * 1000:.0f} ms, p99 {centiles[98] * 1000:.0f} ms), and finished {done} of {count} tasks; "
-        f"{twice} claimed twice; {tally.errors.total()} errors"
+        f"{twice} claimed twice; {tally.errors.total()} errors; {cpu * 1000:.2f} ms of Tendril's CPU a call"
     )
     causes = "".join(f"\n  {times} times: {error}" for error, times in tally.errors.most_common(3))
     return text + causes, done == count and not twice and not tally.errors
+
+
+def cpu_seconds(server: Server) -> float:
+    return sum(times.user + times.system for times in (process.cpu_times() for process in server.family()))
 
 
 async def outside_agent(connection: Connection, tally: Tally, options: argparse.Namespace) -> None:
@@ -129,7 +134,8 @@ async def outside_agent(connection: Connection, tally: Tally, options: argparse.
     async def post(path: str) -> Any:
         started = time.perf_counter()
         try:
-            return json.loads(await asyncio.wait_for(connection.send("POST", path), 120))
+            async with asyncio.timeout(120):
+                return json.loads(await connection.send("POST", path))
         finally:
             tally.seconds.append(time.perf_counter() - started)
 

@@ -2,13 +2,34 @@
 
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
-from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connection, connections
 
-POOL_WAIT_SECONDS = 5  # then the request is answered with 503
+POOL_WAIT_SECONDS = 5  # with no connection coming free; then the waiting requests are answered with 503
 CHECK_SECONDS = 1
+IDLE_IN_TRANSACTION_TIMEOUT = "25P03"
+
+
+class Turnstile:
+    """Only the first in line waits on the pool's clock, so a long queue that moves is not taken for an outage."""
+
+    def __init__(self, get_connection: Callable[[], Any]) -> None:
+        self._get_connection, self._first_in_line = get_connection, threading.Lock()
+        self._failed_at = 0.0
+
+    def __call__(self) -> Any:
+        arrived_at = time.monotonic()
+        with self._first_in_line:
+            if self._failed_at > arrived_at:
+                raise OperationalError("no connection came free")
+            try:
+                return self._get_connection()
+            except Exception:
+                self._failed_at = time.monotonic()
+                raise
 
 
 def start_pool() -> None:
@@ -24,6 +45,7 @@ def start_pool() -> None:
         "max_idle": 30,
         "reconnect_timeout": CHECK_SECONDS,  # or its pauses would grow for as long as the database is away
     }
+    database.pool.getconn = Turnstile(database.pool.getconn)
     database.pool.open()
     threading.Thread(target=_check_forever, args=[database.pool], name="pool-check", daemon=True).start()
 
@@ -39,6 +61,12 @@ def drop_if_broken() -> None:
     """Close this thread's connection if the server has ended it, so that the next query opens a new one."""
     if _replaceable() and not connection.is_usable():
         connection.close()
+
+
+def is_outage(error: Exception) -> bool:
+    # psycopg counts it as an internal error when the server ends the transaction of a process that stayed frozen.
+    was_cut_off = getattr(error.__cause__, "sqlstate", None) == IDLE_IN_TRANSACTION_TIMEOUT
+    return was_cut_off or isinstance(error, OperationalError | InterfaceError)
 
 
 def _replaceable() -> bool:

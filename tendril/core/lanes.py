@@ -10,6 +10,7 @@ from django.db import connection, transaction
 
 from tendril.core import sweeps
 from tendril.core.celery import DEFAULT_QUEUE, app, host_queue
+from tendril.core.connections import is_outage
 from tendril.core.leases import LeaseLost
 from tendril.core.outbox import outbox
 
@@ -70,8 +71,8 @@ class Lane:
         try:
             if not self.drain() and passes:
                 outbox.put(self.name, DEFAULT_QUEUE, passes - 1, at_most=self.slots)
-        except Exception:
-            logger.exception("The job %s failed", self.name)
+        except Exception as error:
+            logger.error("The job %s failed: %s", self.name, error, exc_info=not is_outage(error))
         finally:
             connection.close()
 

@@ -52,19 +52,22 @@ class Lease(Generic[Row]):
         self.row = row
         self._ours = type(row)._default_manager.filter(pk=row.pk, lease_token=token)
         self._good_until = (taken_at or time.monotonic()) + settings.TENDRIL_RUN_LEASE_SECONDS
+        self._lost = False
         self._released = threading.Event()
 
     @property
     def lost(self) -> bool:
-        """Cheap enough to poll: it asks no database."""
-        return time.monotonic() >= self._good_until
+        """Cheap enough to poll: it asks no database. It stays true, since whoever saw it has stopped their work."""
+        if time.monotonic() >= self._good_until:
+            self._lost = True
+        return self._lost
 
     def write(self, **changes: Any) -> None:
         """Renew the lease and change the row, or raise LeaseLost."""
         drop_if_broken()
         asked_at = time.monotonic()
-        if not self._ours.filter(HELD).update(lease_expires_at=_expiry(), **changes):
-            self._good_until = 0
+        if self.lost or not self._ours.filter(HELD).update(lease_expires_at=_expiry(), **changes):
+            self._lost = True
             raise LeaseLost(f"{self.row._meta.label} {self.row.pk}")
         self._good_until = asked_at + settings.TENDRIL_RUN_LEASE_SECONDS
         for name, value in changes.items():

@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
+
+from tendril.core.connections import is_outage
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +44,7 @@ def _repeat(intervals: dict[Sweep, float], stopped: threading.Event) -> None:
                 failures.pop(sweep, None)
             except Exception as error:
                 if failures.get(sweep) != repr(error):  # say it once, not every second
-                    outage = isinstance(error, OperationalError | InterfaceError)
-                    logger.error("The sweep %s failed: %s", sweep.__qualname__, error, exc_info=not outage)
+                    logger.error("The sweep %s failed: %s", sweep.__qualname__, error, exc_info=not is_outage(error))
                 failures[sweep] = repr(error)
                 connection.close()
         if min(intervals.values()) >= HOUSEKEEPING_SECONDS:  # it would go stale by the next time

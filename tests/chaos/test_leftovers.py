@@ -4,15 +4,17 @@ import os
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import psutil
 import pytest
-from django.db import OperationalError, connection
+from django.db import Error, OperationalError, connection, transaction
 
 from plans.logs import RunLog, tail
 from plans.models import Plan, Run
 from tendril.core import commits, leases, space
+from tendril.core.http import problems
 from tendril.core.leases import LeaseLost
 from tests.chaos.deployments import frozen
 from tests.support.landing import push, share
@@ -98,6 +100,27 @@ def test_while_sqlite_is_locked_reads_go_on_and_writes_say_why_not(transactional
         assert "write lock" in refused.json()["detail"]
     assert api.post("/tasks", task).status_code == 201
     assert api.get("/tasks").json()["total"] == 1
+
+
+def test_a_lease_that_seemed_lost_is_not_revived_by_a_late_renewal(make_factory, settings):
+    make_factory().start()
+    lease = leases.take(Run.objects.due())
+    slow = leases.Lease(lease.row, lease.row.lease_token, taken_at=-settings.TENDRIL_RUN_LEASE_SECONDS)
+    assert slow.lost
+    with pytest.raises(LeaseLost):
+        slow.write()
+
+
+def test_a_transaction_that_postgresql_ended_counts_as_an_outage(transactional_db):
+    if connection.vendor != "postgresql":
+        pytest.skip("only PostgreSQL ends idle transactions")
+    with pytest.raises(Error) as ended, transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 1")
+        for _ in range(100):
+            time.sleep(0.1)
+            cursor.execute("SELECT 1")
+    connection.close()
+    assert problems.explain(None, ended.value).status == 503
 
 
 def test_log_lines_outlast_an_outage(make_factory):

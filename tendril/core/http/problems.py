@@ -10,7 +10,7 @@ from django.core import exceptions as django_errors
 from django.http import Http404, HttpRequest
 from rest_framework import exceptions as drf_errors
 
-from tendril.core import space
+from tendril.core import connections, space
 from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from tendril.core.http.replies import Reply
 
@@ -112,14 +112,9 @@ def explain(request: HttpRequest, error: BaseException | None) -> DomainError:
             return Unavailable("DATABASE_UNAVAILABLE", "Another process keeps the database's write lock.", hint)
         case db.OperationalError() if db.connection.vendor == "sqlite" and space.problem():
             return Unavailable("DISK_FULL", "The server's disk is full.", "Free some space there.")
-        case db.Error() if isinstance(error, db.OperationalError | db.InterfaceError) or _was_cut_off(error):
+        case db.Error() if connections.is_outage(error):
             return Unavailable("DATABASE_UNAVAILABLE", "The database is not answering.", "Try again shortly.")
     return Unexpected()
-
-
-def _was_cut_off(error: Exception) -> bool:
-    """PostgreSQL ends the transaction of a process that stays frozen, which psycopg counts as an internal error."""
-    return getattr(error.__cause__, "sqlstate", None) == "25P03"
 
 
 def _field_faults(detail: Any, field: str = "") -> Iterator[str]:
