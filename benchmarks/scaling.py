@@ -147,7 +147,7 @@ async def outside_agent(connection: Connection, tally: Tally, options: argparse.
                 await asyncio.sleep(options.heartbeat * dice.uniform(0.5, 1.5))
                 await post(f"/tasks/{task}/heartbeat")
             await post(f"/tasks/{task}/complete")
-    except (SystemExit, OSError, EOFError) as error:  # the first is how a Connection reports a wrong status
+    except (RuntimeError, OSError, EOFError) as error:  # the first is how a Connection reports a wrong status
         tally.errors[f"{type(error).__name__} {str(error).partition(': ')[2][:120]}"] += 1
     finally:
         connection.close()

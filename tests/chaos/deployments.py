@@ -1,6 +1,7 @@
 """The two deployments, and what can befall each. A fault is a context manager: leaving it mends what it broke."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -130,10 +131,10 @@ def killed(program, whole_host=False):
 
 
 def _comes_up(program):
-    """`serve` refuses to start while PostgreSQL is down, and a service manager would then try again."""
+    """It refuses while PostgreSQL is down or its old children are still dying. A service manager tries again."""
     program.start()
     wait_for(lambda: program.process.poll() is not None or program.ready(), 120)
-    assert program.ready() or "Cannot use the database" in program.output(), program.output()
+    assert program.ready() or re.search("Cannot use the database|already running", program.output()), program.output()
     return program.ready()
 
 
