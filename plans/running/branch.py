@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable
 
 from plans.models import Diff, Plan
-from plans.running.active import ActiveRun
+from plans.running.active import ActiveRun, Ended
 from plans.states import update
 from tendril.core.masking import mask
 from worktrees import checkouts, copies
 from worktrees.checkouts import Checkout
-from worktrees.clones import Base, Clone
-from worktrees.errors import BranchMoved
+from worktrees.clones import Base, Clone, Merged
+from worktrees.errors import BranchMoved, GitError
+from worktrees.names import OWN_PREFIX
 
 MARKER = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 
@@ -29,11 +30,22 @@ class PlanBranch:
         clone, base = self._clone, self._base
         if self._active.run.workers_lost:
             self._take_over()
+        self.follow_rewritten_base()
         for companion in companions:
             if other := companion(clone, base, self._plan, self.tip):
                 self._bring_in(*other)
         self._bring_in(base.branch, base.commit)
         return self.tip
+
+    def follow_rewritten_base(self) -> None:
+        """After an amend, reset or rebase of the base, what it dropped would otherwise count as the plan's change."""
+        clone, base, fork = self._clone, self._base, self._plan.base_commit
+        if fork in ("", base.commit) or not clone.git.commit_id(fork):
+            return
+        if clone.is_ancestor(fork, self.tip) and not clone.is_ancestor(fork, base.commit):
+            as_if_moved_on = clone.commit_tree(clone.tree(base.commit), [fork], "Rewritten base")
+            self._merge(base.branch, base.commit, clone.merge_trees(self.tip, as_if_moved_on))
+            self.record()
 
     def keep_work(self, checkout: Checkout) -> None:
         """Commit what the agent left, and put it on the branch."""
@@ -60,11 +72,13 @@ class PlanBranch:
         if clone.is_ancestor(self.tip, commit):
             self._publish(commit)
         elif not clone.is_ancestor(commit, self.tip):
-            merged = clone.merge_trees(self.tip, commit)
-            note = f", with conflicts to resolve in {', '.join(merged.conflicts)}" if merged.conflicts else ""
-            self._active.log.say(f"Merging {name}, which has moved{note}.")
-            self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *merged.conflicts}))
-            self._publish(clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}"))
+            self._merge(name, commit, clone.merge_trees(self.tip, commit))
+
+    def _merge(self, name: str, commit: str, merged: Merged) -> None:
+        note = f", with conflicts to resolve in {', '.join(merged.conflicts)}" if merged.conflicts else ""
+        self._active.log.say(f"Merging {name}, which has moved{note}.")
+        self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *merged.conflicts}))
+        self._publish(self._clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}"))
 
     def _take_over(self) -> None:
         """The lost worker may be frozen in the middle of a push. Any move of the branch makes git refuse that push."""
@@ -81,7 +95,13 @@ class PlanBranch:
 
     def _publish(self, commit: str) -> None:
         if commit != self._published:
-            self._clone.publish(self._plan.branch, commit, self._published)
+            try:
+                self._clone.publish(self._plan.branch, commit, self._published)
+            except GitError:
+                if not self._clone.tip(blocker := OWN_PREFIX.rstrip("/")):
+                    raise
+                detail = f"Git allows no {OWN_PREFIX}... branch beside the branch named {blocker}."
+                raise Ended("BRANCH_IN_THE_WAY", f"{detail} Rename that one, and run the plan again.") from None
         self.tip = self._published = commit
 
     def _markers(self, commit: str, path: str) -> int:

@@ -19,6 +19,8 @@ def work(active: ActiveRun) -> Ending:
     if plan.profile != "none":
         selection.choose_gates(config, (plan.profile,), "all")  # refuse before any money is spent
     branch, checkout = PlanBranch(active), None
+    if not run.needs_turn:
+        branch.follow_rewritten_base()
     with ExitStack() as borrowed:
         while True:
             if run.needs_turn:

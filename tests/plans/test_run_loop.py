@@ -179,6 +179,32 @@ def test_a_later_run_brings_in_the_new_base_and_its_conflicts(make_factory):
     assert "conflict marker, in:\n- answer" in factory.repo.show(plan["branch"], "prompt.txt")
 
 
+@pytest.mark.parametrize("rewrite", [("reset", "--hard", "HEAD~1"), ("commit", "--amend", "-m", "Start")])
+def test_what_the_base_has_dropped_does_not_come_back(make_factory, rewrite):
+    factory = make_factory(files={"mistake": "1\n"} if "--amend" in rewrite else {})
+    if "reset" in rewrite:
+        factory.repo.commit({"mistake": "1\n"})
+    plan = factory.run()
+    factory.repo.git("rm", "mistake")
+    factory.repo.git(*rewrite)
+    factory.post(plan, "annotations", {"text": "Look again."}, status=201)
+
+    plan = factory.then(plan, "revise")
+
+    assert (plan["state"], plan["base_commit"]) == ("Completed", factory.repo.head())
+    assert factory.repo.git("diff", "--name-only", f"main...{plan['branch']}") == "answer"
+
+
+def test_a_branch_named_tendril_is_named_as_the_obstacle(make_factory):
+    factory = make_factory()
+    factory.repo.git("branch", "tendril")
+    plan = factory.run()
+    assert (plan["failure"]["code"], plan["attempts"]) == ("BRANCH_IN_THE_WAY", 0)
+
+    factory.repo.git("branch", "--move", "tendril", "other")
+    assert factory.then(plan, "run")["state"] == "Completed"
+
+
 def test_conflict_markers_never_pass(make_factory):
     factory = make_factory("grep -q '<<<<<<<' answer || echo 1 > answer", gate="true", top="attempts = 2")
     plan = factory.run()

@@ -32,7 +32,7 @@ def ended(plan):
 
 
 def test_a_manual_check_sees_uncommitted_edits_and_leaves_the_verdict(serve):
-    _, server = serve("echo 42 > answer", more='[gates.style]\nrun = "true"\nsuite = "lint"')
+    repo, server = serve("echo 42 > answer", more='[gates.style]\nrun = "true"\nsuite = "lint"')
 
     def check(plan, **more):
         return server.client.post("/api/v1/verification/run", json={"plan_id": plan["slug"], **more}).json()
@@ -43,6 +43,9 @@ def test_a_manual_check_sees_uncommitted_edits_and_leaves_the_verdict(serve):
     result = check(done)
     assert (result["success"], result["plan_id"], result["exit_code"]) == (True, done["id"], 0)
     assert not any(gate["cached"] for gate in result["gates"])
+
+    repo.git("merge", done["branch"])
+    assert check(done)["success"]
 
     worktree = server.client.post("/api/v1/worktrees", json={"branch": done["branch"]}).json()
     Path(worktree["path"], "answer").write_text("7\n")
