@@ -31,6 +31,8 @@ USUAL = {
     "rough": "landing:rough_queue",
 }
 ON_REQUEST = {
+    "workers": "scaling:workers",
+    "crowd": "scaling:crowd",
     "terminal": "terminal:terminal",
     "console": "console:console",
     "visual": "visual:steadiness",

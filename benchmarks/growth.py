@@ -75,7 +75,7 @@ def calls(server: Server, scale: int) -> dict[str, float]:
         *("/api/v1/plans?status=Failed", "/api/v1/plans?task={task}", "/api/v1/plans/{plan}"),
         *("/api/v1/plans/{plan}/logs", "/api/v1/plans/{plan}/diff"),
         *("/api/v1/events?after=5000", "/api/v1/events?subject_id={plan}", "/api/v1/events?actor=nobody"),
-        *("/api/v1/verifications", "/api/v1/verifications?plan={plan}", "/api/v1/worktrees", "/metrics"),
+        *("/api/v1/verifications", "/api/v1/verifications?plan_id={plan}", "/api/v1/worktrees", "/metrics"),
         *("/tasks?status=pending", "/tasks?state=blocked", "/tasks/{task}/why", "/tasks/distinct", "/prs"),
     ):
         found[f"`GET {path}`"] = median(timed(server.client.get, path.format(**ids)) for _ in range(ROUNDS))

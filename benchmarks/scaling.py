@@ -1,91 +1,58 @@
-"""How Tendril grows: the plans that more workers finish, and a crowd of outside agents on the task store.
+"""How Tendril grows: the plans that more workers finish, and a crowd of outside agents on the task store."""
 
-python -m benchmarks.scaling [workers] [crowd] [--help]
-
-The agent is a shell script that sleeps: no model is involved. Every server is started here, on loopback.
-"""
-
-import argparse
 import asyncio
 import json
 import random
 import resource
-import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import quantiles
 from typing import Any
 
+from benchmarks.figures import Figure, duration, per_second, timed
 from benchmarks.load import Connection
-from tests.support.repos import make_repo
+from benchmarks.stage import Stage, approved_plan, completed, config_with, count_tasks
 from tests.support.servers import Program, Server
-from tests.support.services import Postgres, Redis
-from tests.support.waiting import wait_for
 
-DEPLOYMENTS = ("embedded", "shared")
-TARGET_SPEED_UP = 3.5 / 4  # for each worker
-HEARTBEATS_PER_TASK = 3
+WORKERS, TURN_SECONDS, PLANS_EACH, TARGET = 4, 5, 4, 3.5
+AGENTS, TASKS_EACH, HEARTBEATS_PER_TASK, HEARTBEAT_SECONDS = 1000, 2, 3, 2
 
 
-@contextmanager
-def deployed(deployment: str, folder: Path, workers: int) -> Iterator[Server]:
+def workers(stage: Stage) -> Iterator[Figure]:
+    one, many = (plans_a_minute(stage, number) for number in (1, WORKERS))
+    yield Figure(f"Plans a minute, {WORKERS} workers", f"{many:.1f}", f"one worker: {one:.1f}", many / one, TARGET)
+
+
+def plans_a_minute(stage: Stage, workers: int) -> float:
+    server = deploy(stage, workers)
+
+    def seconds_for(count: int) -> float:
+        plans = [approved_plan(server, f"sleep {TURN_SECONDS}; echo $TENDRIL_PLAN_ID > answer") for _ in range(count)]
+        started = time.perf_counter()
+        for plan in plans:
+            server.client.post(f"{plan}/run")
+        for plan in plans:
+            completed(server, plan, every=0.05)
+        return time.perf_counter() - started
+
+    seconds_for(workers)  # makes the clones and checkouts
+    return 60 * workers * PLANS_EACH / seconds_for(workers * PLANS_EACH)
+
+
+def deploy(stage: Stage, workers: int) -> Server:
     """A worker runs one agent at a time. In the shared deployment each is a process with a home of its own."""
-    with ExitStack() as stack:
-        if deployment == "embedded":
-            server, others = Server(["up", "--workers", workers], home=folder / "home"), []
-        else:
-            postgres, redis = Postgres(), stack.enter_context(Redis())
-            postgres.command.append("--fsync=on")
-            env = {"TENDRIL_DATABASE_URL": stack.enter_context(postgres).url, "TENDRIL_REDIS_URL": redis.url}
-            server = Server(["serve"], home=folder / "web", env=env)
-            others = [Program(["worker", "--workers", 1], home=folder / f"worker-{n}", env=env) for n in range(workers)]
-        for program in (server, *others):
-            stack.callback(program.start().wait_until_ready().close)
-        yield server
-
-
-def plans_a_minute(deployment: str, folder: Path, workers: int, options: argparse.Namespace) -> float:
-    config = f"""
-        agent = "sleeper"
-        agents.sleeper.command = ["sh", "-c", "sleep {options.sleep}; echo $TENDRIL_PLAN_ID > answer"]
-        gates.tests.run = "test -s answer"
-    """
-    repo = make_repo(folder / "shop", {".tendril.toml": config})
-    repo.git("clone", "--bare", ".", folder / "shop.git")
-    source = str(repo.path) if deployment == "embedded" else (folder / "shop.git").as_uri()
-    with deployed(deployment, folder, workers) as server:
-        http = server.client
-        http.post("/api/v1/repositories", json={"source": source}).raise_for_status()
-
-        def seconds_for(count: int) -> float:
-            made = [http.post("/api/v1/plans", json={"title": "Sleep"}).json() for _ in range(count)]
-            paths = [f"/api/v1/plans/{plan['id']}" for plan in made]
-            for path in paths:
-                http.post(f"{path}/approve").raise_for_status()
-            started = time.perf_counter()
-            for path in paths:
-                http.post(f"{path}/run").raise_for_status()
-            for path in paths:
-                wait_for(lambda path=path: http.get(path).json()["state"] != "Running", 600 + options.sleep)
-            seconds = time.perf_counter() - started
-            if failures := [plan["failure"] for path in paths if (plan := http.get(path).json())["failure"]]:
-                raise SystemExit(f"A plan failed: {failures[0]}")
-            return seconds
-
-        seconds_for(workers)  # makes the clones and checkouts
-        return 60 * workers * options.rounds / seconds_for(workers * options.rounds)
-
-
-def workers(deployment: str, folder: Path, options: argparse.Namespace) -> tuple[str, bool]:
-    one, many = (plans_a_minute(deployment, folder / str(n), n, options) for n in (1, options.workers))
-    target = TARGET_SPEED_UP * options.workers
-    rates = f"1 worker does {one:.1f} plans a minute, and {options.workers} do {many:.1f}"
-    return f"{rates}: {many / one:.2f}x (target {target:g}x; {options.sleep:g} s turns)", many / one >= target
+    repo = stage.repository(config_with("test -s answer"), name=f"shop{workers}")
+    if not stage.is_shared:
+        return stage.serve(repo, workers=workers)
+    repo.git("clone", "--bare", ".", origin := repo.path.with_suffix(".git"))
+    env = stage.services()
+    server = stage.start(Server(["serve"], home=stage.folder / f"web{workers}", env=env))
+    for number in range(workers):
+        stage.start(Program(["worker", "--workers", 1], home=stage.folder / f"worker{workers}-{number}", env=env))
+    server.client.post("/api/v1/repositories", json={"source": origin.as_uri()}).raise_for_status()
+    return server
 
 
 @dataclass
@@ -95,40 +62,31 @@ class Tally:
     claims: Counter[str] = field(default_factory=Counter)
 
 
-def crowd(deployment: str, folder: Path, options: argparse.Namespace) -> tuple[str, bool]:
+def crowd(stage: Stage) -> Iterator[Figure]:
     """Each agent has its own token and connection. All make their first claim at the same moment."""
-    with deployed(deployment, folder, 1) as server:
-        http, count = server.client, options.agents * options.tasks_each
-        tasks = [{"title": f"Task {n}", "status": "pending", "repo": "acme/shop"} for n in range(count)]
-        for start in range(0, count, 250):
-            http.post("/tasks/bulk", json=tasks[start : start + 250]).raise_for_status()
-        bodies = ({"agentId": f"agent-{n}", "repos": ["acme/shop"]} for n in range(options.agents))
-        tokens = [http.post("/tokens", json=body).json()["rawToken"] for body in bodies]
-        tally, started, cpu_before = Tally(), time.perf_counter(), cpu_seconds(server)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, AGENTS + 1024)), hard))
+    server, count, tally = deploy(stage, 1), AGENTS * TASKS_EACH, Tally()
+    tasks = [{"title": f"Task {n}", "status": "pending", "repo": "acme/shop"} for n in range(count)]
+    for start in range(0, count, 250):
+        server.client.post("/tasks/bulk", json=tasks[start : start + 250])
+    bodies = ({"agentId": f"agent-{n}", "repos": ["acme/shop"]} for n in range(AGENTS))
+    tokens = [server.client.post("/tokens", json=body).json()["rawToken"] for body in bodies]
 
-        async def everyone() -> None:
-            await asyncio.gather(*(outside_agent(Connection(server.url, token), tally, options) for token in tokens))
+    async def everyone() -> None:
+        await asyncio.gather(*(outside_agent(Connection(server.url, token), tally) for token in tokens))
 
-        asyncio.run(everyone())
-        rate = len(tally.seconds) / (time.perf_counter() - started)
-        cpu = (cpu_seconds(server) - cpu_before) / len(tally.seconds)
-        done = http.get("/tasks", params={"status": "done", "limit": 1}).json()["total"]
-    twice = sum(times > 1 for times in tally.claims.values())
+    seconds = timed(asyncio.run, everyone())
+    rate = len(tally.seconds) / seconds
     centiles = quantiles(tally.seconds, n=100)
-    text = (
-        f"{options.agents} agents made {len(tally.seconds)} calls, {rate:.0f} a second (median "
-        f"{centiles[49] * 1000:.0f} ms, p99 {centiles[98] * 1000:.0f} ms), and finished {done} of {count} tasks; "
-        f"{twice} claimed twice; {tally.errors.total()} errors; {cpu * 1000:.2f} ms of Tendril's CPU a call"
-    )
-    causes = "".join(f"\n  {times} times: {error}" for error, times in tally.errors.most_common(3))
-    return text + causes, done == count and not twice and not tally.errors
+    yield Figure(f"Calls of {AGENTS:,} agents", per_second(rate))
+    yield Figure("A call's time: median, p99", f"{duration(centiles[49])}, {duration(centiles[98])}")
+    done, twice = count_tasks(server, "done"), sum(times > 1 for times in tally.claims.values())
+    yield Figure("Tasks done, tasks claimed twice, errors", f"{done:,} of {count:,}, {twice}, {tally.errors.total()}")
+    assert done == count and not twice and not tally.errors, tally.errors.most_common(3)
 
 
-def cpu_seconds(server: Server) -> float:
-    return sum(times.user + times.system for times in (process.cpu_times() for process in server.family()))
-
-
-async def outside_agent(connection: Connection, tally: Tally, options: argparse.Namespace) -> None:
+async def outside_agent(connection: Connection, tally: Tally) -> None:
     dice = random.Random(connection.token)
 
     async def post(path: str) -> Any:
@@ -140,45 +98,14 @@ async def outside_agent(connection: Connection, tally: Tally, options: argparse.
             tally.seconds.append(time.perf_counter() - started)
 
     try:
-        for _ in range(options.tasks_each):
+        for _ in range(TASKS_EACH):
             task = (await post("/tasks/claim-next"))["id"]
             tally.claims[task] += 1
             for _ in range(HEARTBEATS_PER_TASK):
-                await asyncio.sleep(options.heartbeat * dice.uniform(0.5, 1.5))
+                await asyncio.sleep(HEARTBEAT_SECONDS * dice.uniform(0.5, 1.5))
                 await post(f"/tasks/{task}/heartbeat")
             await post(f"/tasks/{task}/complete")
     except (RuntimeError, OSError, EOFError) as error:  # the first is how a Connection reports a wrong status
         tally.errors[f"{type(error).__name__} {str(error).partition(': ')[2][:120]}"] += 1
     finally:
         connection.close()
-
-
-def main() -> int:
-    parts = {"workers": workers, "crowd": crowd}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="workers|crowd", default=list(parts))
-    parser.add_argument("--deployment", choices=DEPLOYMENTS, help="default: both")
-    parser.add_argument("--workers", type=int, default=4, help="to compare with one")
-    parser.add_argument("--sleep", type=float, default=5, help="seconds in each turn of the agent")
-    parser.add_argument("--rounds", type=int, default=4, help="plans for each worker")
-    parser.add_argument("--agents", type=int, default=1000, help="in the crowd")
-    parser.add_argument("--tasks-each", type=int, default=2)
-    parser.add_argument("--heartbeat", type=float, default=2, help="seconds between two heartbeats of an agent")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"there is no part named {', '.join(unknown)}")
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, options.agents + 1024)), hard))
-
-    missed = False
-    for name in options.parts:
-        for deployment in [options.deployment] if options.deployment else DEPLOYMENTS:
-            with tempfile.TemporaryDirectory(prefix="tendril-scaling-") as folder:
-                text, met = parts[name](deployment, Path(folder).resolve(), options)
-            print(f"{deployment}, {'met' if met else 'missed'}: {text}", flush=True)
-            missed |= not met
-    return int(missed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

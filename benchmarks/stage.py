@@ -9,16 +9,17 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
 from tests.support.landing import AGENT, script
 from tests.support.repos import Repo, make_repo
-from tests.support.servers import Server
+from tests.support.servers import Program, Server
 from tests.support.services import Postgres, Redis
 
 Json = dict[str, Any]
+AnyProgram = TypeVar("AnyProgram", bound=Program)
 MANAGE_CHECK = [sys.executable, str(Path(__file__).parents[1] / "manage.py"), "check"]
 COUNTED_BUT_NOT_THROTTLED = {"TENDRIL_RATE_LIMIT": "100000000/m"}
 
@@ -40,13 +41,16 @@ class Stage(ExitStack):
 
     def serve(self, repo: Repo, *, workers: int = 4) -> Server:
         """`tendril up`, as a user gets it: sandbox on, commits durable."""
-        home, env = self.folder / f"home-of-{repo.path.name}", COUNTED_BUT_NOT_THROTTLED | self._services()
-        server = Server(["up", repo.path, "--workers", workers], home=home, env=env).start()
-        self.callback(server.close)
+        home, env = self.folder / f"home-of-{repo.path.name}", COUNTED_BUT_NOT_THROTTLED | self.services()
+        server = self.start(Server(["up", repo.path, "--workers", workers], home=home, env=env))
         server.client.event_hooks["response"] = [lambda reply: reply.is_error and fail(reply)]
-        return server.wait_until_ready()
+        return server
 
-    def _services(self) -> dict[str, str]:
+    def start(self, program: AnyProgram) -> AnyProgram:
+        self.callback(program.start().close)
+        return program.wait_until_ready()
+
+    def services(self) -> dict[str, str]:
         if not self.is_shared:
             return {}
         database, broker = self._postgres.new_database(), self.enter_context(Redis()).url
@@ -135,7 +139,8 @@ def _cpu_seconds(server: Server) -> float:
 
 
 def run(command: list[Any], server: Server) -> None:
-    subprocess.run(command, env=server.env, cwd=server.cwd, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run(command, env=server.env, cwd=server.cwd, capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr
 
 
 def shell(command: str, folder: Path) -> bool:

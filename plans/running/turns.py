@@ -42,7 +42,9 @@ def take_turn(active: ActiveRun, checkout: Checkout, prompt: Prompt, *, read_onl
     attempt, limit = active.run.attempt + 1, active.base.config.attempts
     progress = f" (attempt {attempt} of {max(limit, attempt)})" if not read_only else ""
     active.enter(Phase.AGENT, f"{active.agent.name} is working{progress}.", attempts=attempt, agent=active.agent.name)
-    active.lease.write(last_comment=active.plan.annotations.aggregate(last=Max("id", default=0))["last"])
+    last_comment = active.plan.annotations.aggregate(last=Max("id", default=0))["last"]
+    if last_comment != active.run.last_comment:
+        active.lease.write(last_comment=last_comment)
     result = _call(active, checkout, prompt(bool(active.plan.session)), read_only)
     if result.ending is TurnEnding.RESUME_FAILED:
         active.log.say("The conversation could not be resumed. Starting a new one.")

@@ -27,11 +27,18 @@ def problem() -> str | None:
 
 
 @contextmanager
-def ruleset(rules: Rules) -> Iterator[int]:
-    abi = get_abi_version()
-    every_right = sum(right for right in (*Fs, CONNECT) if abi >= SINCE_ABI.get(right, 1))
-    scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET if abi >= SCOPES_SINCE_ABI else 0
-    descriptor = create_ruleset(RulesetAttr(handled_access_fs=every_right, scoped=scopes))
+def ruleset() -> Iterator[int]:
+    """One that allows nothing yet."""
+    scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET if get_abi_version() >= SCOPES_SINCE_ABI else 0
+    descriptor = create_ruleset(RulesetAttr(handled_access_fs=_every_right(), scoped=scopes))
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def add_rules(descriptor: int, rules: Rules) -> None:
+    every_right = _every_right()
 
     def allow(path: str, rights: int) -> None:
         with suppress(OSError):  # it has vanished, or is closed to this user anyway
@@ -44,15 +51,16 @@ def ruleset(rules: Rules) -> Iterator[int]:
             finally:
                 os.close(target)
 
-    try:
-        allow("/", int(Fs.READ_DIR))
-        for path, level in rules.items():
-            if level is not Level.HIDDEN:
-                for part in _around_exceptions(path, rules):
-                    allow(part, every_right if level is Level.WRITE else READ_RIGHTS)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    allow("/", int(Fs.READ_DIR))
+    for path, level in rules.items():
+        if level is not Level.HIDDEN:
+            for part in _around_exceptions(path, rules):
+                allow(part, every_right if level is Level.WRITE else READ_RIGHTS)
+
+
+def _every_right() -> int:
+    abi = get_abi_version()
+    return sum(right for right in (*Fs, CONNECT) if abi >= SINCE_ABI.get(right, 1))
 
 
 def _around_exceptions(root: Path, rules: Rules) -> Iterator[str]:

@@ -1,8 +1,7 @@
 """Chooses this system's sandbox, and refuses to run without one unless it was switched off."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 from django.conf import settings
 
@@ -34,16 +33,18 @@ def require() -> None:
         raise Unavailable("NO_SANDBOX", reason, WAY_FORWARD)
 
 
-@contextmanager
-def confinement(rules: Rules | None) -> Iterator[tuple[list[str], int | None]]:
-    """Give what enforces the rules: words to put before the command, or a Landlock ruleset."""
-    if rules is None:
-        yield [], None
-    elif sys.platform == "linux":
-        with landlock.ruleset(rules) as ruleset:
-            yield [], ruleset
-    else:
-        yield [seatbelt.PROGRAM, "-p", seatbelt.profile(rules)], None
+def empty_ruleset() -> AbstractContextManager[int | None]:
+    """Landlock's, on Linux. The launcher inherits it, so it is made before its rules are known."""
+    return landlock.ruleset() if sys.platform == "linux" and enabled() else nullcontext()
+
+
+def enforce(rules: Rules, ruleset: int | None) -> list[str]:
+    """Put the rules in the Landlock ruleset, or give the words to put before the command."""
+    if sys.platform != "linux":
+        return [seatbelt.PROGRAM, "-p", seatbelt.profile(rules)]
+    assert ruleset is not None
+    landlock.add_rules(ruleset, rules)
+    return []
 
 
 def _missing() -> str | None:

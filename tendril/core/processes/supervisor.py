@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -18,7 +18,7 @@ from tendril.core.processes import denials, environment, homes, sandbox
 from tendril.core.processes.command import Command, Ending, Outcome
 from tendril.core.processes.logins import Logins
 from tendril.core.processes.output import Listener, OnLine, Stream, Transcript
-from tendril.core.processes.rules import Rules, rules_for
+from tendril.core.processes.rules import rules_for
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
 TICK_SECONDS = 0.1
@@ -30,8 +30,11 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
     """Run the command to its end. However this returns or raises, none of the command's processes is left."""
     sandbox.require()
     started = time.monotonic()
-    homes.prepare(command)
-    with homes.temporary_folder(command) as tmp, Logins(command) as logins:
+    with ExitStack() as stack:
+        ruleset = stack.enter_context(sandbox.empty_ruleset())
+        launcher, channel = stack.enter_context(_launcher(ruleset))  # first, so that Python starts up meanwhile
+        homes.prepare(command)
+        tmp, logins = stack.enter_context(homes.temporary_folder(command)), stack.enter_context(Logins(command))
         env = environment.for_command(command, tmp)
         mask = Masker([*command.secrets, *secrets_among(env.items()), *homes.secrets(), *logins.secrets])
         transcript = Transcript(mask)
@@ -39,9 +42,18 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
             Stream(transcript, Listener(name, on_line, mask) if on_line else None) for name in ("stdout", "stderr")
         )
         rules = rules_for(command, logins.access) if sandbox.enabled() else None
-        with _launch(command, env, rules) as (launcher, channel):
-            supervision = Supervision(command, launcher, channel, stdout, stderr)
-            ending, exit_code = supervision.finish(should_stop, each_tick=logins.keep_in_step)
+        order = {
+            "argv": [*(sandbox.enforce(rules, ruleset) if rules else ()), *map(str, command.argv)],
+            "cwd": str(command.cwd / command.subfolder),
+            "env": env,
+            "timeout": float(command.timeout),
+            "ruleset": ruleset,
+            "worker": os.getpid(),
+        }
+        stack.callback(_dismiss, launcher, channel)  # before its logins and its folder are put away
+        channel.sendall(marshal.dumps(order))
+        supervision = Supervision(command, launcher, channel, stdout, stderr)
+        ending, exit_code = supervision.finish(should_stop, each_tick=logins.keep_in_step)
     output = transcript.text()
     for note in denials.explain(output, command, rules) if rules else ():
         output += ("" if output.endswith("\n") else "\n") + note + "\n"
@@ -51,12 +63,11 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
 
 
 @contextmanager
-def _launch(
-    command: Command, env: dict[str, str], rules: Rules | None
-) -> Iterator[tuple[subprocess.Popen[bytes], socket.socket]]:
+def _launcher(ruleset: int | None) -> Iterator[tuple[subprocess.Popen[bytes], socket.socket]]:
+    """It runs nothing until it is sent an order."""
     channel, far_end = socket.socketpair()
     with channel:
-        with far_end, sandbox.confinement(rules) as (prefix, ruleset):
+        with far_end:
             # The launcher is not confined, so the command's environment (LD_PRELOAD, say) must not be its own.
             launcher = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-X", "utf8", LAUNCHER, str(far_end.fileno())],
@@ -68,20 +79,15 @@ def _launch(
                 pass_fds=[far_end.fileno()] + ([] if ruleset is None else [ruleset]),
                 start_new_session=True,  # a signal to the worker's group must leave it to clean up
             )
-        order = {
-            "argv": [*prefix, *map(str, command.argv)],
-            "cwd": str(command.cwd / command.subfolder),
-            "env": env,
-            "timeout": float(command.timeout),
-            "ruleset": ruleset,
-            "worker": os.getpid(),
-        }
-        with launcher:  # waits for it, and so for the end of every descendant
-            try:
-                channel.sendall(marshal.dumps(order))
-                yield launcher, channel
-            finally:
-                _ask_to_stop(channel)
+        try:
+            yield launcher, channel
+        finally:
+            _dismiss(launcher, channel)
+
+
+def _dismiss(launcher: subprocess.Popen[bytes], channel: socket.socket) -> None:
+    with launcher:  # waits for it, and so for the end of every descendant
+        _ask_to_stop(channel)
 
 
 def _ask_to_stop(channel: socket.socket) -> None:
