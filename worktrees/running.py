@@ -10,16 +10,13 @@ from worktrees.berths import Berth
 from worktrees.config import Config
 from worktrees.models import Purpose
 
-# With hard links, an edit in node_modules would edit the store, and every other checkout.
-NO_HARD_LINKS = {"npm_config_package_import_method": "clone-or-copy"}
-
 
 class Runner:
     def __init__(self, berth: Berth, config: Config, env: Mapping[str, str] | None = None) -> None:
         self._berth, self.config = berth, config
         self.path, self.scratch = berth.path, berth.homes.scratch
         self.is_collected = False  # nothing has run since its work was committed
-        self._env = {**NO_HARD_LINKS, **config.variables(), **(env or {})}
+        self._env = {**config.variables(), **(env or {})}
         self.secrets = copies.secrets(berth.clone, config)
 
     def run(

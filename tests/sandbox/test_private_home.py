@@ -74,6 +74,16 @@ def test_npm_keeps_the_login_of_its_registry_masked_and_no_other(sh, own_home, w
     assert (workdir / "copy").read_text() == npmrc
 
 
+def test_pnpm_is_told_to_copy_in_ways_that_npm_does_not_warn_of(sh, own_home):
+    put(own_home / ".config/pnpm/rc", "registry=https://npm.example/")
+    output = sh("cat ~/.config/pnpm/rc; env | grep import_method").output
+    assert output.splitlines() == [
+        "registry=https://npm.example/",
+        "package-import-method=clone-or-copy",
+        "pnpm_config_package_import_method=clone-or-copy",
+    ]
+
+
 def test_caches_outlive_a_home_but_agents_cannot_reach_those_of_gates(sh, home):
     assert sh("echo crate > ~/.cargo/registry/file; echo planted > ~/.cargo/config.toml").ok
     look = "cat ~/.cargo/registry/file ~/.cargo/config.toml 2>&-"

@@ -65,6 +65,7 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
         "GOMODCACHE": str(cache / "go-mod"),
         "GOCACHE": str(cache / "go-build"),
         "UV_LINK_MODE": "copy",  # with hard links, an edit in .venv would edit the cache
+        "pnpm_config_package_import_method": "clone-or-copy",  # likewise; up to version 10 it reads a file in HOME
         # An environment belongs to its checkout, which is reset between runs, not to HOME or a cache.
         "POETRY_VIRTUALENVS_IN_PROJECT": "true",
         "PIPENV_VENV_IN_PROJECT": "1",

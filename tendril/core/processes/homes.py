@@ -27,6 +27,8 @@ PACKAGE_SETTINGS = """
     .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .condarc .npmrc .yarnrc .yarnrc.yml .config/pnpm/rc
     .cargo/config.toml .cargo/config .config/go/env
 """.split()  # noqa: SIM905
+# With hard links, an edit in node_modules would edit the store. As a variable, this would make npm warn on each call.
+ADDED_SETTINGS = {".config/pnpm/rc": b"\npackage-import-method=clone-or-copy\n"}
 # Only downloads are shared. The settings beside them, such as .cargo/config.toml, stay private to one HOME.
 CACHES = """
     .cargo/registry .cargo/git .m2/repository .local/share/pnpm .cache/yarn .yarn/berry .bun/install .cache/node
@@ -109,8 +111,10 @@ def _link_toolchains(home: GuardedFolder) -> None:
 
 def _copy_package_settings(home: GuardedFolder) -> None:
     for name in PACKAGE_SETTINGS:
+        content = b""
         with suppress(OSError):
             content = locate(name).read_bytes()
+        if content := content + ADDED_SETTINGS.get(name, b""):
             home.write(name, _without_publishing_logins(content) if name == ".npmrc" else content)
 
 
