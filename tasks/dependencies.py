@@ -95,8 +95,13 @@ def _edges_behind() -> sql.Statement:
     """Every edge that can be reached from some tasks. The ORM cannot say this, and a query per step is too slow."""
     start, params = Task.objects.filter(AnyOf("id", "ids")).values("pk").query.sql_with_params()
     edges = connection.ops.quote_name(Dependency._meta.db_table)
+    if connection.vendor == "postgresql":
+        # Given a join and stale statistics, it reads all edges at every step. OFFSET keeps this a look-up.
+        step = f"reached, LATERAL (SELECT * FROM {edges} WHERE task_id = id OFFSET 0) AS edge"
+    else:
+        step = f"reached CROSS JOIN {edges} ON task_id = id"
     return sql.Statement(
-        f"WITH RECURSIVE reached(id) AS ({start} UNION SELECT needs_id FROM {edges} JOIN reached ON task_id = id) "
-        f"SELECT task_id, needs_id FROM reached JOIN {edges} ON task_id = id",
+        f"WITH RECURSIVE reached(id) AS ({start} UNION SELECT needs_id FROM {step}) "
+        f"SELECT task_id, needs_id FROM {step}",
         params,
     )
