@@ -184,7 +184,7 @@ class Task(Claimable):
     simplify_consistency = _count()
 
     # Not on the wire.
-    waiting_reason = models.TextField(default="", editable=False)  # why dispatch leaves this ready task waiting
+    waiting_reason = models.TextField(default="", editable=False)  # why Tendril cannot start it, or follow its PR
     dispatch_override = models.BooleanField(default=False, editable=False)  # a person let it through anyway
     rank = models.GeneratedField(
         expression=Case(

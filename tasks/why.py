@@ -53,7 +53,7 @@ def _obstacles(task: Task, unmet: list[dependencies.Unmet], on_its_branch: str |
 def _next_step(task: Task, agents: Agents) -> str:
     if task.status in IN_REVIEW:
         pr = task.pr_url or (f"#{task.pr}" if task.pr else "not recorded")
-        return f"It waits for its pull request ({pr}) to be merged."
+        return f"It waits for its pull request ({pr}) to be merged. {task.waiting_reason}".strip()
     if task.status == Status.PENDING:
         return f"It is ready{_who_can_take(task, agents)}"
     if task.heard_at is None:

@@ -60,7 +60,9 @@ def find_outside_pulls() -> None:
 
 def _attempt(lease: Lease[Pull]) -> datetime | None:
     try:
-        return _look(lease)
+        next_look = _look(lease)
+        records.explain_outside(lease.row, "")
+        return next_look
     except (LeaseLost, DatabaseError, InterfaceError):
         raise
     except limits.RateLimited as error:
@@ -74,7 +76,9 @@ def _attempt(lease: Lease[Pull]) -> datetime | None:
         problem = f"Tendril itself failed: {error!r}. The worker's log has the trace."
         next_look = timezone.now() + AFTER_A_REFUSAL
     logger.warning("Cannot follow the pull request %s of %s: %s", lease.row, lease.row.repository.name, mask(problem))
-    steering.explain(lease, mask(f"Its pull request {lease.row} cannot be followed for now. {problem}"))
+    reason = mask(f"Its pull request {lease.row} cannot be followed for now. {problem}")
+    steering.explain(lease, reason)
+    records.explain_outside(lease.row, reason)
     return next_look
 
 

@@ -28,6 +28,12 @@ def outside_tasks(repository: Repository) -> QuerySet[Task]:
     return Task.objects.filter(here, ~Exists(worked), status__in=IN_REVIEW, pr__gt=0)
 
 
+def explain_outside(pull: Pull, reason: str) -> None:
+    """No reason clears it. `blockedReason` is left alone, since that is the outside agent's to write."""
+    if (untold := outside_tasks(pull.repository).filter(pr=pull.number).exclude(waiting_reason=reason)).exists():
+        untold.update(waiting_reason=reason)
+
+
 def lock_outside_tasks(pull: Pull, github: Client, pr: replies.PullRequest) -> list[Task]:
     """Leave out a task whose `prUrl` shows that its number counts in another repository."""
     tasks = outside_tasks(pull.repository).filter(pr=pull.number).order_by("pk").select_for_update()

@@ -150,6 +150,18 @@ def test_outside_agents_pull_requests_are_followed(team):
     assert team.task("C")["blockedBy"] == []
 
 
+def test_a_task_says_why_its_outside_pull_request_cannot_be_followed(team):
+    def why():
+        team.poll()
+        return team.shop.api.get("/tasks/A/why").json()["reasons"][0]
+
+    team.push_to("a", {"a": "x"})
+    team.shop.add("A", pr=1, status="pr_open", assignee="someone", repo="acme/shop")
+    assert "cannot be followed" in why() and "404" in why()
+    team.github.open("a")
+    assert why() == "It waits for its pull request (#1) to be merged."
+
+
 def test_an_unchanged_pull_request_costs_no_quota_and_one_worker_has_it(team):
     team.submit()
     team.github.requests.clear()
