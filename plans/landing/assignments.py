@@ -1,17 +1,18 @@
 """Keeping a task in step with its plan. `follow` is safe to call at any time, and as often as one likes."""
 
+import hashlib
 from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from plans import budgets, runs
+from plans import budgets, documents, editing, runs
 from plans.landing import outcomes
 from plans.landing.models import Assignment
 from plans.models import Landing, Pause, PauseKind, Plan, State
 from plans.states import changing
-from tasks import claims, rows
+from tasks import claims, dependencies, rows
 from tasks.models import CLOSED, IN_REVIEW, TENDRIL, Status, Task, stamp
 from tendril.core.callers import Caller
 from tendril.core.errors import Invalid, NotFound
@@ -66,6 +67,23 @@ def claim(task: Task) -> None:
     vars(task).update(vars(claims.claim(task.pk, DISPATCH, TENDRIL)))
 
 
+def brief_of(task: Task) -> dict[str, str]:
+    """The plan's fields, as they follow from its task."""
+    title = " ".join(task.title.split())
+    is_long = len(title) > editing.MAX_TITLE
+    parts = (title if is_long else "", task.description, documents.criteria_as_markdown(task.acceptance_criteria))
+    return {
+        "title": title[: editing.MAX_TITLE] or task.pk,
+        "description": "\n\n".join(filter(None, parts)),
+        "agent": task.agent_hint or "",
+        "model": (task.model or "")[:200],
+    }
+
+
+def digest_of(task: Task) -> str:
+    return hashlib.sha256(repr((task.repo, brief_of(task))).encode()).hexdigest()
+
+
 def is_under_way(plan: Plan) -> bool:
     undecided = plan.state == State.COMPLETED and not plan.landing and not plan.landing_detail
     return undecided or plan.state == State.RUNNING or plan.landing in (Landing.QUEUED, Landing.PR_OPEN)
@@ -79,8 +97,10 @@ def _compare(assignment: Assignment, task: Task, plan: Plan) -> None:
     elif reason := _taken_back(assignment, task, plan):
         assignment.withdrawn = True
         _stop(plan, f"Its task {task.pk} {reason}.")
-        if (task.status, task.claimed_by) == (Status.IN_PROGRESS, TENDRIL):
-            _show(task, claims.RELEASED | _spent(plan))
+        # Its new assignee could neither claim nor release a task that Tendril had blocked and still held.
+        is_left_blocked = task.assignee != TENDRIL and task.status == assignment.status == Status.BLOCKED
+        if task.claimed_by == TENDRIL and (task.status == Status.IN_PROGRESS or is_left_blocked):
+            _show(task, claims.RELEASED | NO_REASON | _spent(plan))
     elif task.status != Status.PENDING:
         _show(task, _progress(task, plan))
     elif is_under_way(plan):  # the claim lapsed while no worker ran, or a person ran the plan of a waiting task
@@ -93,12 +113,22 @@ def _taken_back(assignment: Assignment, task: Task, plan: Plan) -> str:
         return "waits for a person"
     if task.assignee != TENDRIL or task.claimed_by != (None if task.status == Status.PENDING else TENDRIL):
         return "has been handed to somebody else"
+    if _is_outdated(assignment, task, plan):
+        return "has been edited"
     if task.status == Status.PENDING:
         is_ready = not is_under_way(plan) or Task.objects.ready().filter(pk=task.pk).exists()
         return "" if is_ready else "is no longer ready"
     has_pr = plan.landing == Landing.PR_OPEN or assignment.status in IN_REVIEW
     expected = (assignment.status, Status.IN_PROGRESS, *(IN_REVIEW if has_pr else ()))
     return "" if task.status in expected else f"has been set to {task.status}"
+
+
+def _is_outdated(assignment: Assignment, task: Task, plan: Plan) -> bool:
+    """Whether the work under way is not what the task now asks for. Dispatch then takes the task up again."""
+    is_edited = assignment.status == Status.IN_PROGRESS and task.updated_at != assignment.task_seen
+    if not is_edited or not is_under_way(plan) or task.pr:
+        return False
+    return assignment.brief != digest_of(task) or bool(dependencies.unmet([task]))
 
 
 def _stop(plan: Plan, reason: str) -> None:

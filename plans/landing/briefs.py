@@ -1,9 +1,8 @@
 """Turning a task into its one plan, or taking that plan up again from the work so far."""
 
-import hashlib
 from contextlib import suppress
 
-from plans import documents, editing, runs
+from plans import editing, runs
 from plans.landing import assignments
 from plans.landing.models import Assignment
 from plans.models import Landing, Plan, State
@@ -17,8 +16,7 @@ from worktrees.models import Repository
 
 def start(task: Task, repository: Repository) -> None:
     """Claim a locked, ready task and set its plan going, in the caller's transaction."""
-    brief = _brief(task)
-    digest = hashlib.sha256(repr(brief).encode()).hexdigest()
+    brief, digest = assignments.brief_of(task), assignments.digest_of(task)
     known = Assignment.objects.filter(pk=task.pk).first()
     if plan := _earlier_plan(task, repository, known):
         _take_up(plan, brief, is_new=not known or known.brief != digest)
@@ -32,18 +30,6 @@ def start(task: Task, repository: Repository) -> None:
     tie = {"task_created_at": task.created_at, "plan": plan, "brief": digest, "withdrawn": False, "status": task.status}
     Assignment.objects.update_or_create(pk=task.pk, defaults=tie)
     assignments.follow(task.pk)
-
-
-def _brief(task: Task) -> dict[str, str]:
-    title = " ".join(task.title.split())
-    is_long = len(title) > editing.MAX_TITLE
-    parts = (title if is_long else "", task.description, documents.criteria_as_markdown(task.acceptance_criteria))
-    return {
-        "title": title[: editing.MAX_TITLE] or task.pk,
-        "description": "\n\n".join(filter(None, parts)),
-        "agent": task.agent_hint or "",
-        "model": (task.model or "")[:200],
-    }
 
 
 def _earlier_plan(task: Task, repository: Repository, known: Assignment | None) -> Plan | None:

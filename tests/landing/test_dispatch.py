@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from django.utils import timezone
@@ -371,3 +372,39 @@ def test_a_title_longer_than_a_plans_is_kept_whole_for_the_agent(auto_shop):
     auto_shop.add("T", "cp $PROMPT prompt", title="word " * 200 + "end", model="m" * 300)
     auto_shop.settle()
     assert "word end" in auto_shop.repo.show("main", "prompt")
+
+
+@pytest.mark.parametrize("moment", ["waiting for a worker", "in the merge queue's gates"])
+def test_a_task_edited_under_way_lands_with_its_new_text(auto_shop, after_the_gates, moment):
+    shop = auto_shop
+    shop.add("T", "touch old")
+    jobs.dispatch.drain()
+    edit = partial(shop.change, "T", description=script("rm -f old; touch new"))
+    edit() if moment == "waiting for a worker" else after_the_gates(edit)
+    shop.settle()
+    assert (shop.task("T")["status"], set(shop.repo.files()) & {"old", "new"}) == ("merged", {"new"})
+    assert len(trailers(shop.repo, "Tendril-Task")) == 1
+
+
+def test_a_dependency_added_under_way_is_waited_for_and_a_note_disturbs_nothing(auto_shop):
+    shop = auto_shop
+    shop.add("first", hitl=True)
+    shop.add("second")
+    shop.add("other")
+    jobs.dispatch.drain()
+    shop.change("second", dependencies=["first"])
+    shop.change("other", note="Thanks", priority="high")
+    shop.settle()
+    assert (shop.task("second")["status"], shop.task("other")["claimEpoch"]) == ("pending", 1)
+    shop.tell("first", "clear-hitl")
+    shop.settle()
+    assert trailers(shop.repo, "Tendril-Task") == ["other", "first", "second"]
+
+
+def test_a_task_that_waits_for_merge_can_be_claimed_by_its_new_assignee(shop, api_for):
+    shop.add("T")
+    shop.settle()
+    shop.change("T", assignee="bob")
+    shop.settle()
+    claimed = api_for(agent_id="bob").post("/tasks/claim-next").json()
+    assert (claimed["id"], claimed["claimedBy"], claimed["blockedReason"]) == ("T", "bob", None)
