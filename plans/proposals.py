@@ -88,6 +88,7 @@ def _as_task(plan: Plan, proposed: dict[str, Any]) -> dict[str, Any]:
         "assignee": TENDRIL,
         "repo": plan.repository.name,
         "agentHint": plan.agent or None,
+        "model": plan.model or None,
         "session": plan.slug,
         "source": f"plan {plan.pk}",
     }

@@ -27,10 +27,18 @@ def without_buttons(reason: str) -> str:
 
 
 def open_proposal(plan: Json) -> Json | None:
-    if plan["state"] in ("Draft", "Approved"):
-        with expecting("NO_PROPOSAL"):
-            proposal = api().get(plan_path(plan["id"], "proposal"))
-            return None if proposal["approved_at"] else proposal
+    proposal = _proposal(plan) if plan["state"] in ("Draft", "Approved") else None
+    return None if not proposal or proposal["approved_at"] else proposal
+
+
+def gave_way_to_tasks(plan: Json) -> bool:
+    proposal = _proposal(plan) if plan["state"] == "Icebox" else None
+    return bool(proposal and proposal["approved_at"])
+
+
+def _proposal(plan: Json) -> Json | None:
+    with expecting("NO_PROPOSAL"):
+        return api().get(plan_path(plan["id"], "proposal"))
     return None
 
 
@@ -63,6 +71,8 @@ def _next_step(plan: Json, slug: str) -> str:
         return f"Look at the screenshots in the console. If they are as intended: tendril plans accept {slug}"
     if open_proposal(plan):
         return f"No task is queued until you approve them: tendril plans approve {slug}"
+    if gave_way_to_tasks(plan):
+        return f"Its tasks, {slug}.*, do its work now. See them: tendril tasks list"
     return {
         "Draft": f"It waits for approval: tendril plans approve {slug}",
         "Approved": f"It waits to be run: tendril plans run {slug}",

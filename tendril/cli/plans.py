@@ -11,6 +11,7 @@ from tendril.cli import common, describing, output, repos
 from tendril.cli.common import AsJson, Detach, PlanId, api
 from tendril.cli.following import take_step
 from tendril.client import PLANS, Json, plan_path
+from tendril.core.errors import Invalid
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
@@ -117,7 +118,11 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Allow a plan to run or, if it was split, queue its tasks."""
-    if whole or not describing.open_proposal(_get(plan)):
+    found = _get(plan)
+    if not whole and describing.gave_way_to_tasks(found):
+        hint = "To have the same work done again, as one plan, add --whole."
+        raise Invalid("PROPOSAL_APPROVED", "Its tasks are queued already.", hint)
+    if whole or not describing.open_proposal(found):
         approved = api().post(plan_path(plan, "approve"))
         output.result(approved, as_json, f"Approved. Start it: tendril plans run {approved['slug']}")
         return

@@ -64,7 +64,7 @@ def test_a_question_while_drafting_resumes_the_drafting(make_factory):
 
 def test_proposed_tasks_are_queued_only_once_a_person_approves(make_factory):
     factory = make_factory(says(GRAPH))
-    plan = factory.then(factory.create("Goal"), "split")
+    plan = factory.then(factory.create("Goal", model="small"), "split")
     url = f"/api/v1/plans/{plan['id']}/proposal"
     assert factory.api.get("/tasks").json()["total"] == 0
 
@@ -79,7 +79,7 @@ def test_proposed_tasks_are_queued_only_once_a_person_approves(make_factory):
         ("goal.a", "Edited", []),
         ("goal.b", "Second", ["goal.a"]),
     ]
-    assert {(task["assignee"], task["repo"]) for task in queued} == {("tendril", "local/shop")}
+    assert {(task["assignee"], task["repo"], task["model"]) for task in queued} == {("tendril", "local/shop", "small")}
     factory.post(plan, "proposal/approve", status=400)
 
 

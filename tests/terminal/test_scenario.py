@@ -16,6 +16,8 @@ def test_a_goal_is_split_approved_and_merged_in_order(new_user):
     assert statuses(user) == {}
 
     assert user.run("plans", "approve", slug).stdout == "Queued 2 tasks.\n"
+    assert "queued already" in user.run("plans", "approve", slug, status=1).stderr  # or the work would be done twice
+    assert "do its work now" in user.run("plans", "why", slug).stdout
     wait_for(lambda: statuses(user) == {"a": "merged", "b": "merged"}, 120)
     assert user.repo.show("main", "tower.txt") == "done"  # copied from what the first task had landed
     assert "writing base" in user.run("logs", f"{slug}.a").stdout
