@@ -8,6 +8,11 @@ class GitError(Unavailable):
         super().__init__("GIT_FAILED", f"git {command} failed: {message}", "Mend what git reports, and try again.")
         self.message = message
 
+    @property
+    def is_refusal(self) -> bool:
+        """The remote was reached, and a hook or a rule of its own turned the push down."""
+        return self.message.startswith("[remote rejected]")
+
 
 class BranchMoved(Conflict):
     def __init__(self, branch: str) -> None:

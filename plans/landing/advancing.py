@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
+from typing import Any
 
 from django.utils import timezone
 
@@ -22,6 +23,7 @@ from worktrees.errors import BranchMoved, EditsInTheWay
 logger = logging.getLogger(__name__)
 
 AFTER_EDITS = timedelta(seconds=5)
+MOST_DELETIONS = 100  # tries, in about 17 hours; some remotes never allow one
 
 
 def advance(shift: Shift, entries: Sequence[Entry], commits: Sequence[str], report: Report) -> bool:
@@ -71,14 +73,17 @@ def recognise_landed(shift: Shift) -> None:
 
 def clean_up(shift: Shift) -> None:
     """Delete the branches of merged plans. One that has gained commits since, or is checked out, stays."""
-    merged = Entry.objects.filter(branch_remains=True, plan__repository=shift.repository)
-    for plan_id, branch, commit in merged.values_list("pk", "plan__branch", "commit"):
+    for entry in Entry.objects.to_clean_up().filter(plan__repository=shift.repository).select_related("plan"):
         shift.lease.write()
+        facts: dict[str, Any] = {"branch_remains": False}
         try:
-            shift.clone.delete_branch(branch, commit)
+            with suppress(BranchMoved):
+                shift.clone.delete_branch(entry.plan.branch, entry.commit)
         except DomainError as error:
-            logger.warning("The merged branch %s stays: %s", branch, error.detail)
-        Entry.objects.filter(pk=plan_id).update(branch_remains=False)
+            logger.warning("The merged branch %s cannot be deleted for now: %s", entry.plan.branch, error.detail)
+            if entry.mishaps < MOST_DELETIONS:
+                facts = entry.after_a_mishap()
+        Entry.objects.filter(pk=entry.pk).update(**facts)
 
 
 def _all_stand(shift: Shift, entries: Sequence[Entry]) -> bool:

@@ -2,9 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from datetime import timedelta
-
-from django.utils import timezone
 
 from plans.landing import advancing, outcomes, red_base, stacking
 from plans.landing.lookups import LocalEdits
@@ -17,22 +14,21 @@ from tendril.core.events import SYSTEM
 from verification import selection, verify
 from verification.feedback import printable, some_of
 from verification.models import Report, Trigger
-from worktrees.errors import SetupFailed
+from worktrees.errors import GitError, SetupFailed
 
 MOST_MISHAPS = 3
-AFTER_A_MISHAP = timedelta(seconds=20)
 WATCH_SECONDS = 0.5
 
-Verdict = Report | SetupFailed
+Verdict = Report | SetupFailed | GitError  # the last is a push that the remote refused
 
 
 def land(shift: Shift, entries: Sequence[Entry]) -> None:
     """Land one batch, oldest plans first."""
     entries = _with_known_gates(shift, red_base.hopeful(shift, _clear_of_local_edits(shift, entries)))
     while entries:
-        # A plan answers to its own gates alone, so only plans with the same gates share a batch.
-        gates = _gates_of(shift, entries[0])
-        alike = [entry for entry in entries if _gates_of(shift, entry) == gates]
+        # A plan answers to its own gates alone, and one that has spoilt a batch must not spoil each later one.
+        kinds = [(_gates_of(shift, entry), entry.mishaps > 0) for entry in entries]
+        alike = [entry for entry, kind in zip(entries, kinds, strict=True) if kind == kinds[0]]
         if layers := stacking.stack(shift, alike):
             return _bisect(shift, layers)
         entries = [entry for entry in entries if entry not in alike]
@@ -44,20 +40,30 @@ def _bisect(shift: Shift, layers: list[Layer]) -> None:
     landed, red_up_to, trying = 0, len(layers), len(layers)
     failure: Verdict | None = None
     while landed < trying:
-        batch = layers[landed:trying]
-        commits = stacking.commits_for(shift, batch)
-        verdict = _judge(shift, [layer.entry for layer in batch], commits[-1])
-        if isinstance(verdict, Report) and verdict.success and not verdict.flake_doubts:
-            if not advancing.advance(shift, [layer.entry for layer in batch], commits, verdict):
-                return
+        verdict = _try(shift, layers[landed:trying])
+        if verdict is True:
             landed = trying
+        elif verdict is False or (not failure and _base_is_to_blame(shift, layers, verdict)):
+            return
         else:
-            if not failure and _base_is_to_blame(shift, layers, verdict):
-                return
             failure, red_up_to = verdict, trying
         trying = (landed + red_up_to) // 2
     if failure and not (landed and _base_is_to_blame(shift, layers[landed:], failure)):
         _blame(shift, layers[landed], failure)
+
+
+def _try(shift: Shift, batch: list[Layer]) -> Verdict | bool:
+    """Return what speaks against the batch, or else whether it has landed."""
+    entries, commits = [layer.entry for layer in batch], stacking.commits_for(shift, batch)
+    verdict = _judge(shift, entries, commits[-1])
+    if not isinstance(verdict, Report) or not verdict.success or verdict.flake_doubts:
+        return verdict
+    try:
+        return advancing.advance(shift, entries, commits, verdict)
+    except GitError as error:
+        if error.is_refusal:
+            return error
+        raise
 
 
 def _judge(shift: Shift, entries: list[Entry], commit: str) -> Verdict:
@@ -95,13 +101,16 @@ class _Watch:
 
 def _base_is_to_blame(shift: Shift, layers: Sequence[Layer], verdict: Verdict) -> bool:
     space.require()
-    if isinstance(verdict, SetupFailed) or verdict.success or space.ran_out_in(verdict.feedback()):
+    if not isinstance(verdict, Report) or verdict.success or space.ran_out_in(verdict.feedback()):
         return False
     return red_base.explains(shift, [layer.entry for layer in layers], verdict)
 
 
 def _blame(shift: Shift, layer: Layer, verdict: Verdict) -> None:
     entry, base = layer.entry, shift.base
+    if isinstance(verdict, GitError):  # it may as well be a frozen base, which no agent can mend
+        _put_off(shift, entry, f"{base.remote} refuses it on {base.branch}.", verdict.message, stuck=True)
+        return
     if isinstance(verdict, SetupFailed):
         _try_again_later(shift, entry, f"Set-up fails with it on top of {base.branch}.", verdict.detail)
         return
@@ -125,13 +134,17 @@ def _blame(shift: Shift, layer: Layer, verdict: Verdict) -> None:
 
 def _try_again_later(shift: Shift, entry: Entry, problem: str, output: str) -> None:
     """An outage looks like a broken change. Only time tells them apart, and neither is reason enough to reject."""
-    config, shift.progressed = shift.base.config, True
+    config = shift.base.config
     if entry.mishaps >= MOST_MISHAPS and entry.plan.attempts < config.attempts:
         shift.decide(entry, outcomes.send_back, config, problem, output)
-        return
-    later = timezone.now() + AFTER_A_MISHAP * 2 ** min(entry.mishaps, 5)
-    reason = f"{problem} It is tried again at {later:%H:%M:%S} UTC.\n\n{output[-outcomes.FEEDBACK_CHARS :]}"
-    shift.wait([entry], reason, stuck=entry.mishaps > 0, mishaps=entry.mishaps + 1, not_before=later)
+    else:
+        _put_off(shift, entry, problem, output, stuck=entry.mishaps > 0)
+
+
+def _put_off(shift: Shift, entry: Entry, problem: str, output: str, *, stuck: bool) -> None:
+    facts, shift.progressed = entry.after_a_mishap(), True
+    retry = f"It is tried again at {facts['not_before']:%H:%M:%S} UTC."
+    shift.wait([entry], f"{problem} {retry}\n\n{output[-outcomes.FEEDBACK_CHARS :]}", stuck=stuck, **facts)
 
 
 def _clear_of_local_edits(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:
@@ -159,9 +172,13 @@ def _with_known_gates(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:
             shift.decide(entry, outcomes.reject, f"{error} Then press Merge again.")
             continue
         changed = [change.path for change in shift.clone.changes(entry.fork, entry.commit)]
-        if entry.plan.landing_by == SYSTEM and (uncovered := selection.needed_for(gates, changed)[1]):
-            doubt = f"No gate covers {some_of(list(map(printable, uncovered)))}."
-            shift.decide(entry, outcomes.hold_for_review, [doubt])
+        unseen = {
+            "`protect` now lists": sorted(selection.matching(shift.base.config.protect, changed)),
+            "No gate covers": selection.needed_for(gates, changed)[1],
+        }
+        doubts = [f"{why} {some_of(list(map(printable, paths)))}." for why, paths in unseen.items() if paths]
+        if doubts and entry.plan.landing_by == SYSTEM:
+            shift.decide(entry, outcomes.hold_for_review, doubts)
         else:
             known.append(entry)
     return known

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -16,6 +17,7 @@ UNDECIDED = Q(state=State.COMPLETED, landing="", landing_detail="")
 AWAITS_A_PERSON = Q(state=State.COMPLETED, landing="") & ~Q(landing_detail="")
 
 LONGEST_HEARTBEAT_SECONDS = 30
+AFTER_A_MISHAP = timedelta(seconds=20)
 
 
 class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
@@ -25,7 +27,7 @@ class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
         red = Pause.objects.in_force().filter(kind=PauseKind.BASE).values("name")
         has_work = (
             Exists(entries.queued())
-            | Exists(entries.filter(branch_remains=True))
+            | Exists(entries.to_clean_up())
             | Exists(Repository.objects.filter(pk=OuterRef("pk"), name__in=red))
             | ~Q(in_flight=[])
         )
@@ -59,6 +61,9 @@ class EntryQuerySet(models.QuerySet["Entry"]):
     def stuck(self) -> "EntryQuerySet":
         return self.queued().exclude(stuck_since=None)
 
+    def to_clean_up(self) -> "EntryQuerySet":
+        return self.filter(Q(not_before=None) | Q(not_before__lte=Now()), branch_remains=True)
+
 
 class Entry(models.Model):
     """What the merge queue knows about one commit of a plan."""
@@ -70,7 +75,7 @@ class Entry(models.Model):
     awaits_flake = models.BooleanField(default=False)  # nothing but a flake in `report` keeps it out of the queue
     stuck_since = models.DateTimeField(null=True)  # while only a person is likely to get it moving
     not_before = models.DateTimeField(null=True)
-    mishaps = models.PositiveIntegerField(default=0)  # tests that set-up or the machine spoilt
+    mishaps = models.PositiveIntegerField(default=0)  # tries that set-up, the machine or the remote spoilt
     red_base = models.CharField(max_length=64, blank=True)  # a red base that it does not mend
     resolving = models.JSONField(default=list)  # the files whose conflicts its agent was last given
     branch_remains = models.BooleanField(default=False)  # merged, and not yet cleaned up
@@ -91,6 +96,10 @@ class Entry(models.Model):
     def stands(self) -> bool:
         """Whether the consent to land this commit holds, going by `plan` as it was last read."""
         return self.plan.landing == Landing.QUEUED and self.plan.commit == self.commit
+
+    def after_a_mishap(self) -> dict[str, Any]:
+        """Its fields until the next try, which is ever further off."""
+        return {"mishaps": self.mishaps + 1, "not_before": timezone.now() + AFTER_A_MISHAP * 2 ** min(self.mishaps, 5)}
 
 
 class AssignmentQuerySet(models.QuerySet["Assignment"]):

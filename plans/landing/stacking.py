@@ -61,7 +61,9 @@ def commits_for(shift: Shift, layers: Sequence[Layer]) -> list[str]:
 def message_for(entry: Entry, verified_tree: str) -> str:
     plan = entry.plan
     subject = _shorten(plan.title, SUBJECT_CHARS)
-    paragraphs = (text for text in plan.description.replace("\r", "").split("\n\n") if text.strip())
+    description = plan.description.replace("\r", "").strip()
+    first_line, _, rest = description.partition("\n")  # `tendril run` takes the title from there
+    paragraphs = filter(str.strip, (rest if first_line.strip() == plan.title else description).split("\n\n"))
     summary = _shorten(next((text for text in paragraphs if not text.lstrip().startswith("#")), ""), SUMMARY_CHARS)
     trailers = {
         "Tendril-Plan": plan.pk,

@@ -1,3 +1,6 @@
+import shutil
+import sys
+
 import pytest
 
 from plans.landing import batches, jobs
@@ -5,6 +8,7 @@ from plans.landing.models import Entry
 from plans.models import Pause, Run
 from tendril.core import space
 from tests.support.landing import GATE, trailers
+from tests.support.needs import need
 from tests.support.waiting import wait_for
 from verification.models import Flake
 
@@ -361,3 +365,35 @@ def test_an_outage_rejects_nothing(make_shop, tmp_path, step):
     outage.unlink()
     shop.look()
     assert (shop.get(plan)["landing"], Run.objects.count()) == ("merged", 1)
+
+
+def test_a_path_that_became_protected_since_the_run_waits_for_a_person(auto_shop):
+    plan = auto_shop.completed("touch prices")
+    auto_shop.reconfigure('land = "merge"\nprotect = ["prices"]')
+    auto_shop.settle()
+    assert "`protect` now lists prices" in auto_shop.get(plan)["landing_detail"]
+    assert landings(auto_shop.merge(plan)) == ["merged"]
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_the_commit_gives_the_reason_when_the_description_starts_with_the_title(shop, gap):
+    plan = shop.run(title="Add a", description=f"Add a{gap}It was missing.\n\n$ touch a")
+    shop.merge(plan)
+    assert shop.repo.git("log", "-1", "--format=%B").startswith("Add a\n\nIt was missing.\n\nTendril-Plan")
+
+
+def test_a_visual_difference_that_only_the_new_base_shows_goes_to_a_person(make_shop):
+    need(shutil.which("chromium"), "Chromium")
+    serve = f"exec {sys.executable} -m http.server --bind 127.0.0.1 $PORT"
+    page = "<!doctype html><link rel=stylesheet href=style.css><h1>Shop</h1>"
+    gate = f"[gates.home]\nsuite = 'visual'\nserve = '{serve}'"
+    shop = make_shop(more=gate, files={"index.html": page, "style.css": ""})
+    plan = shop.completed("echo 'p { font-size: 80px }' > style.css", profile="strict")
+    base = shop.repo.commit({"index.html": f"{page}<p>Open daily"})
+    shop.merge(plan)
+    shop.settle()
+    plan = shop.get(plan)
+    assert (plan["failure"]["code"], plan["attempts"], shop.repo.head()) == ("GATES_FAILED", 1, base)
+
+    assert shop.then(plan, "accept")["state"] == "Completed"
+    assert landings(shop.merge(plan)) == ["merged"]

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from plans.landing import advancing, jobs, outcomes
-from plans.landing.models import MergeQueue
+from plans.landing.models import Entry, MergeQueue
 from tests.support import landing
 from tests.support.landing import push, trailers
 from tests.support.repos import Repo
@@ -79,13 +79,34 @@ def test_an_unreachable_remote_makes_plans_wait(shared_shop, tmp_path):
     assert shop.get(plan)["landing"] == "merged"
 
 
-def test_a_refused_push_makes_plans_wait_with_the_remotes_words(make_shop, share):
+def test_a_refused_plan_waits_with_the_remotes_words_and_the_others_land(make_shop, share):
     shop = share(make_shop('remote = "origin"'), "remote")
-    shop.origin.write({"hooks/pre-receive": "#!/bin/sh\necho main is frozen; exit 1\n"})
-    (shop.origin.path / "hooks/pre-receive").chmod(0o755)
+    hook = shop.origin.path / "hooks/update"
+    hook.write_text('#!/bin/sh\nif git cat-file -e "$3:huge"; then echo that file is too large; exit 1; fi\n')
+    hook.chmod(0o755)
+    first, refused, last = shop.merge(*(shop.completed(f"touch {name}") for name in ("a", "huge", "b")))
+    assert [plan["landing"] for plan in (first, refused, last)] == ["merged", "queued", "merged"]
+    assert "that file is too large" in refused["landing_detail"]
+    assert [entry.pk for entry in Entry.objects.stuck()] == [refused["id"]]
+
+    earlier = len(shop.batches())
+    assert shop.merge(shop.completed("touch c"))[0]["landing"] == "merged"
+    assert {size for size, _ in shop.batches()[earlier:]} == {1}  # it spoils no further batch
+    hook.unlink()
+    shop.look()
+    assert shop.get(refused)["landing"] == "merged"
+
+
+def test_a_merged_branch_that_could_not_be_deleted_is_deleted_later(make_shop, share):
+    shop = share(make_shop(), "url")
+    shop.origin.git("config", "receive.denyDeletes", "true")
     [plan] = shop.merge(shop.completed("touch a"))
-    assert plan["landing"] == "queued"
-    assert "main is frozen" in plan["landing_detail"]
+    assert (plan["landing"], shop.origin.git("branch", "--list", "tendril/*").strip()) == ("merged", plan["branch"])
+    MergeQueue.objects.update(nudged=True)
+    assert not MergeQueue.objects.due()
+    shop.origin.git("config", "receive.denyDeletes", "false")
+    shop.look()
+    assert shop.origin.git("branch", "--list", "tendril/*") == ""
 
 
 def test_a_host_that_has_never_seen_the_plan_lands_it(make_shop, share, settings, tmp_path):
