@@ -65,7 +65,8 @@ class Collector:
         """Whether an ignored file is tracked is the agent's choice, as with `git add -f` and `git rm --cached`."""
         berth, last_word = self.berth, {path: status for status, path in chosen}
         added, dropped = ([path for path in last_word if last_word[path] == status] for status in "AD")
-        edited = snapshots.stage(berth.clone, berth.git, berth.state.setup.exclusions, added=added)
+        snapshots.unlock_path(berth.path)
+        edited = snapshots.stage(berth.clone, berth.git, berth.state.setup.exclusions, added=added, unlock=True)
         return snapshots.untrack_ignored(berth.git, dropped) or edited
 
     def _staged_since(self, start: str) -> list[Change]:

@@ -16,6 +16,7 @@ from django.conf import settings
 
 from worktrees import manifests, submodules
 from worktrees.clones import Clone
+from worktrees.errors import GitError
 from worktrees.exclusions import Exclusions, blob_id
 from worktrees.git import Git, nul_separated
 
@@ -30,13 +31,32 @@ class Edit(NamedTuple):
     path: str
 
 
-def edits(git: Git) -> list[Edit]:
-    return [Edit(entry[:2], entry[3:]) for entry in git.with_env(GIT_OPTIONAL_LOCKS="0").fields(*STATUS)]
+def edits(git: Git, *, unlock: bool = False) -> list[Edit]:
+    """Git only warns of a folder that it cannot read. With `unlock`, that is opened and looked into."""
+    reply = git.with_env(GIT_OPTIONAL_LOCKS="0").attempt(*STATUS)
+    if unlock and reply.message:
+        for folder, names, _ in os.walk(git.folder):
+            for name in names:
+                unlock_path(Path(folder, name))
+        return edits(git)
+    if reply.status:
+        raise GitError("status", reply.message)
+    return [Edit(entry[:2], entry[3:]) for entry in os.fsdecode(reply.output).split("\0")[:-1]]
 
 
-def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str] = ()) -> bool:
-    """Bring the index up to the files, and tell whether any differed. `added` paths count even if they are ignored."""
-    found = _edits_through_nested_repositories(clone, git)
+def unlock_path(path: Path) -> None:
+    """Give the owner back the right to read a file, or to use a folder."""
+    mode = path.lstat().st_mode
+    if (wanted := mode | (stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR)) != mode and not stat.S_ISLNK(mode):
+        path.chmod(wanted)
+
+
+def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str] = (), unlock: bool = False) -> bool:
+    """Bring the index up to the files, and tell whether any differed. `added` paths count even if they are ignored.
+
+    `unlock` makes readable what is not, and is only for folders of Tendril's own.
+    """
+    found = _edits_through_nested_repositories(clone, git, unlock)
     untracked = {path.rstrip("/") for state, path in found if state == UNTRACKED}
     caches = {path.rpartition("/")[0] for path in untracked if path.rpartition("/")[2] in CACHE_MARKERS}
     wanted = {path for path in untracked.difference(exclusions.outputs) if not manifests.is_within(path, caches)}
@@ -56,10 +76,11 @@ def stage(clone: Clone, git: Git, exclusions: Exclusions, *, added: Iterable[str
             (present if path in submodules.declared_in(git) else gone).append(path)
         elif not (file.is_symlink() or file.is_file()):
             gone.append(path)
-        elif not exclusions.secret_blobs or blob_id(file, clone.hash_name) not in exclusions.secret_blobs:
-            present.append(path)
-            if not file.is_symlink() and not os.access(file, os.R_OK):
-                file.chmod(file.stat().st_mode | stat.S_IRUSR)
+        else:
+            if unlock:
+                unlock_path(file)
+            if not exclusions.secret_blobs or blob_id(file, clone.hash_name) not in exclusions.secret_blobs:
+                present.append(path)
     if gone:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
     if present:
@@ -115,13 +136,13 @@ def _holding(git_dirs: dict[str, Path], files: list[str]) -> set[str]:
     return {folder for path in files for folder in manifests.folders_above(path) if folder in git_dirs}
 
 
-def _edits_through_nested_repositories(clone: Clone, git: Git) -> list[Edit]:
+def _edits_through_nested_repositories(clone: Clone, git: Git, unlock: bool) -> list[Edit]:
     """Git would record a folder with a `.git` of its own as a link, and lose its files.
 
     It looks inside once the index has any entry there. That entry has no file, so it is staged away again.
     """
     for _ in range(MAX_NESTING):
-        found = edits(git)
+        found = edits(git, unlock=unlock)
         nested = [path for _, path in found if path.endswith("/") and path[:-1] not in submodules.declared_in(git)]
         if not nested:
             break

@@ -87,7 +87,7 @@ class Workbench:
         with snapshots.spare_index(self.git) as git:
             staged = git.attempt("write-tree").output.decode().strip() if to_keep else ""  # none during a conflict
             snapshots.distrust_marks(git)
-            snapshots.stage(clone, git, Exclusions(**self._record["exclusions"]))
+            snapshots.stage(clone, git, Exclusions(**self._record["exclusions"]), unlock=to_keep)
             if to_keep:
                 snapshots.stage_submodule_edits(git, self._modules)
             tree = git.text("write-tree")

@@ -1,9 +1,13 @@
 """What becomes of the things that a scripted agent does in its checkout."""
 
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_uint32
 
 import pytest
 
+from tendril.core.processes import launcher
 from tests.support.checkouts import sh
 from worktrees import checkouts, clones, pool
 from worktrees.models import SavedWork
@@ -88,6 +92,27 @@ def test_odd_names_and_changes_of_kind(repo, borrow):
         sh(checkout, r"""mkfifo pipe; echo > ./-x; echo > ':(glob)*'; echo > "$(printf 'a\n\377')" """)
         tip = checkout.commit_work("Odd")
     assert repo.files(tip) == ["-x", ":(glob)*", "README.md", r'"a\n\377"', "file/a", "folder", "linked"]
+
+
+def as_an_ordinary_user(function, *arguments):
+    """Root reads everything, so call it in a thread that has given that up."""
+
+    def give_up_privileges():
+        if sys.platform == "linux":
+            launcher.call("prctl", launcher.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+            launcher.call("capset", (c_uint32 * 2)(launcher.CAPABILITY_VERSION_3, 0), (c_uint32 * 6)())
+
+    with ThreadPoolExecutor(1, initializer=give_up_privileges) as thread:
+        return thread.submit(function, *arguments).result()
+
+
+@pytest.mark.parametrize("lock", ["chmod 000 new/deep new old file", "chmod 000 .", "chmod -R a-w ."])
+def test_work_that_it_made_unreadable_is_not_lost(repo, clone, borrow, lock):
+    start = repo.commit({"old/a": "1\n"})
+    with borrow() as checkout:
+        sh(checkout, f"mkdir -p new/deep; echo 2 | tee old/a new/deep/b file; {lock}")
+        tip = as_an_ordinary_user(checkout.commit_work, "Work")
+    assert clone.changes(start, tip) == [("A", "file"), ("A", "new/deep/b"), ("M", "old/a")]
 
 
 def test_hooks_and_config_of_the_agents_never_run_outside_the_sandbox(repo, borrow, tmp_path):
