@@ -67,6 +67,7 @@ class Plan(Spent):
     attempts = models.PositiveIntegerField(default=0, editable=False)
     session = models.JSONField(null=True, editable=False)  # the agent's conversation, to resume
     conflicts = models.JSONField(default=list, editable=False)  # files that may still hold conflict markers
+    conflicted = models.JSONField(default=dict, editable=False)  # files untouched since a conflict, each with its merge
     base_commit = models.CharField(max_length=64, blank=True, editable=False)
     commit = models.CharField(max_length=64, blank=True, editable=False)
 

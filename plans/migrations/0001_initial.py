@@ -40,6 +40,7 @@ class Migration(migrations.Migration):
                 ('attempts', models.PositiveIntegerField(default=0, editable=False)),
                 ('session', models.JSONField(editable=False, null=True)),
                 ('conflicts', models.JSONField(default=list, editable=False)),
+                ('conflicted', models.JSONField(default=dict, editable=False)),
                 ('base_commit', models.CharField(blank=True, editable=False, max_length=64)),
                 ('commit', models.CharField(blank=True, editable=False, max_length=64)),
                 ('verification', models.JSONField(editable=False, null=True)),

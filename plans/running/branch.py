@@ -60,9 +60,11 @@ class PlanBranch:
             return
         text = mask(self._clone.diff(fork, self.tip), copies.secrets(self._clone, self._base.config))
         conflicts = [path for path in plan.conflicts if self._markers(self.tip, path) > self._markers(fork, path)]
+        # A binary, deleted or displaced file has no markers, so only an edit shows that the agent saw to it.
+        conflicted = {path: merge for path, merge in plan.conflicted.items() if self._is_untouched(path, merge)}
         with self._active.lease.guard():
             Diff.objects.update_or_create(plan=plan, defaults={"text": text})
-            update(plan, commit=self.tip, base_commit=fork, conflicts=conflicts)
+            update(plan, commit=self.tip, base_commit=fork, conflicts=conflicts, conflicted=conflicted)
 
     def has_changes(self) -> bool:
         return self._clone.tree(self.tip) != self._clone.tree(self._plan.base_commit)
@@ -77,8 +79,18 @@ class PlanBranch:
     def _merge(self, name: str, commit: str, merged: Merged) -> None:
         note = f", with conflicts to resolve in {', '.join(merged.conflicts)}" if merged.conflicts else ""
         self._active.log.say(f"Merging {name}, which has moved{note}.")
-        self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *merged.conflicts}))
-        self._publish(self._clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}"))
+        merge = self._clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}")
+        self._active.update_plan(
+            conflicts=sorted({*self._plan.conflicts, *merged.conflicts}),
+            conflicted=self._plan.conflicted | dict.fromkeys(merged.conflicts, merge),
+        )
+        self._publish(merge)
+
+    def _is_untouched(self, path: str, merge: str) -> bool:
+        clone = self._clone
+        if not clone.git.commit_id(merge) or not clone.is_ancestor(merge, self.tip):  # a person has redone the branch
+            return False
+        return all(change.path != path for change in clone.changes(merge, self.tip))
 
     def _take_over(self) -> None:
         """The lost worker may be frozen in the middle of a push. Any move of the branch makes git refuse that push."""

@@ -38,7 +38,7 @@ def for_work(plan: Plan, config: Config, *, diff: str, feedback: str) -> str:
         _section("How to work", _join(WORKING, ASKING)),
         _section("Checks that will be run", "\n".join(commands)),
         _section("The work so far, already on this branch", shown),
-        _section("Merge conflicts", _conflicts(plan.conflicts)),
+        _section("Merge conflicts", _conflicts(sorted({*plan.conflicts, *plan.conflicted}))),
         _section("What went wrong last time, and must be fixed", feedback),
         _comments(plan),
     )
@@ -78,7 +78,8 @@ def _conflicts(paths: Sequence[str]) -> str:
     files = "\n".join(f"- {path}" for path in paths)
     return (
         "The base branch has moved, and merging it in caused conflicts. Resolve them so that the intent of both sides "
-        f"survives, and leave no conflict marker, in:\n{files}"
+        f"survives, and leave no conflict marker, in:\n{files}\n"
+        "One without markers is binary, or was deleted or moved on one side: compare the parents of the merge commit."
     )
 
 

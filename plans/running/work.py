@@ -10,6 +10,7 @@ from plans.running.active import ActiveRun
 from plans.running.branch import PlanBranch
 from plans.runs import Ending
 from verification import protection, selection, verify
+from verification.feedback import printable
 from verification.models import Report
 from worktrees.checkouts import Checkout
 
@@ -95,7 +96,10 @@ def _passed(active: ActiveRun, report: Report | None) -> Ending:
     protected = protection.protected_changes(
         active.clone, active.base, active.plan.commit, report, **_supervision(active)
     )
-    changes: dict[str, Any] = {"protected_changes": protected}
+    unresolved = [printable(path) for path in active.plan.conflicted]
+    for path in unresolved:
+        active.log.say(f"Protected: {path} had a conflict, and is as the merge left it")
+    changes: dict[str, Any] = {"protected_changes": sorted({*protected, *unresolved})}
     return Ending(plan_changes=changes | _verdict(report) | {"doubts": report.doubts} if report else changes)
 
 

@@ -205,6 +205,19 @@ def test_a_branch_named_tendril_is_named_as_the_obstacle(make_factory):
     assert factory.then(plan, "run")["state"] == "Completed"
 
 
+def test_a_conflict_without_markers_needs_an_edit_or_a_person(make_factory):
+    first = r"echo 42 > answer; printf '\0ours' > logo; echo 2 | tee dropped seen > clash"
+    files = {"logo": "\0old", "dropped": "1\n", "seen": "1\n"}
+    factory = make_factory(f"if grep -q 42 answer; then rm seen; else {first}; fi", files=files)
+    plan = factory.run()
+    factory.repo.commit({"logo": "\0theirs", "dropped": None, "seen": None, "clash/file": ""})
+    factory.post(plan, "annotations", {"text": "Catch up."}, status=201)
+
+    plan = factory.then(plan, "revise")
+
+    assert [path.partition("~")[0] for path in plan["protected_changes"]] == ["clash", "dropped", "logo"]
+
+
 def test_conflict_markers_never_pass(make_factory):
     factory = make_factory("grep -q '<<<<<<<' answer || echo 1 > answer", gate="true", top="attempts = 2")
     plan = factory.run()
