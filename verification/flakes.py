@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from tendril.core import events
-from verification.models import Flake, GateResult, Report
+from verification.models import Flake, GateResult, Report, Status, Trigger
 from verification.runs import GateRun
 
 MAX_TESTS = 100  # when more fail together, it is the gate that is unsteady
@@ -22,6 +22,14 @@ def deserves_another_run(report: Report, gate: str, runs: Sequence[GateRun]) -> 
     """One more run after a failure, and a third for a known flake: at 5%, one in 400 strikes twice in a row."""
     failures = sum(run.failed for run in runs)
     return failures == 1 or (failures == 2 and not report.new_flakes(gate, suspects(runs)))
+
+
+def failure_before_repair(report: Report, key: str) -> GateResult | None:
+    """A repair that changed nothing has mended nothing, so a pass after it is as flaky as one on a second run."""
+    earlier = {"report__subject": report.subject, "report__attempt": report.attempt - 1, "report__trigger": Trigger.RUN}
+    if report.trigger != Trigger.RUN or report.attempt < 2:
+        return None
+    return GateResult.objects.filter(key=key, status=Status.FAILED, **earlier).last()
 
 
 def record(report: Report, result: GateResult) -> None:

@@ -17,7 +17,13 @@ def store_runs(report: Report, name: str, gate: Gate, key: str, runs: Sequence[G
     """The last run is the verdict."""
     last = runs[-1]
     failure = next((run for run in reversed(runs) if run.failed), None)
-    flaky = last.passed and failure is not None
+    flaky, shown, suspects = last.passed, "", []
+    if failure:
+        shown, suspects = excerpt(failure.output), flakes.suspects(runs)
+    elif earlier := flakes.failure_before_repair(report, key):
+        shown, suspects = earlier.excerpt, sorted(test["id"] for test in earlier.failed_tests)
+    else:
+        flaky = False
     result = GateResult.objects.create(
         report=report,
         name=name,
@@ -27,11 +33,11 @@ def store_runs(report: Report, name: str, gate: Gate, key: str, runs: Sequence[G
         status=last.status,
         reason=last.reason,
         exit_code=last.exit_code,
-        excerpt=excerpt(failure.output) if failure else "",
+        excerpt=shown,
         output=_shortened(last.output),
         seconds=round(last.seconds, 3),
         flaky=flaky,
-        flaky_tests=flakes.suspects(runs) if flaky else [],
+        flaky_tests=suspects if flaky else [],
         failed_tests=[{"id": test, "message": message} for test, message in last.tests.messages.items()],
         test_counts=Counter(last.tests.outcomes.values()),
         tests=Artifact.objects.store_json(last.tests.outcomes) if last.tests.outcomes else None,

@@ -88,3 +88,14 @@ def test_gates_behind_a_flaky_build_still_run_and_get_their_own_second_run(gated
     """)
     report = project.verify()
     assert (report.success, len(report.doubts)) == (True, 2)
+
+
+def test_a_pass_after_a_repair_that_changed_nothing_is_a_flake(gated_repo):
+    project = gated_repo("[gates.tests]\nrun = 'test $TENDRIL_ATTEMPT = 2'")
+    commit = project.change()
+    assert not project.verify(commit, subject="plan", attempt=1).success
+
+    unchanged, mended = (project.verify(tip, subject="plan", attempt=2) for tip in (commit, project.change()))
+
+    assert (unchanged.success, len(unchanged.doubts)) == (True, 1)
+    assert (mended.success, mended.doubts) == (True, [])
