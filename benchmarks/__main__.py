@@ -38,7 +38,7 @@ ON_REQUEST = {
     "visual": "visual:steadiness",
 }
 BENCHMARKS = USUAL | ON_REQUEST
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 600
 
 
 def read_options() -> argparse.Namespace:

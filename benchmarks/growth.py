@@ -20,7 +20,7 @@ DIFF_LINES, LOG_BYTES = 2000, 2_000_000  # at the usual size
 
 
 def growth(stage: Stage) -> Iterator[Figure]:
-    server = stage.serve(stage.repository(config_with()))
+    server = stage.serve(stage.repository(config_with("true", "budget.usd_per_day = 1e6")))  # the history is costly
     join(server)
     grow(server, SMALL)
     small = plan_rates(server)

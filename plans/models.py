@@ -53,7 +53,8 @@ class Plan(Spent):
     description = models.TextField(blank=True)
     agent = models.CharField(max_length=100, blank=True, help_text="Blank leaves it to the repository's config.")
     model = models.CharField(max_length=200, blank=True, help_text="Passed on only to an agent that knows it.")
-    repository = models.ForeignKey("worktrees.Repository", models.PROTECT, related_name="plans")
+    # An index on it would narrow nothing, and SQLite would prefer it to those that do. So too for turns and reports.
+    repository = models.ForeignKey("worktrees.Repository", models.PROTECT, related_name="plans", db_index=False)
     task = models.TextField(blank=True, editable=False)  # an id, which outlives a deleted task so that its run stops
     branch = models.CharField(max_length=255, editable=False)
     created_by = models.TextField(editable=False)
@@ -94,6 +95,7 @@ class Plan(Spent):
         ordering = ("-id",)
         indexes = (
             models.Index(fields=("state", "id")),
+            models.Index(fields=("task", "id")),
             models.Index(fields=("landing", "state", "moved_at")),
             models.Index(fields=("landed_at",)),
         )
@@ -213,7 +215,7 @@ class Turn(Spent):
     """One call of an agent. It outlives its plan, so that deleting plans frees no budget."""
 
     run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="turns")
-    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="turns")
+    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="turns", db_index=False)
     agent = models.CharField(max_length=100)
     attempt = models.PositiveIntegerField()
     seconds = models.FloatField(default=0)

@@ -202,6 +202,11 @@ class Task(Claimable):
             models.Index(name="task_by_age", fields=OLDEST_FIRST),
             models.Index(name="task_by_status", fields=["status", *OLDEST_FIRST]),
             models.Index(name="task_by_rank", fields=["status", "rank", *OLDEST_FIRST]),
+            models.Index(
+                name="task_for_tendril",
+                fields=["assignee", "status", "rank", *OLDEST_FIRST],
+                condition=Q(assignee=TENDRIL),
+            ),
             models.Index(name="task_by_branch", fields=["branch", "status"]),
             models.Index(name="task_by_pr", fields=["pr"], condition=Q(pr__isnull=False)),
             models.Index(name="task_needing_a_person", fields=["status"], condition=Q(hitl=True)),

@@ -54,9 +54,9 @@ class Report(models.Model):
     """The verdict on one tree."""
 
     id = models.CharField(primary_key=True, max_length=26, default=new_id, editable=False)
-    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="reports")
-    commit = models.CharField(max_length=64)
-    tree = models.CharField(max_length=64)
+    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="reports", db_index=False)
+    commit = models.CharField(max_length=64, db_index=True)
+    tree = models.CharField(max_length=64, db_index=True)
     base_commit = models.CharField(max_length=64, blank=True)  # what the change was judged against
     subject = models.CharField(max_length=200, blank=True, db_index=True)  # a plan's id
     carries = models.JSONField(default=list)  # the ids of all plans whose changes the tree holds
