@@ -57,7 +57,7 @@ class Migration(migrations.Migration):
                 ('landed_at', models.DateTimeField(editable=False, null=True)),
                 ('landed_commit', models.CharField(blank=True, editable=False, max_length=64)),
                 ('report', models.ForeignKey(editable=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='plans', to='verification.report')),
-                ('repository', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='plans', to='worktrees.repository')),
+                ('repository', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='plans', to='worktrees.repository')),
             ],
             options={
                 'ordering': ('-id',),
@@ -204,7 +204,7 @@ class Migration(migrations.Migration):
                 ('ending', models.CharField(blank=True, max_length=20)),
                 ('started_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('reported_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
-                ('repository', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='turns', to='worktrees.repository')),
+                ('repository', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='turns', to='worktrees.repository')),
                 ('run', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='turns', to='plans.run')),
             ],
             options={
@@ -214,6 +214,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='plan',
             index=models.Index(fields=['state', 'id'], name='plans_plan_state_6aa491_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='plan',
+            index=models.Index(fields=['task', 'id'], name='plans_plan_task_902f94_idx'),
         ),
         migrations.AddIndex(
             model_name='plan',

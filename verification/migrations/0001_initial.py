@@ -38,8 +38,8 @@ class Migration(migrations.Migration):
             name='Report',
             fields=[
                 ('id', models.CharField(default=tendril.core.ids.new_id, editable=False, max_length=26, primary_key=True, serialize=False)),
-                ('commit', models.CharField(max_length=64)),
-                ('tree', models.CharField(max_length=64)),
+                ('commit', models.CharField(db_index=True, max_length=64)),
+                ('tree', models.CharField(db_index=True, max_length=64)),
                 ('base_commit', models.CharField(blank=True, max_length=64)),
                 ('subject', models.CharField(blank=True, db_index=True, max_length=200)),
                 ('carries', models.JSONField(default=list)),
@@ -50,7 +50,7 @@ class Migration(migrations.Migration):
                 ('uncovered', models.JSONField(default=list)),
                 ('seconds', models.FloatField(default=0)),
                 ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
-                ('repository', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='reports', to='worktrees.repository')),
+                ('repository', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='reports', to='worktrees.repository')),
             ],
         ),
         migrations.CreateModel(
