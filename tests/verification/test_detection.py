@@ -79,6 +79,20 @@ def test_ruff_is_a_gate_only_where_it_is_pinned_and_enforced(files, is_gate):
     assert ("lint" in config.gates, "ruff==0.6.1" in config.setup) == (is_gate, is_gate)
 
 
+@pytest.mark.parametrize(
+    ("step", "paths"),
+    [
+        ("uv run ruff check shop/ && pytest tests", "shop"),
+        ("ruff check --output-format github --config ruff.toml ./shop tests", "shop tests"),
+        ("ruff check --output-format github", "."),
+    ],
+)
+def test_ruff_checks_the_paths_that_ci_gives_it(step, paths):
+    files = {"requirements.txt": "ruff==0.6.1", "ruff.toml": "", "shop/cart.py": "", "tests/test_cart.py": ""}
+    config = detect(files | {".github/workflows/ci.yml": f"- run: {step}\n"})
+    assert config.gates["lint"].run == f".venv/bin/ruff check --no-fix {paths}"
+
+
 def test_what_set_up_compiled_is_built_again_for_each_change():
     assert "-e ." in detect({"setup.py": "", "fast.c": ""} | TEST).gates["build"].run
     assert detect({"package.json": package(prepare="tsc", test="ava")}).gates["build"].run == "npm run prepare"

@@ -42,7 +42,7 @@ def test_commits_are_imported_and_the_rest_is_committed(repo, borrow):
 
 def test_no_change_is_the_same_commit(repo, borrow):
     with borrow() as checkout:
-        sh(checkout, "touch README.md; mkdir -p empty __pycache__; echo x > __pycache__/a.pyc")
+        sh(checkout, "touch README.md; mkdir -p empty __pycache__ .nyc_output; touch __pycache__/a.pyc .nyc_output/a")
         assert checkout.commit_work("Nothing") == repo.head()
     assert not SavedWork.objects.exists()
 

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from posixpath import relpath
+from posixpath import normpath, relpath
 
 from verification.detection.projects import REPORT, Folder, Project, installed
 from worktrees.config import Gate
@@ -32,7 +32,7 @@ def projects(top: Folder) -> Iterator[Project]:
         if tests := _test_files(folder, folders):
             gates, tools = {}, _pinned_ruff(folder)
             if tools:
-                gates["lint"] = Gate(run=".venv/bin/ruff check --no-fix .", suite="lint")
+                gates["lint"] = Gate(run=f".venv/bin/ruff check --no-fix {shlex.join(_linted(folder))}", suite="lint")
             if _is_package(folder) and _is_compiled(folder):  # what set-up compiled is older than the change
                 install = "uv pip install --reinstall" if _uses_uv(folder) else "pip install -q"
                 gates["build"] = Gate(run=f"{ACTIVATE} && {install} --no-deps -e .", suite="build")
@@ -86,6 +86,14 @@ def _pinned_ruff(folder: Folder) -> list[str]:
     sources = ("pyproject.toml", "uv.lock", "poetry.lock", "pdm.lock", "requirements-dev.txt", "requirements.txt")
     pinned = PINNED_RUFF.search(folder.text(*sources)) if configured and "ruff" in folder.automation() else None
     return [f"ruff=={pinned[1] or pinned[2]}"] if pinned else []
+
+
+def _linted(folder: Folder) -> list[str]:
+    """The paths that the project's CI gives to Ruff. It need not keep the others clean."""
+    words = " ".join(re.findall(r"\bruff check ([^\n;&|#]*)", folder.automation())).split()
+    tops = {name.partition("/")[0] for name in folder.files()} | {"."}
+    paths = (normpath(word) for word in words if not word.startswith(("-", "/")))
+    return sorted({path for path in paths if path.partition("/")[0] in tops and not path.endswith(".toml")}) or ["."]
 
 
 def _setup(folder: Folder, tools: list[str]) -> str:
