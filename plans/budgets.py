@@ -11,6 +11,12 @@ from worktrees.config import Budget
 
 TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
 SPENT_FIELDS = (*TOKEN_FIELDS, "cost_usd")
+AMOUNTS = {
+    "usd": "${:g}",
+    "tokens": "{:,} tokens",
+    "seconds": "{:g} seconds",
+    "idle_seconds": "{:g} seconds of silence",
+}
 
 
 def totals(turns: QuerySet[Turn], fields: tuple[str, ...] = SPENT_FIELDS) -> dict[str, Any]:
@@ -31,13 +37,14 @@ class Allowance:
 
     def overrun(self) -> str:
         if self.usd < 0:
-            return overrun_message("usd", f"${self.budget.usd:g}")
+            return overrun_message(self.budget, "usd")
         if self.tokens < 0:
-            return overrun_message("tokens", f"{self.budget.tokens:,} tokens")
+            return overrun_message(self.budget, "tokens")
         return ""
 
 
-def overrun_message(key: str, amount: str) -> str:
+def overrun_message(budget: Budget, key: str) -> str:
+    amount = AMOUNTS[key].format(getattr(budget, key))
     return f"The run reached its limit of {amount} (budget.{key}). Its work is kept; run it again to continue."
 
 

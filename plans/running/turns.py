@@ -68,11 +68,11 @@ def conclude(active: ActiveRun, result: TurnResult) -> None:
         case TurnEnding.STOPPED:
             raise Wait(_day_is_spent(active) or "The daily budget was reached.")
         case TurnEnding.OVER_BUDGET:
-            raise Ended("BUDGET_EXCEEDED", budgets.overrun_message("usd", f"${budget.usd:g}"))
+            raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "usd"))
         case TurnEnding.TIMED_OUT:
-            raise Ended("BUDGET_EXCEEDED", budgets.overrun_message("seconds", f"{budget.seconds:g} seconds"))
+            raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "seconds"))
         case TurnEnding.IDLE:
-            detail = budgets.overrun_message("idle_seconds", f"{budget.idle_seconds:g} seconds of silence")
+            detail = budgets.overrun_message(budget, "idle_seconds")
             _count_failure(active, detail)
             raise Ended("BUDGET_EXCEEDED", detail)
         case TurnEnding.RATE_LIMITED:
@@ -91,8 +91,7 @@ def _call(active: ActiveRun, checkout: Checkout, prompt: str, read_only: bool) -
     plan, budget = active.plan, active.base.config.budget
     left = budgets.Allowance(active.run, budget)
     if left.seconds <= 0 or left.usd <= 0:
-        key, amount = ("usd", f"${budget.usd:g}") if left.usd <= 0 else ("seconds", f"{budget.seconds:g} seconds")
-        raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(key, amount))
+        raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "usd" if left.usd <= 0 else "seconds"))
     meter = Meter(active)
     turn = agents.Turn(
         prompt=prompt,
