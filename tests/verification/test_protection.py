@@ -28,10 +28,12 @@ RUST = "pub fn two() -> u8 { 2 }\n\n#[cfg(test)]\nmod tests {\n    fn checks() {
 def test_tests_config_ci_scripts_and_protect_paths_need_a_person_and_ordinary_work_does_not(gated_repo):
     old = dict.fromkeys(["tests/test_a.py", "b_test.go", "src/c.spec.ts", "app.py", "check.sh"], "true\n")
     old |= {"pyproject.toml": "[project]\nname = 'a'\n", "a.rs": RUST, "b.rs": RUST}
+    old |= {"tests/__init__.py": "", "tests/data/.gitkeep": ""}
     project = gated_repo("protect = ['db/**']\n[gates.tests]\nrun = 'echo run >> $STATE/runs; sh check.sh app.py'", old)
     guarded = {
         "tests/test_a.py": "changed\n",
         "b_test.go": None,
+        "tests/__init__.py": None,
         "src/c.spec.ts": "true\nand a line more, with no per-test results\n",
         "a.rs": RUST.replace("== 2", "> 0"),
         "check.sh": "exit 0\n",
@@ -42,6 +44,7 @@ def test_tests_config_ci_scripts_and_protect_paths_need_a_person_and_ordinary_wo
         "app.py": "changed\n",
         "b.rs": RUST.replace("{ 2 }", "{ 1 + 1 }"),
         "tests/test_new.py": "",
+        "tests/data/.gitkeep": None,
         "pyproject.toml": "[project]\nname = 'a'\ndependencies = ['httpx']\n",
     }
     assert project.protected(guarded | ordinary) == sorted(guarded)

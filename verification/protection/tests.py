@@ -86,17 +86,18 @@ def weakened(
 ) -> dict[str, str]:
     """Why each needs a person, among the changed files that the base had, and the tests that went missing."""
     reasons = evidence.lost() if evidence else {}
-    test_files = matching(TEST_FILES, existing)
+    # Empty ones count too: without its __init__.py, unittest passes a folder by.
+    test_files = matching([*TEST_FILES, "!.gitkeep", "!.keep"], existing)
     for path in existing:
         if path in test_files:
             before, after = versions(path)
         elif path.endswith(".rs"):
             before, after = (b"".join(RUST_TESTS.findall(content)) for content in versions(path))
+            if before in (b"", after):
+                continue
         else:
             continue
-        if before == after or not before.strip():
-            continue
-        if not only_adds_lines(before.splitlines(), after.splitlines()):
+        if not after or not only_adds_lines(before.splitlines(), after.splitlines()):
             reasons.setdefault(path, "changes or deletes an existing test")
         elif not (evidence and evidence.all_still_ran(path)):
             reasons.setdefault(path, "adds to a test file, and no per-test results show that its tests all still ran")
