@@ -38,6 +38,13 @@ def _inside_checkout(text: str) -> str:
     return str(path) if path.parts else ""
 
 
+def _glob(text: str) -> str:
+    *folders, name = text.split("/")
+    if "**" in name or any("**" in folder and folder != "**" for folder in folders):
+        raise ValueError("may use ** only for whole folders, as in reports/**/*.xml")
+    return text
+
+
 def _absolute(text: str) -> str:
     if not text.startswith(("/", "~/")):
         raise ValueError("must be an absolute path, or start with ~/")
@@ -76,6 +83,7 @@ Pattern = Annotated[Filled, AfterValidator(_pattern)]
 Name = Annotated[str, Field(strict=True, max_length=100, pattern=r"^[\w@][\w .:/@+-]*$")]
 RefName = Annotated[Text, AfterValidator(_ref_name)]
 InnerPath = Annotated[Text, AfterValidator(_inside_checkout)]
+InnerGlob = Annotated[InnerPath, AfterValidator(_glob)]
 OuterPath = Annotated[Text, AfterValidator(_absolute)]
 Variable = Annotated[str, Field(strict=True, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_tendrils_own)]
 Seconds = Annotated[float, Field(strict=True, gt=0, le=A_YEAR)]
@@ -94,7 +102,7 @@ class Gate(Section):
     dir: InnerPath = ""
     paths: tuple[Pattern, ...] = ()
     lock: Text = ""
-    junit: InnerPath = ""
+    junit: InnerGlob = ""
     serve: Text = ""
     pages: tuple[Annotated[Text, AfterValidator(_page)], ...] = Field(default=("/",), min_length=1)
 

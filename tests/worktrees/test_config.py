@@ -84,6 +84,7 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ("[gates.a]", "gates.a: needs either"),
         ('gates.a = {run = "x", dir = "a/../.."}', "gates.a.dir:"),
         ('gates.a = {run = "x", junit = "/tmp/r.xml"}', "gates.a.junit:"),
+        ('gates.a = {run = "x", junit = "reports/**.xml"}', "gates.a.junit: may use"),
         ('gates.a = {serve = "x"}', "gates.a: `serve` needs"),
         ('gates.a = {serve = "x", suite = "visual", pages = ["//elsewhere"]}', "gates.a.pages.0:"),
         ('gates.a.run = "x"\nprofiles.quick = ["b"]', "profiles.quick: there is no gate named 'b'"),
