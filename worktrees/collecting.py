@@ -24,7 +24,9 @@ class Collector:
         """Return a commit of the files as they are now. It descends from the last, whatever the agent did with git."""
         berth, clone, state = self.berth, self.berth.clone, self.berth.state
         start, seen = state.tip, private_git.head(berth.private_git_dir)
-        head = (seen and seen != start and self._import(seen)) or start
+        # Its own commits lack the user's filters, so with git-crypt they would put clear text in the history.
+        keeps_history = seen != start and not (berth.path.is_dir() and linked.users_filters(clone))
+        head = (seen and keeps_history and self._import(seen)) or start
         edited = berth.path.is_dir() and self._stage([*clone.changes(start, head), *self._staged_since(start)])
         tip = start
         if edited or head != start:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 PLAIN_CHECKOUT = {
     "core.sparseCheckout": "false",
     "core.splitIndex": "false",
+    "core.fileMode": "true",
     "core.ignoreStat": "false",
     "core.trustctime": "true",
     "core.checkStat": "default",
@@ -66,10 +67,10 @@ def belongs_to(git_dir: Path, path: Path) -> bool:
 
 def git_for(clone: "Clone", path: Path, git_dir: Path) -> Git:
     """Git for a worktree that Tendril made."""
-    return clone.git.at(path, git_dir).with_config(PLAIN_CHECKOUT | _users_filters(clone) | lfs_filter())
+    return clone.git.at(path, git_dir).with_config(PLAIN_CHECKOUT | users_filters(clone) | lfs_filter())
 
 
-def _users_filters(clone: "Clone") -> dict[str, str]:
+def users_filters(clone: "Clone") -> dict[str, str]:
     """A filter's command may name a script in the tree. Run it as in the user's checkout, not where an agent was."""
     at_home = f"unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; cd {shlex.quote(str(clone.path))} || exit; "
     filters = ((key, command) for key, command in clone.settings.items() if command and _FILTER.fullmatch(key))

@@ -15,7 +15,7 @@ from worktrees.history import OBJECT_ID
 
 # Only what decides how files are stored. The rest of the user's config may hold logins.
 SHARED_SETTINGS = re.compile(
-    r"core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)|extensions\.objectformat|user\.(name|email)"
+    r"core\.(autocrlf|eol|symlinks|ignorecase|precomposeunicode)|extensions\.objectformat|user\.(name|email)"
 )
 OWN_SETTINGS = {
     "core.repositoryformatversion": "1",

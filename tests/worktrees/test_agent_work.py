@@ -248,6 +248,22 @@ def test_the_users_filter_runs_the_users_script_and_not_the_agents(repo, clone):
         assert repo.show(checkout.commit_work("Work"), "a.txt") == "QUIET"
 
 
+def test_no_commit_gets_past_the_users_filter(repo, borrow):
+    repo.git("config", "filter.hide.clean", "tr a-z n-za-m")
+    repo.commit({".gitattributes": "*.enc filter=hide\n"})
+    with borrow(branch="tendril/a") as checkout:
+        sh(checkout, "echo in the clear > a.enc; git add -A; git commit -qm Add")
+        assert repo.show(checkout.commit_work("Work"), "a.enc") == "va gur pyrne"
+    assert b"in the clear" not in every_object(repo)
+
+
+def test_a_new_mode_counts_even_if_the_users_disk_has_none(repo, borrow):
+    repo.git("config", "core.fileMode", "false")
+    with borrow() as checkout:
+        sh(checkout, "chmod +x README.md")
+        assert repo.git("ls-tree", checkout.commit_work("Work")).startswith("100755")
+
+
 def test_a_commit_that_was_not_published_is_saved(borrow):
     with borrow(branch="tendril/a") as checkout:
         sh(checkout, "echo 1 > one")
