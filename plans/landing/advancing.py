@@ -73,7 +73,7 @@ def recognise_landed(shift: Shift) -> None:
 
 def clean_up(shift: Shift) -> None:
     """Delete the branches of merged plans. One that has gained commits since, or is checked out, stays."""
-    for entry in Entry.objects.to_clean_up().filter(plan__repository=shift.repository).select_related("plan"):
+    for entry in Entry.objects.to_clean_up(shift.repository).select_related("plan"):
         shift.lease.write()
         facts: dict[str, Any] = {"branch_remains": False}
         try:

@@ -27,7 +27,7 @@ class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
         red = Pause.objects.in_force().filter(kind=PauseKind.BASE).values("name")
         has_work = (
             Exists(entries.queued())
-            | Exists(entries.to_clean_up())
+            | Exists(Entry.objects.to_clean_up(OuterRef(OuterRef("pk"))))
             | Exists(Repository.objects.filter(pk=OuterRef("pk"), name__in=red))
             | ~Q(in_flight=[])
         )
@@ -61,8 +61,10 @@ class EntryQuerySet(models.QuerySet["Entry"]):
     def stuck(self) -> "EntryQuerySet":
         return self.queued().exclude(stuck_since=None)
 
-    def to_clean_up(self) -> "EntryQuerySet":
-        return self.filter(Q(not_before=None) | Q(not_before__lte=Now()), branch_remains=True)
+    def to_clean_up(self, repository: object) -> "EntryQuerySet":
+        # Given a join, SQLite would walk every plan in place of these few entries.
+        in_repository = Exists(Plan.objects.filter(pk=OuterRef("pk"), repository=repository))
+        return self.filter(in_repository, Q(not_before=None) | Q(not_before__lte=Now()), branch_remains=True)
 
 
 class Entry(models.Model):
