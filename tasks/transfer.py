@@ -1,6 +1,7 @@
 """Moving all tasks out of a store and into one, in bounded memory."""
 
 import codecs
+import json
 import pickle
 import shutil
 from collections.abc import Iterator
@@ -67,10 +68,11 @@ def _checked_rows(upload: IO[bytes]) -> Iterator[dict[str, Any]]:
     rows = _rows(upload)
     for number in count(1):
         try:
-            row = next(rows)
+            # The parser's own floats come with a lower limit on integers. This reads numbers as the API does.
+            row = orjson.loads(json.dumps(next(rows), default=float))
         except StopIteration:
             return
-        except (ijson.JSONError, UnicodeError) as error:
+        except (ijson.JSONError, ValueError, ArithmeticError, RecursionError) as error:
             raise Invalid("INVALID_JSON", f"Row {number}: this is not valid JSON ({_cause(error)}).", FORMATS) from None
         if number > MAX_IMPORT_ROWS:
             raise Invalid("TOO_MANY_ROWS", f"An import holds at most {MAX_IMPORT_ROWS:,} rows.", "Split the file.")
@@ -93,7 +95,7 @@ def _rows(upload: IO[bytes]) -> Iterator[Any]:
 
     def read(place: str) -> Iterator[Any]:
         upload.seek(start)
-        return ijson.items(upload, place, multiple_values=True, use_float=True)
+        return ijson.items(upload, place, multiple_values=True)
 
     if not is_list_reply:
         yield from read("item" if first == "start_array" else "")
@@ -110,5 +112,9 @@ def _rows(upload: IO[bytes]) -> Iterator[Any]:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested too deep"
+    if isinstance(error, ArithmeticError | orjson.JSONDecodeError):
+        return "a number or a character is out of range"
     message = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
     return message.partition("\n")[0].rstrip(".")

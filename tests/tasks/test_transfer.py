@@ -34,7 +34,7 @@ def send(client, content):
 
 def test_an_export_comes_back_identical_and_only_once(api, ann, add, monkeypatch):
     monkeypatch.setattr(transfer, "BATCH", 2)
-    add("later", dependencies=["z"], metadata={"n": [1, 2.5, None, {"big": 2**60}]}, costUsd=0.1, hitl=False)
+    add("later", dependencies=["z"], metadata={"n": [1, 2.5, None, {"big": 2**64 - 1}]}, costUsd=0.1, hitl=False)
     api.post("/tasks/bulk", [{"id": key, "title": key, "status": "pending", "assignee": "ann"} for key in "zyxw"])
     ann.post("/tasks/z/claim")
     saved = export(api)
@@ -87,11 +87,13 @@ def test_an_empty_store_can_be_imported(api, content):
         (json.dumps({"tasks": ROWS, "total": 70, "limit": 3}), "3 of 70"),
         ('{"tasks": "none"}', "tasks"),
         ('{"error": "Unauthorized"}', "Row 1"),
+        ('{"id": "d", "title": "t", "status": "done", "metadata": 1e999}', "Row 1: this is not valid JSON (a number"),
+        ('{"metadata": ' + "[" * 5000 + "]" * 5000 + "}", "nested too deep"),
         ("id,title\n", "Row 1: this is not valid JSON"),
         (LINES.encode("utf-16"), "UTF-16"),
         (LINES.encode("latin-1", "replace"), "UTF8"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_bad_file_is_named_and_writes_nothing(api, monkeypatch, content, words):
     monkeypatch.setattr(transfer, "BATCH", 2)
