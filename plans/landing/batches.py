@@ -18,6 +18,7 @@ from worktrees.errors import GitError, SetupFailed
 
 MOST_MISHAPS = 3
 WATCH_SECONDS = 0.5
+ANOTHER_TRY = "The gates are testing it again. What held it last: "
 
 Verdict = Report | SetupFailed | GitError  # the last is a push that the remote refused
 
@@ -70,7 +71,11 @@ def _judge(shift: Shift, entries: list[Entry], commit: str) -> Verdict:
     others = len(entries) - 1
     company = f", together with {others} other plan{'' if others == 1 else 's'}" if others else ""
     space.require()
-    shift.wait(entries, f"The gates are testing it on top of {shift.base.branch}{company}.")
+    stuck = [entry for entry in entries if entry.stuck_since]  # they stay so, or each try would notify people anew
+    for entry in stuck:
+        shift.wait([entry], ANOTHER_TRY + entry.plan.landing_detail.removeprefix(ANOTHER_TRY), stuck=True)
+    moving = [entry for entry in entries if entry not in stuck]
+    shift.wait(moving, f"The gates are testing it on top of {shift.base.branch}{company}.")
     try:
         return verify.verify(
             shift.clone,

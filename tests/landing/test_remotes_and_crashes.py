@@ -97,6 +97,16 @@ def test_a_refused_plan_waits_with_the_remotes_words_and_the_others_land(make_sh
     assert shop.get(refused)["landing"] == "merged"
 
 
+def test_a_push_that_keeps_failing_is_put_before_a_person_once(make_shop, share, tmp_path):
+    shop = share(make_shop('remote = "origin"'), "remote")
+    shop.repo.git("config", "remote.origin.pushurl", tmp_path / "nowhere")
+    [plan] = shop.merge(shop.completed("touch a"))
+    since = Entry.objects.stuck().get().stuck_since
+    shop.look()
+    assert Entry.objects.stuck().get().stuck_since == since
+    assert shop.get(plan)["landing_detail"].startswith("The merge queue cannot go on")
+
+
 def test_a_merged_branch_that_could_not_be_deleted_is_deleted_later(make_shop, share):
     shop = share(make_shop(), "url")
     shop.origin.git("config", "receive.denyDeletes", "true")
