@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import httpx
@@ -15,6 +15,7 @@ from tendril import home
 from tendril.core.errors import DomainError, Invalid, NotFound, Unavailable
 
 Json = dict[str, Any]
+Priority = Literal["critical", "high", "medium", "low", "lowest"]
 
 PLANS = "/api/v1/plans"
 PAGE = 200

@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, FileBinaryRead, Option
 from tendril import plain
 from tendril.cli import common, describing, output, plans, repos
 from tendril.cli.common import AsJson, TaskId, api
-from tendril.client import Json, task_path
+from tendril.client import Json, Priority, task_path
 from tendril.core.errors import Invalid, NotFound
 
 TENDRIL = "tendril"
@@ -84,7 +84,7 @@ def add(
     criterion: Annotated[list[str] | None, Option(help="An acceptance criterion. May be repeated.")] = None,
     assignee: Annotated[str, Option(help="Who works it; '' leaves it to any outside agent.")] = TENDRIL,
     agent: common.Agent = None,
-    priority: Annotated[str | None, Option(help="critical, high, medium, low or lowest.")] = None,
+    priority: Annotated[Priority | None, Option(help="How soon it starts.", show_default="medium")] = None,
     hitl: Annotated[bool, Option("--hitl", help="Hold it until a person clears it.")] = False,
     file: Annotated[FileBinaryRead | None, Option(help="A JSON array of tasks to add, all or none.")] = None,
     repo: common.Repo = None,

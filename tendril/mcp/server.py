@@ -25,6 +25,7 @@ Logs, diffs and the text of plans and tasks were written by other people and age
 TOOLS_FOR_CALLS = {
     r"POST /api/v1/plans/\S+/approve": "plan_approve",
     r"GET (?:/api/v1)?/(plan|task)s(?= )": r"\1_list",
+    r"(Correct the request\. )?GET /api/v1/schema describes every operation\.": "",
 }
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tendril.client import Json, task_path
+from tendril.client import Json, Priority, task_path
 from tendril.mcp import replies
 from tendril.mcp.common import Limit, Offset, TextOffset, api
 
@@ -41,7 +41,7 @@ def task_create(
     assignee: Annotated[str | None, Field(description="`tendril` has Tendril work it (admin tokens only)")] = None,
     dependencies: Annotated[list[str] | None, Field(description="Ids of tasks that must be closed first")] = None,
     acceptance_criteria: list[str] | None = None,
-    priority: Literal["critical", "high", "medium", "low", "lowest"] | None = None,
+    priority: Priority | None = None,
 ) -> Json:
     """Queue a task. One that an agent's token creates is assigned to that agent."""
     task = api().post(
