@@ -9,9 +9,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from plans import pauses
-from plans.landing import assignments, lookups, outcomes
-from plans.landing.models import Assignment, Entry
+from plans.landing import consent, lookups, outcomes
+from plans.landing.models import Entry
 from plans.landing.shift import Shift
 from plans.landing.stacking import SOURCE_TRAILER
 from plans.models import Landing, State
@@ -31,7 +30,7 @@ def advance(shift: Shift, entries: Sequence[Entry], commits: Sequence[str], repo
     clone, base, tip = shift.clone, shift.base, commits[-1]
     assert report.success and report.commit == tip
     shift.progressed = True
-    if not _all_stand(shift, entries):
+    if not (_branches_stand(shift, entries) and consent.still_holds(entries)):
         return False
     shift.lease.write(in_flight=[entry.pk for entry in entries])  # also the last proof that the queue is ours
     try:
@@ -86,19 +85,11 @@ def clean_up(shift: Shift) -> None:
         Entry.objects.filter(pk=entry.pk).update(**facts)
 
 
-def _all_stand(shift: Shift, entries: Sequence[Entry]) -> bool:
-    """The gates took a while. Meanwhile a task may have been cancelled, a branch changed or the factory paused."""
-    ids = [entry.pk for entry in entries]
-    assignments.follow_all(Assignment.objects.stale().filter(plan__in=ids))
+def _branches_stand(shift: Shift, entries: Sequence[Entry]) -> bool:
     if shift.repository.is_url:
         shift.clone.fetch_all()
     tips = lookups.plan_tips(shift.clone)
-    queued = Entry.objects.queued().filter(pk__in=ids).values_list("pk", "plan__commit")
-    return (
-        all(tips.get(entry.plan.branch) == entry.commit for entry in entries)
-        and set(queued) == {(entry.pk, entry.commit) for entry in entries}
-        and not pauses.factory()
-    )
+    return all(tips.get(entry.plan.branch) == entry.commit for entry in entries)
 
 
 def _record(entry: Entry, commit: str, report: Report | None) -> None:

@@ -5,20 +5,19 @@ from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from plans import budgets, documents, editing, runs
 from plans.landing import outcomes
 from plans.landing.models import Assignment
 from plans.models import Landing, Pause, PauseKind, Plan, State
 from plans.states import changing
-from tasks import claims, dependencies, rows
+from tasks import access, claims, dependencies, rows
 from tasks.models import CLOSED, IN_REVIEW, TENDRIL, Status, Task, stamp
-from tendril.core.callers import Caller
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 
-DISPATCH = Caller(SYSTEM, is_admin=True)
+DISPATCH = access.admin(SYSTEM)
 NO_REASON = {"blocked_reason": None, "blocked_at": None}
 
 
@@ -61,6 +60,20 @@ def follow(task_id: str) -> None:
         assignment.save()
     else:
         assignment.delete()
+
+
+def unattended() -> QuerySet[Task]:
+    """In progress in Tendril's name, though no plan works them: imported so, or set to that status by hand."""
+    working = Assignment.objects.filter(pk=OuterRef("pk"), withdrawn=False)
+    return Task.objects.filter(~Exists(working), assignee=TENDRIL, claimed_by=TENDRIL, status=Status.IN_PROGRESS)
+
+
+def release_unattended() -> None:
+    for task_id in list(unattended().values_list("pk", flat=True)):
+        with transaction.atomic():
+            task = Task.objects.select_for_update().filter(pk=task_id).first()
+            if task and unattended().filter(pk=task_id).exists():  # asked under the lock, which dispatch takes too
+                _show(task, claims.RELEASED)
 
 
 def claim(task: Task) -> None:

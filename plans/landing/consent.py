@@ -1,10 +1,12 @@
 """Who lets a completed plan into the merge queue: a person, or the repository's `land` setting."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
-from plans.landing import outcomes
-from plans.landing.models import UNDECIDED, Entry
+from plans import pauses
+from plans.landing import assignments, outcomes
+from plans.landing.models import UNDECIDED, Assignment, Entry
 from plans.models import Diff, Landing, Plan, State
 from plans.states import changing, move
 from tendril.core.errors import Invalid, NotFound
@@ -27,6 +29,14 @@ def merge(plan: Plan, actor: str, commit: str | None = None) -> Plan:
             flakes.accept(report, actor)
         outcomes.enqueue(plan, actor)
     return plan
+
+
+def still_holds(entries: Sequence[Entry]) -> bool:
+    """The gates took a while. Meanwhile a task may have been taken back, a plan withdrawn or the factory paused."""
+    ids = [entry.pk for entry in entries]
+    assignments.follow_all(Assignment.objects.stale().filter(plan__in=ids))
+    queued = Entry.objects.queued().filter(pk__in=ids).values_list("pk", "plan__commit")
+    return set(queued) == {(entry.pk, entry.commit) for entry in entries} and not pauses.factory()
 
 
 def decide_completed() -> None:

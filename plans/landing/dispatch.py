@@ -19,6 +19,7 @@ def work_once() -> bool:
     consent.decide_completed()
     assignments.follow_all(Assignment.objects.stale())
     assignments.follow_all(assignments.blocked_by_a_pause())
+    assignments.release_unattended()
     return _fill_slots()
 
 
@@ -26,6 +27,7 @@ def has_work() -> bool:
     return (
         Assignment.objects.stale().exists()
         or Plan.objects.filter(UNDECIDED).exists()
+        or assignments.unattended().exists()
         or (holds.has_free_slot() and _candidates().exists())
     )
 

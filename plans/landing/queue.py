@@ -69,7 +69,7 @@ def _look(shift: Shift) -> None:
     gathered = _gather(shift)
     advancing.recognise_landed(shift)
     if entries := _fit_to_land(shift, [entry for entry in shift.queued() if (entry.pk, entry.commit) in gathered]):
-        landers.get(shift.base.config.land, _no_lander)(shift, entries)
+        landers[shift.base.config.land](shift, entries)
     advancing.clean_up(shift)
     red_base.check_again(shift)
 
@@ -103,7 +103,3 @@ def _fit_to_land(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:
         elif not entry.not_before or entry.not_before <= timezone.now():
             fit.append(entry)
     return fit
-
-
-def _no_lander(shift: Shift, entries: Sequence[Entry]) -> None:
-    shift.wait(entries, f'This installation cannot do land = "{shift.base.config.land}".', stuck=True)

@@ -408,3 +408,18 @@ def test_a_task_that_waits_for_merge_can_be_claimed_by_its_new_assignee(shop, ap
     shop.settle()
     claimed = api_for(agent_id="bob").post("/tasks/claim-next").json()
     assert (claimed["id"], claimed["claimedBy"], claimed["blockedReason"]) == ("T", "bob", None)
+
+
+@pytest.mark.parametrize("was", ["imported", "blocked", "cancelled"])
+def test_a_task_in_progress_that_no_plan_works_is_taken_up(auto_shop, was):
+    shop = auto_shop
+    if was == "imported":
+        shop.add("T", status="in_progress", claimedBy="tendril", heartbeatAt=timezone.now().isoformat())
+    else:
+        shop.add("T")
+        jobs.dispatch.drain()
+        shop.change("T", status=was)
+        shop.settle()
+        shop.change("T", status="in_progress")
+    shop.settle()
+    assert (shop.task("T")["status"], trailers(shop.repo, "Tendril-Task")) == ("merged", ["T"])

@@ -8,14 +8,13 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from plans import pauses
-from plans.landing import assignments, outcomes, stacking
+from plans.landing import consent, outcomes, stacking
 from plans.landing.github import client, limits, naming, records, wording
 from plans.landing.github.client import Client
 from plans.landing.github.heads import Head
 from plans.landing.github.models import Pull, Submission
 from plans.landing.github.replies import PullRequest
-from plans.landing.models import Assignment, Entry
+from plans.landing.models import Entry
 from plans.landing.shift import Shift
 from plans.models import Landing, Plan
 from plans.states import move
@@ -65,7 +64,7 @@ def _submit(shift: Shift, github: Client, entry: Entry) -> None:
         _leave_to_following(shift, entry, found)
         return
     head = Head(clone, base, submission.head)
-    if not _is_fit(shift, entry, head) or not (report := _evidence(shift, entry)) or not _still_stands(entry):
+    if not _is_fit(shift, entry, head) or not (report := _evidence(shift, entry)) or not consent.still_holds([entry]):
         return
 
     secrets = copies.secrets(clone, base.config)
@@ -142,11 +141,6 @@ def _evidence(shift: Shift, entry: Entry) -> Report | None:
         return report
     shift.decide(entry, outcomes.send_back, shift.base.config, "It fails the standard gates.", report.feedback())
     return None
-
-
-def _still_stands(entry: Entry) -> bool:
-    assignments.follow_all(Assignment.objects.stale().filter(plan=entry.pk))  # its task may have been cancelled
-    return Entry.objects.queued().filter(pk=entry.pk, plan__commit=entry.commit).exists() and not pauses.factory()
 
 
 def _update(github: Client, pr: PullRequest, body: str) -> PullRequest | None:
