@@ -58,7 +58,7 @@ def _agents(configs: list[Config]) -> Iterator[Finding]:
             yield Finding(
                 name, FAIL if name in needed else WARN, "Installed, but no login was found.", agent.login_hint
             )
-    if not installed and not any(config.agents for config in configs):
+    if not installed and not (configs and all(config.agents for config in configs)):
         fix = "Install one of those above, or define your own under [agents] in .tendril.toml."
         yield Finding("agents", FAIL, "There is no coding agent.", fix)
 

@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from tendril import client, home
+from tendril.cli import examinations
 from tendril.core.errors import DomainError
 from tests.support.repos import make_repo
 from tests.support.servers import environment, free_port, tendril
@@ -43,6 +44,16 @@ def test_init_says_that_no_agent_is_installed(checkout, tmp_path):
     done = tendril("init", home=tmp_path / "home", cwd=checkout.path, env={"PATH": tmp_path / "bin"})
 
     assert "No agent CLI is installed" in done.stdout
+
+
+@pytest.mark.parametrize("others", [[], [b"land = 'merge'"]])
+def test_doctor_fails_while_any_repository_has_no_agent(others, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    configs = [config.parse(text) for text in (b"agent = 'own'\nagents.own.command = ['true']", *others)]
+
+    failed = [finding.check for finding in examinations._agents(configs) if finding.status == "fail"]
+
+    assert failed == (["agents"] if others else [])
 
 
 def test_init_asks_about_land_and_remote(checkout, tmp_path):
