@@ -1,5 +1,5 @@
 # The shared deployment. docs/deployment.md shows how to write the .env file that this needs.
-name: tendril
+# A variable with no value here is passed on from .env if it is set there.
 
 x-tendril: &tendril
   build: .
@@ -13,11 +13,15 @@ x-environment: &environment
   TENDRIL_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
   TENDRIL_SECRET_KEY: ${TENDRIL_SECRET_KEY:?set it in .env}
   TENDRIL_URL: ${TENDRIL_URL:-http://127.0.0.1:5010}
-  TENDRIL_LOG_FORMAT: json
-  TENDRIL_GITHUB_TOKEN: ${TENDRIL_GITHUB_TOKEN:-}
-  TENDRIL_GITHUB_URL: ${TENDRIL_GITHUB_URL:-}
-  TENDRIL_NOTIFY: ${TENDRIL_NOTIFY:-}
-  TENDRIL_RETENTION_DAYS: ${TENDRIL_RETENTION_DAYS:-}
+  TENDRIL_LOG_FORMAT: ${TENDRIL_LOG_FORMAT:-json}
+  TENDRIL_LOG_LEVEL:
+  TENDRIL_CLAIM_TTL_SECONDS:
+  TENDRIL_RUN_LEASE_SECONDS:
+  TENDRIL_SANDBOX:
+  TENDRIL_GITHUB_TOKEN:
+  TENDRIL_GITHUB_URL:
+  TENDRIL_NOTIFY:
+  TENDRIL_RETENTION_DAYS:
 
 services:
   web:
@@ -27,9 +31,14 @@ services:
       <<: *environment
       TENDRIL_ADMIN_TOKEN: ${TENDRIL_ADMIN_TOKEN:?set it in .env}
       TENDRIL_ADMIN_PASSWORD: ${TENDRIL_ADMIN_PASSWORD:?set it in .env}
-      TENDRIL_METRICS_TOKEN: ${TENDRIL_METRICS_TOKEN:-}
-      TENDRIL_RATE_LIMIT: ${TENDRIL_RATE_LIMIT:-}
-      TENDRIL_ALLOWED_HOSTS: web
+      TENDRIL_METRICS_TOKEN:
+      TENDRIL_RATE_LIMIT:
+      TENDRIL_ALLOWED_HOSTS: web,${TENDRIL_ALLOWED_HOSTS:-}
+      TENDRIL_WEB_PROCESSES:
+      TENDRIL_DATABASE_CONNECTIONS:
+      TASK_STORE_SEED_ADMIN_TOKEN:
+      SHIPWRIGHT_TASK_STORE_AGENTS_URL:
+      SHIPWRIGHT_TASK_STORE_AGENTS_API_KEY:
     ports: ["127.0.0.1:5010:5010"]
     volumes: ["web:/var/lib/tendril"]
     depends_on:
@@ -45,12 +54,22 @@ services:
     command: [tendril, worker]
     environment:
       <<: *environment
-      TENDRIL_WORKERS: ${TENDRIL_WORKERS:-}
-      TENDRIL_DRAIN_SECONDS: "570"
+      TENDRIL_WORKERS:
+      TENDRIL_GATE_PARALLEL:
+      TENDRIL_DRAIN_SECONDS: "570" # what is left of the grace period is for handing the work back
       ANTHROPIC_API_KEY:
+      ANTHROPIC_AUTH_TOKEN:
+      CLAUDE_CODE_OAUTH_TOKEN:
+      CODEX_API_KEY:
       OPENAI_API_KEY:
-      GEMINI_API_KEY:
       COPILOT_GITHUB_TOKEN:
+      COPILOT_PROVIDER_API_KEY:
+      COPILOT_PROVIDER_BEARER_TOKEN:
+      GEMINI_API_KEY:
+      GOOGLE_API_KEY:
+      GOOGLE_GENERATIVE_AI_API_KEY:
+      OPENCODE_API_KEY:
+      OPENROUTER_API_KEY:
     stop_grace_period: 10m
     shm_size: 1gb # for Chromium
     volumes: [/var/lib/tendril] # unnamed, so that each worker has its own
@@ -65,6 +84,7 @@ services:
     image: postgres:15-bookworm
     restart: unless-stopped
     command: [postgres, -c, max_connections=300]
+    shm_size: 256mb # parallel queries can outgrow Docker's 64 MB
     environment:
       POSTGRES_USER: tendril
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
@@ -72,6 +92,7 @@ services:
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --port, "5432", --username, tendril]
       interval: 5s
+      start_period: 60s # the first start makes the database, and one after a crash replays its log
 
   redis: # holds only wake-ups and rate counters, so it needs no volume
     image: redis:7-bookworm

@@ -1,6 +1,5 @@
 """The ways in which Tendril reaches a machine: the Makefile, a wheel and the compose file."""
 
-import json
 import os
 import re
 import secrets
@@ -14,13 +13,16 @@ import httpx
 import pytest
 import yaml
 
+from plans.agents import BUILT_IN
 from tests.support.needs import need
 from tests.support.servers import Program, Server, free_port
 from tests.support.services import Postgres, Redis
+from tests.support.variables import variables
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = ROOT / "docker-compose.yml"
+FIXED_BY_COMPOSE = {"TENDRIL_CHROMIUM", "TENDRIL_DRAIN_SECONDS"}
 PASSWORDS = [
     "POSTGRES_PASSWORD",
     "REDIS_PASSWORD",
@@ -62,20 +64,40 @@ def test_the_wheel_serves_its_templates_and_static_files_from_any_folder(tmp_pat
     assert {server.client.get(asset).status_code for asset in assets} == {200}
 
 
-def test_docker_compose_accepts_the_file_only_with_every_password():
-    compose = shutil.which("docker-compose") or pytest.skip("needs docker-compose")
+@pytest.fixture
+def compose_config(tmp_path):
+    """Runs `docker-compose config` on a .env file that sets these names."""
+    program = need(shutil.which("docker-compose"), "docker-compose")
 
     def config(names):
-        env = {"PATH": os.environ["PATH"], **dict.fromkeys(names, "secret")}
-        command = [compose, "--env-file", os.devnull, "--file", COMPOSE, "config", "--format", "json"]
-        return subprocess.run(command, env=env, capture_output=True, text=True)
+        (tmp_path / ".env").write_text("".join(f"{name}=chosen\n" for name in names))
+        command = [program, "--env-file", tmp_path / ".env", "--file", COMPOSE, "config"]
+        return subprocess.run(command, env={"PATH": os.environ["PATH"]}, capture_output=True, text=True)
 
-    services = json.loads(config(PASSWORDS).stdout)["services"]
-    assert [(name, port["host_ip"]) for name, x in services.items() for port in x.get("ports", [])] == [
-        ("web", "127.0.0.1")
-    ]
+    return config
+
+
+def test_docker_compose_accepts_the_file_only_with_every_password(compose_config):
+    accepted = compose_config(PASSWORDS)
+    assert accepted.returncode == 0, accepted.stderr
+    services = yaml.safe_load(accepted.stdout)["services"]
+    [(name, port)] = [(name, port) for name, service in services.items() for port in service.get("ports", [])]
+    assert (name, "127.0.0.1" in str(port)) == ("web", True)
     for name in PASSWORDS:
-        assert name in config(set(PASSWORDS) - {name}).stderr
+        refused = compose_config(set(PASSWORDS) - {name})
+        assert refused.returncode != 0 and "set it in .env" in refused.stderr
+
+
+def test_settings_and_agents_keys_pass_from_the_env_file(compose_config):
+    settings = variables() - FIXED_BY_COMPOSE
+    keys = {name for agent in BUILT_IN.values() for name in agent.credentials}
+    services = yaml.safe_load(compose_config({*PASSWORDS, *settings, *keys}).stdout)["services"]
+    web, worker = (
+        {name for name, value in services[service]["environment"].items() if "chosen" in str(value)}
+        for service in ("web", "worker")
+    )
+    assert (settings - web - worker, keys - worker) == (set(), set())
+    assert (keys & web, {"TENDRIL_ADMIN_TOKEN", "TENDRIL_ADMIN_PASSWORD"} & worker) == (set(), set())
 
 
 def test_each_services_own_command_environment_and_health_check_work(launch, new_home, cleanup):

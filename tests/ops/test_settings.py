@@ -12,6 +12,7 @@ from tendril import environment
 from tendril import home as tendril_home
 from tendril.core.errors import Invalid
 from tests.support import servers
+from tests.support.variables import variables
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,9 +59,7 @@ def test_blank_means_the_default_and_stray_space_is_dropped(monkeypatch):
 
 
 def test_the_docs_list_every_variable():
-    variables = set(re.findall(r'"((?:TENDRIL|TASK_STORE|SHIPWRIGHT)_\w+)"', Path(environment.__file__).read_text()))
-    assert len(variables) > 20
-    assert variables <= set(re.findall(r"`(\w+)`", (ROOT / "docs/operations.md").read_text()))
+    assert variables() <= set(re.findall(r"`(\w+)`", (ROOT / "docs/operations.md").read_text()))
 
 
 def test_starts_that_race_agree_on_a_secret():
