@@ -4,7 +4,9 @@ import random
 from datetime import timedelta
 
 from django.contrib import admin
+from django.contrib.auth.models import User
 from django.db import transaction
+from django.http import HttpRequest
 from django.utils import timezone
 
 from plans import logs
@@ -189,8 +191,10 @@ def _surroundings(count: int, seed: int, repository: Repository) -> None:
 
 def pages() -> dict[str, str]:
     """The address of every kind of page, by a name for it."""
+    request = HttpRequest()
+    request.user = User(is_superuser=True)
     lists = {
-        str(model._meta.verbose_name_plural): (url_for(model, "changelist"), desk.get_queryset(None).first())
+        str(model._meta.verbose_name_plural): (url_for(model, "changelist"), desk.get_queryset(request).first())
         for model, desk in admin.site._registry.items()
     }
     found = {"inbox": "/admin/", "agents": "/admin/agents/", "charts": "/admin/charts/"}

@@ -34,6 +34,12 @@ def edit(task: Task, actor: str, **changes: Any) -> Task:
     return editing.update(task.pk, wire.body(**changes), access.admin(actor))
 
 
+def release(task: Task, actor: str, epoch: int | None = None) -> None:
+    claims.release(task.pk, access.admin(actor), epoch=epoch)
+    if task.status == Status.BLOCKED and task.skip_count:  # or else the very next skip would block it again
+        claims.reset_skips(task.pk, access.admin(actor))
+
+
 def is_open(task: Task) -> bool:
     return task.status not in CLOSED
 
@@ -78,7 +84,7 @@ class TaskAdmin(Desk):
         *("priority", "session", "branch", "agent_hint", "model", "source"),
         column("Pull request", lambda task: link(task.pr_url, f"#{task.pr}" if task.pr else "")),
         column("Commit", lambda task: task.merge_commit and code(task.merge_commit[:10])),
-        column("Cost", lambda task: task.cost_usd and dollars(task.cost_usd)),
+        column("Cost", lambda task: None if task.cost_usd is None else dollars(task.cost_usd)),
         when("Created", "created_at"),
     )
     add = Verb(
@@ -99,7 +105,7 @@ class TaskAdmin(Desk):
         ),
         "release": Verb(
             "Release",
-            lambda task, actor, epoch=None: claims.release(task.pk, access.admin(actor), epoch=epoch),
+            release,
             "released, and back in the queue.",
             ClaimForm,
             when=lambda task: is_open(task) and (task.claimed_by or task.status != Status.PENDING),
@@ -156,6 +162,12 @@ class TaskAdmin(Desk):
         return {"reasons": why.why(row) if is_open(row) else []}
 
 
+def unblock(pr: PullRequest, actor: str) -> None:
+    if pr.skip_count:  # or else the very next skip would block it again
+        prs.reset_skips(pr.pk, access.admin(actor))
+    prs.update(pr.pk, wire.body(blocked=False, blocked_reason=None), access.admin(actor))
+
+
 @admin.register(PullRequest)
 class PullRequestAdmin(Desk):
     heading = "Pull requests"
@@ -183,11 +195,5 @@ class PullRequestAdmin(Desk):
             when=lambda pr: pr.claimed_by,
             bulk=True,
         ),
-        "unblock": Verb(
-            "Unblock",
-            lambda pr, actor: prs.update(pr.pk, wire.body(blocked=False, blocked_reason=None), access.admin(actor)),
-            "unblocked.",
-            when=lambda pr: pr.blocked,
-            bulk=True,
-        ),
+        "unblock": Verb("Unblock", unblock, "unblocked.", when=lambda pr: pr.blocked, bulk=True),
     }

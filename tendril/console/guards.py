@@ -1,15 +1,19 @@
 """Middleware for the console's pages."""
 
+import threading
 import unicodedata
 from collections.abc import Callable
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from tendril.core.errors import Invalid
 from tendril.core.http import limits
 
 View = Callable[[HttpRequest], HttpResponse]
+
+MAX_SEARCH_CHARS = 500  # each word adds a condition, and SQLite takes no more than 1,000
 
 # Unfold needs both exceptions: Alpine evaluates its attributes, and the theme is an inline style.
 POLICY = (
@@ -22,8 +26,8 @@ def guard_pages(view: View) -> View:
     def guarded(request: HttpRequest) -> HttpResponse:
         if not request.path.startswith("/admin/"):
             return view(request)
-        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
-            return HttpResponseBadRequest("The address holds a NUL character.", content_type="text/plain")
+        if fault := _fault_in_address(request):
+            return render(request, "core/problem.html", {"error": fault}, status=fault.status)
         response = view(request)
         # A browser holds redirects to `form-action` too, and signing in may end at an OAuth client.
         forms = "" if request.path == settings.LOGIN_URL else "; form-action 'self'"
@@ -33,20 +37,31 @@ def guard_pages(view: View) -> View:
     return guarded
 
 
+def _fault_in_address(request: HttpRequest) -> Invalid | None:
+    if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+        return Invalid("INVALID_TEXT", "The address holds a NUL character.", "Remove it.")
+    if len(request.GET.get("q", "")) > MAX_SEARCH_CHARS:
+        return Invalid("INVALID_TEXT", f"A search takes at most {MAX_SEARCH_CHARS} characters.", "Try a few words.")
+    return None
+
+
 def throttle_sign_in(view: View) -> View:
+    one_at_a_time = threading.Lock()  # or guesses sent together would all be let in before the first is counted
+
     def throttled(request: HttpRequest) -> HttpResponse:
         if request.method != "POST" or request.path != settings.LOGIN_URL:
             return view(request)
         allowances = _allowances(request)
-        used = [limits.count(*allowance, increment=False) for allowance in allowances]
-        if wait := max((usage.reset for usage in used if not usage.remaining), default=0):
-            refusal = render(request, "console/throttled.html", {"seconds": wait}, status=429)
-            refusal.headers["Retry-After"] = str(wait)
-            return refusal
-        response = view(request)
-        if response.status_code == 200:  # the form again, where a success redirects
-            for allowance in allowances:
-                limits.count(*allowance)
+        with one_at_a_time:
+            used = [limits.count(*allowance, increment=False) for allowance in allowances]
+            if wait := max((usage.reset for usage in used if not usage.remaining), default=0):
+                refusal = render(request, "console/throttled.html", {"seconds": wait}, status=429)
+                refusal.headers["Retry-After"] = str(wait)
+                return refusal
+            response = view(request)
+            if response.status_code == 200:  # the form again, where a success redirects
+                for allowance in allowances:
+                    limits.count(*allowance)
         return response
 
     return throttled

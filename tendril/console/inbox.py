@@ -15,12 +15,13 @@ from plans import pauses
 from plans.landing.models import AWAITS_A_PERSON
 from plans.models import Landing, Pause, PauseKind, Plan, Proposal, State
 from plans.runs import CANCELLED
-from tasks.models import CLOSED, TENDRIL, Dependency, Status, Task
+from tasks.models import CLOSED, TENDRIL, Dependency, PullRequest, Status, Task
 from tendril.core.backoffice.display import url_of
 from tendril.core.models import Event
 from verification.feedback import some_of
 
 CANNOT_TAKE = "Tendril cannot take it."
+NO_REASON = "No reason was given."
 
 
 class Kind(models.TextChoices):
@@ -34,6 +35,7 @@ class Kind(models.TextChoices):
     VISUAL = "visual", "Visual difference"
     FAILURE = "failure", "Failed"
     BLOCKED = "blocked", "Blocked"
+    BLOCKED_PR = "blocked_pr", "Blocked pull request"
     HELD = "held", "Held back"
     STUCK = "stuck", "Stuck merge"
     PAUSED = "paused", "Paused"
@@ -48,7 +50,7 @@ class Item:
     since: datetime
     url: str  # a path in the console
     task_id: str  # blank if no task waits on it
-    subject: Task | Plan | Pause
+    subject: Task | PullRequest | Plan | Pause
 
     @property
     def can_pass(self) -> bool:
@@ -83,20 +85,22 @@ def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
     after_cancelled = Exists(Dependency.objects.filter(Exists(cancelled), task=OuterRef("pk")))
     only_a_person_can_mend = Q(waiting_reason__startswith=CANNOT_TAKE) | Q(after_cancelled, dispatch_override=False)
     held = Task.objects.filter(only_a_person_can_mend, ~Q(waiting_reason=""), status=Status.PENDING, assignee=TENDRIL)
+    blocked_prs = PullRequest.objects.filter(blocked=True, state=PullRequest.State.OPEN)
     return [
         (plans.defer("verification", "session", "description"), _plan),
         (stuck.annotate(waiting_since=F("entry__stuck_since")), _plan),
         (_since(Task.objects.waiting_for_person(), detail__fields__icontains='"hitl"'), _hitl),
         (_since(blocked, detail__has_key="was"), _blocked),
         (_since(held.exclude(hitl=True), detail__has_key="was"), _held),
+        (_since(blocked_prs, "pr", detail__fields__icontains='"blocked"'), _blocked_pr),
         (Pause.objects.in_force().annotate(waiting_since=F("since")), _pause),
     ]
 
 
-def _since(tasks: QuerySet[Task], **event: Any) -> QuerySet[Task]:
-    """A task's own times move with every write, so the audit trail says when the wait began."""
-    began = Event.objects.filter(subject_type="task", subject_id=OuterRef("pk"), **event).order_by("-id")
-    return tasks.annotate(waiting_since=Coalesce(Subquery(began.values("at")[:1]), "created_at"))
+def _since(rows: QuerySet[Any], subject_type: str = "task", **event: Any) -> QuerySet[Any]:
+    """A row's own times move with every write, so the audit trail says when the wait began."""
+    began = Event.objects.filter(subject_type=subject_type, subject_id=OuterRef("pk"), **event).order_by("-id")
+    return rows.annotate(waiting_since=Coalesce(Subquery(began.values("at")[:1]), "created_at"))
 
 
 def _item(row: Any, kind: Kind, title: str, reason: str, task_id: str = "") -> Item:
@@ -114,7 +118,11 @@ def _hitl(task: Task) -> Item:
 
 
 def _blocked(task: Task) -> Item:
-    return _task(task, Kind.BLOCKED, task.blocked_reason or "No reason was given.")
+    return _task(task, Kind.BLOCKED, task.blocked_reason or NO_REASON)
+
+
+def _blocked_pr(pr: PullRequest) -> Item:
+    return _item(pr, Kind.BLOCKED_PR, str(pr), pr.blocked_reason or NO_REASON)
 
 
 def _held(task: Task) -> Item:

@@ -50,5 +50,5 @@ def _since(left: datetime) -> dict[str, Any]:
         "left": left,
         "landed": Plan.objects.filter(landed_at__gte=left).count(),
         "failed": failed.count(),
-        "spent": Turn.objects.filter(reported_at__gte=left).aggregate(usd=Sum("cost_usd"))["usd"] or 0,
+        "spent": Turn.objects.filter(reported_at__gte=left).aggregate(usd=Sum("cost_usd"))["usd"],
     }

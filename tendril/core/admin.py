@@ -19,6 +19,9 @@ from tendril.core.backoffice.verbs import Secret, Verb
 from tendril.core.models import Event, OAuthClient, Token, Worker
 from tendril.core.oauth import clients
 
+# Events of these kinds tell as much as the pages that they are about, so they need the same permission.
+ABOUT_ACCESS = {"token": "core.view_token", "client": "core.view_oauthclient", "user": "auth.view_user"}
+
 # The library's own pages would make clients and tokens with no scope check and no audit trail.
 admin.site.unregister(list(filter(admin.site.is_registered, apps.get_app_config("oauth2_provider").get_models())))
 
@@ -174,3 +177,7 @@ class EventAdmin(Desk):
         filters.by_text("kind", "subject_type"),
         filters.by_text("subject", "subject_id"),
     )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
+        hidden = [kind for kind, permission in ABOUT_ACCESS.items() if not request.user.has_perm(permission)]
+        return super().get_queryset(request).exclude(subject_type__in=hidden)

@@ -1,16 +1,21 @@
 """Who may do what, and how a change must arrive."""
 
 import re
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.contrib import admin
 from django.contrib.auth.models import User
+from django.http import HttpResponse
 from django.test import Client
 
 from benchmarks import made_up
 from plans import pauses
+from tendril.console import guards
 from tendril.console.roles import OPERATOR
-from tendril.core import scopes
+from tendril.core import scopes, tokens
 from tendril.core.backoffice.desks import Desk
 from tendril.core.backoffice.display import url_for, url_of
 from tendril.core.models import Event, OAuthClient, Token
@@ -60,11 +65,22 @@ def test_an_operator_leaves_access_and_repositories_alone(changes, operator):
     assert {name for names in scopes.PERMISSIONS.values() for name in names} <= OPERATOR
 
 
+def test_only_an_administrator_reads_the_audit_trail_of_access(changes, operator, signed_in):
+    def kinds(person):
+        return {event.subject_type for event in person.get("/admin/core/event/").context["cl"].result_list}
+
+    tokens.mint(actor="test", label="payroll")
+    minted = Event.objects.latest("id")
+    assert kinds(signed_in("administrator")) - kinds(operator) == {"token", "client", "user"}
+    assert operator.get(url_of(minted)).status_code == 404
+
+
 def test_a_change_needs_a_post_with_its_csrf_token(changes, signed_in):
     person = signed_in("administrator", enforce_csrf_checks=True)
     before = Event.objects.count()
     assert {person.get(url).status_code for url in flat(changes)} == {200}
     assert {person.post(url).status_code for url in flat(changes)} == {403}
+    assert "reload the page" in person.post(flat(changes)[0]).text
     assert Event.objects.count() == before
 
 
@@ -101,6 +117,19 @@ def test_failed_sign_ins_are_throttled_and_good_ones_are_not(db, monkeypatch):
     assert attempt(PASSWORD, "10.0.0.2").url == "/admin/"
 
 
+def test_guesses_sent_together_are_throttled_too(db, rf, monkeypatch):
+    monkeypatch.setattr("django_ratelimit.core._get_window", lambda value, period: 2**40)
+
+    def wrong_password(request):
+        time.sleep(0.02)  # as checking one takes a while
+        return HttpResponse()
+
+    guesses = [rf.post("/admin/login/", {"username": "eve"}, REMOTE_ADDR="10.0.0.3") for _ in range(30)]
+    with ThreadPoolExecutor(len(guesses)) as pool:
+        replies = pool.map(guards.throttle_sign_in(wrong_password), guesses)
+    assert Counter(reply.status_code for reply in replies) == {200: 10, 429: 20}
+
+
 def test_an_administrator_adds_a_person_and_changes_their_role(signed_in, client):
     boss = signed_in("administrator", "boss")
     boss.post("/admin/auth/user/add/", {"username": "ada", "password": PASSWORD, "role": "viewer"})
@@ -129,6 +158,7 @@ def test_an_administrator_adds_a_person_and_changes_their_role(signed_in, client
 def test_a_token_is_shown_once_and_can_be_revoked(signed_in, client):
     boss = signed_in("administrator")
     assert "Either name an agent" in boss.post("/admin/core/token/add/", {"label": "oops"}).text
+    assert "Null characters" in boss.post("/admin/core/token/add/", {"agent_id": "bot", "repos": "a/\0"}).text
     shown = boss.post("/admin/core/token/add/", {"agent_id": "bot", "repos": "acme/shop\r\n"})
     raw, token = re.search(r"<code>(\w{64})</code>", shown.text)[1], Token.objects.get()
     assert "no-store" in shown["Cache-Control"]

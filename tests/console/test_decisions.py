@@ -11,8 +11,8 @@ from plans.forms import version
 from plans.landing import holds
 from plans.landing import jobs as landing
 from plans.models import Plan, Proposal
-from tasks import access, claims, creation, editing
-from tasks.models import Task
+from tasks import access, claims, creation, editing, prs, rows
+from tasks.models import PullRequest, Task
 from tendril.console import inbox
 from tendril.core.backoffice.display import url_for, url_of
 from tendril.core.models import Event
@@ -175,6 +175,30 @@ def test_a_release_is_for_the_claim_that_was_shown(operator):
     assert Task.objects.get().claimed_by == "quick-bot"
     operator.do(shown, "release", epoch=shown.claim_epoch + 1)
     assert Task.objects.get().claimed_by is None
+
+
+def test_a_task_that_was_skipped_too_often_starts_afresh(operator):
+    task = add_task("a")
+    for _ in range(rows.SKIPS_THAT_BLOCK):
+        claims.skip("a", PLANNER)
+    assert kinds() == ["blocked"]
+    operator.do(task, "release")
+    assert (claims.skip("a", PLANNER).status, kinds()) == ("pending", [])
+
+
+def test_a_blocked_pull_request_waits_until_it_is_unblocked(operator):
+    pr, _ = prs.claim({"repo": "acme/shop", "prNumber": 7, "commitSha": "abc", "claimedBy": "bot"}, PLANNER)
+    operator.do(pr, "release")
+    assert (PullRequest.objects.get().claimed_by, kinds()) == (None, [])
+    for _ in range(rows.SKIPS_THAT_BLOCK):
+        prs.skip(pr.pk, PLANNER)
+    [item] = inbox.items()
+    assert (item.kind, item.title, item.since) == ("blocked_pr", "acme/shop#7", Event.objects.latest("id").at)
+    assert "/do/unblock/" in operator.get("/admin/").text
+    operator.do(pr, "unblock")
+    assert (prs.skip(pr.pk, PLANNER).blocked, kinds()) == (False, [])
+    prs.update(pr.pk, {"blocked": True, "state": "closed"}, PLANNER)
+    assert kinds() == []
 
 
 def test_an_agent_is_paused_by_name(operator):

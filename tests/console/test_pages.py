@@ -1,5 +1,7 @@
 """Every page, empty and full."""
 
+import html
+import re
 from datetime import timedelta
 
 import pytest
@@ -8,11 +10,13 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from benchmarks import made_up
-from plans.models import Annotation, Diff, LogLine, Plan, Run
+from plans.landing.github.models import Pull, Submission
+from plans.models import Annotation, Diff, LogLine, Plan, Run, Turn
+from tasks import access, creation
 from tasks.models import Task
 from tendril.console import agents, charts, visits
 from tendril.core.backoffice.display import url_of
-from verification.models import GateResult, Report
+from verification.models import Flake, GateResult, Report
 
 MARKUP = '<img src=x onerror="alert(1)">'
 
@@ -94,6 +98,52 @@ def test_a_huge_diff_and_log_arrive_in_parts(boss, plan):
 def test_odd_addresses_are_no_server_error(boss, plan, query):
     for url in ("/admin/tasks/task/", "/admin/tasks/task/graph/", "/admin/plans/plan/", "/admin/core/event/"):
         assert boss.get(f"{url}?{query}").status_code < 500
+
+
+def test_a_search_is_limited_to_what_the_database_takes(boss, plan):
+    words = "a " * 250
+    assert boss.get("/admin/tasks/task/", {"q": words}).status_code == 200
+    refused = boss.get("/admin/tasks/task/", {"q": words * 5})
+    assert (refused.status_code, "at most 500 characters" in refused.text) == (400, True)
+
+
+def test_the_links_to_a_task_work_whatever_its_id(boss):
+    ids = ["50%", "%2F", "a?b#c", "_5F", "two words", "ünï🌱", "add", "graph", "a\\b", "<'&\">", "..."]
+    for number, key in enumerate(ids):
+        task = {"id": key, "title": "T", "status": "pending", "hitl": True, "dependencies": ids[:number][-1:]}
+        creation.create(task, access.admin("planner"))
+    pages = ("/admin/", "/admin/tasks/task/", "/admin/tasks/task/graph/", "/admin/core/event/")
+    [links] = {frozenset(re.findall(r'href="(/admin/tasks/task/[^"]+/change/)"', boss.get(url).text)) for url in pages}
+    assert {boss.get(html.unescape(link)).context["row"].pk for link in links} == set(ids)
+
+
+def test_a_cost_that_nobody_reported_is_unknown(boss, plan):
+    def spent(cost):
+        Turn.objects.update(cost_usd=None)
+        Turn.objects.filter(pk=Turn.objects.first().pk).update(cost_usd=cost, reported_at=timezone.now())
+        return html.unescape(re.search(r">([^>]*)</b>spent", boss.get("/admin/").text)[1])
+
+    assert [spent(cost) for cost in (None, 0, 0.001, 1.5)] == ["\N{EN DASH}", "$0.00", "<$0.01", "$1.50"]
+
+
+def test_a_plan_links_to_its_open_pull_request(boss, plan):
+    Plan.objects.filter(pk=plan.pk).update(landing="pr_open")
+    submission = Submission.objects.create(plan=plan, head="tendril/x")
+    assert "Open the pull request" not in boss.get(url_of(plan)).text
+    submission.pull = Pull.objects.create(repository=plan.repository, number=7, url="https://github.invalid/pull/7")
+    submission.save()
+    shown = re.search(r'href="([^"]+)"[^>]*>Open the pull request', boss.get(url_of(plan)).text)
+    assert shown[1] == "https://github.invalid/pull/7"
+
+
+def test_an_operator_accepts_a_flake_once(operator, plan):
+    report = Report.objects.filter(subject=plan.pk).last()
+    report.gates.filter(name="tests").update(flaky=True, flaky_tests=["test_cart"])
+    flake = Flake.objects.create(repository=plan.repository, gate="tests", test="test_cart", tree=report.tree)
+    assert "Accept the flake" in operator.get(url_of(report)).text
+    assert "Accept the flake" not in operator.do(report, "accept_flakes")
+    flake.refresh_from_db()
+    assert (flake.accepted_by, report.flake_doubts) == ("olga", [])
 
 
 def test_filters_narrow_the_list_and_the_graph(boss, plan):

@@ -89,7 +89,7 @@ class Desk(ModelAdmin):
         require(request, self.permission("view"))
         if row := self.get_object(request, unquote(key)):
             return row
-        raise Http404(f"There is no such {self.opts.verbose_name}. It may have been deleted.")
+        raise Http404
 
     def add_page(self, request: HttpRequest) -> HttpResponse:
         if not self.add:

@@ -49,7 +49,9 @@ def ago(moment: datetime | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    return UNKNOWN if amount is None else f"${amount:,.2f}"
+    if amount is None:
+        return UNKNOWN
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 
 
 def code(text: str) -> str:

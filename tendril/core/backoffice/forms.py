@@ -58,6 +58,9 @@ class Lines(Prose):
     def to_python(self, value: Any) -> Any:
         return [line.strip() for line in (super().to_python(value) or "").split("\n") if line.strip()]
 
+    def run_validators(self, value: Any) -> None:
+        super().run_validators("\n".join(value))  # they check text, and would overlook a NUL in a list
+
     def has_changed(self, initial: Any, data: Any) -> bool:
         return (initial or []) != self.to_python(data)
 
