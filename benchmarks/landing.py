@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from statistics import median
 
 from benchmarks.figures import Figure, sooner, timed
 from benchmarks.stage import Stage, approved_plan, config_with, count_tasks, shell, task_for_tendril, until
@@ -13,7 +14,7 @@ from tests.support.repos import Repo
 from tests.support.servers import Server
 
 TASKS, WORKERS, BATCH = 200, 8, 24
-SERIAL_SAMPLE = 4  # tasks that the script really works; each takes as long as the last
+SERIAL_SAMPLE = 3  # tasks that the script really works; their median stands for all
 AGENT, GATE = "sleep 1", "sleep 3"
 FLAKES_ONE_IN_20 = 'test "$(od -An -N2 -tu2 /dev/urandom)" -ge 3277'
 PUSH_SECONDS = 10
@@ -51,7 +52,7 @@ def queue(stage: Stage, *, is_rough: bool = False) -> Iterator[Figure]:
         server.client.post("/tasks/bulk", json=[task_for_tendril(n, f"{AGENT}; touch file{n}") for n in range(TASKS)])
         until(lambda: count_tasks(server, "pending") + count_tasks(server, "in_progress") == 0, every=0.5)
         seconds = time.perf_counter() - started
-        serial = timed(serial_script, repo, gate, is_rough) * TASKS / SERIAL_SAMPLE
+        serial = TASKS * median(timed(serial_task, repo, f"serial{n}", gate, is_rough) for n in range(SERIAL_SAMPLE))
     work = f"{TASKS} tasks from queue to base" + (", with a flake and a teammate" if is_rough else "")
     yield sooner(work, seconds, f"a serial script, scaled from {SERIAL_SAMPLE} tasks", serial, 4 if is_rough else 5)
     blocked = server.client.get("/tasks", params={"status": "blocked"}).json()["tasks"]
@@ -64,20 +65,18 @@ def rough_queue(stage: Stage) -> Iterator[Figure]:
     return queue(stage, is_rough=True)
 
 
-def serial_script(repo: Repo, gate: str, is_rough: bool) -> None:
+def serial_task(repo: Repo, name: str, gate: str, is_rough: bool) -> None:
     """Worktree, agent, gate (once more if it fails), merge. Unlike Tendril, it never tests what it lands."""
-    for number in range(SERIAL_SAMPLE):
-        name = f"serial{number}"
-        work = Repo(repo.path.with_name(name))
-        repo.git("worktree", "add", "-b", name, work.path)
-        shell(f"{AGENT}; touch {name}", work.path)
-        work.git("add", ".")
-        work.git("commit", "-m", name)
-        if shell(gate, work.path) or shell(gate, work.path):
-            repo.git("merge", name)
-            if is_rough:
-                push(repo)
-        repo.git("worktree", "remove", work.path)
+    work = Repo(repo.path.with_name(name))
+    repo.git("worktree", "add", "-b", name, work.path)
+    shell(f"{AGENT}; touch {name}", work.path)
+    work.git("add", ".")
+    work.git("commit", "-m", name)
+    if shell(gate, work.path) or shell(gate, work.path):
+        repo.git("merge", name)
+        if is_rough:
+            push(repo)
+    repo.git("worktree", "remove", work.path)
 
 
 def make_the_flake_known(server: Server, flag: Path) -> None:

@@ -1,5 +1,7 @@
 """The task API's rate while other callers wait on the same server."""
 
+import asyncio
+import json
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +9,12 @@ from contextlib import contextmanager
 
 from benchmarks import task_store
 from benchmarks.figures import Figure, faster
+from benchmarks.load import Connection
 from benchmarks.stage import Stage, approved_plan, completed, config_with, until
+from tests.support.servers import Server
 
 VERIFIERS, WATCHERS = 40, 20
-POLL_SECONDS = 0.1  # as `tendril logs` follows a busy run
+POLL_SECONDS = 0.25  # as `tendril logs` follows a busy run
 ROWS = ("get", "heartbeat")
 NO_STALL = 0.5
 SECONDS = 2
@@ -48,15 +52,19 @@ def stalls(stage: Stage) -> Iterator[Figure]:
     with crowd(VERIFIERS, lambda: client.post("/api/v1/verification/run", json={"plan_id": verified, "suite": "all"})):
         yield from figures(f"{VERIFIERS} verification calls wait")
 
-    def watch() -> None:
-        page = {"after": 0, "running": True}
-        while page["running"]:
-            time.sleep(POLL_SECONDS)
-            page = client.get(f"{talking}/logs", params={"after": page["after"]}).json()
-
     hold.touch()
     talking = approved_plan(server, f"while {held}; do echo working; sleep 0.05; done; touch change")
     client.post(f"{talking}/run")
     until(lambda: client.get(talking).json()["phase"] == "agent")
-    with crowd(WATCHERS, watch):
+    with crowd(WATCHERS, lambda: asyncio.run(watch(server, talking))):
         yield from figures(f"{WATCHERS} people watch a log")
+
+
+async def watch(server: Server, plan: str) -> None:
+    """The calls that `tendril logs --follow` makes."""
+    connection, page = Connection(server.url, server.token), {"after": 0, "running": True}
+    while page["running"]:
+        await asyncio.sleep(POLL_SECONDS)
+        await connection.send("GET", plan)
+        page = json.loads(await connection.send("GET", f"{plan}/logs?after={page['after']}"))
+    connection.close()

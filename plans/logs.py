@@ -4,12 +4,14 @@ import threading
 from collections import deque
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from django.db import Error
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 
 from plans.models import LogLine, Plan, Run
 from tendril.core.leases import Lease
+from tendril.core.sql import Param, Query
 
 KB, MB = 1000, 1000_000
 START_BYTES = 15 * MB  # kept from the start of a run,
@@ -124,19 +126,31 @@ def _joined(entries: list[Entry]) -> list[Entry]:
     return rows
 
 
+class _Reader:
+    """Every watcher of a run asks several times a second, so its statements are built once."""
+
+    def __init__(self, lines: QuerySet[LogLine]) -> None:
+        self._lines, self._sizes = Query(lines), Query(lines.values_list("size"))
+
+    def read(self, most: int, room: int, **values: Any) -> tuple[list[LogLine], bool]:
+        """Just enough lines to fill `room` bytes, and whether there are more."""
+        sizes = [size for (size,) in self._sizes.all(most + 1, **values)]
+        count = _how_many_fill(sizes[:most], room)
+        return self._lines.all(count, **values) if count else [], count < len(sizes)
+
+
+_ONWARDS = _Reader(LogLine.objects.filter(plan=Param("plan"), pk__gt=Param("after")))
+_BACKWARDS = _Reader(LogLine.objects.filter(plan=Param("plan")).order_by("-id"))
+
+
 def page(plan: Plan, after: int = 0) -> tuple[list[LogLine], bool]:
     """The lines that follow the id `after`, and whether there are more."""
-    lines = plan.log.filter(pk__gt=after)
-    sizes = list(lines.values_list("size", flat=True)[: PAGE_LINES + 1])
-    count = _how_many_fill(sizes[:PAGE_LINES], PAGE_BYTES)
-    return list(lines[:count]), count < len(sizes)
+    return _ONWARDS.read(PAGE_LINES, PAGE_BYTES, plan=plan.pk, after=after)
 
 
 def last_lines(plan: Plan, size: int = TAIL_BYTES) -> list[LogLine]:
     """Just enough of the newest lines to fill `size` bytes, oldest first."""
-    newest = plan.log.order_by("-id")
-    sizes = newest.values_list("size", flat=True)[: size // 8]
-    return list(newest[: _how_many_fill(list(sizes), size)])[::-1]
+    return _BACKWARDS.read(size // 8, size, plan=plan.pk)[0][::-1]
 
 
 def tail(plan: Plan) -> str:

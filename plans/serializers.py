@@ -9,6 +9,7 @@ from rest_framework import serializers
 from plans import budgets, editing, logs
 from plans.models import Annotation, Landing, PauseKind, Phase, Plan, State
 from plans.states import allowed_steps
+from tendril.core.sql import AnyOf, Query
 
 
 class Text(serializers.CharField):
@@ -158,11 +159,12 @@ class PlanSerializer(serializers.ModelSerializer):
 COMPUTED = {"repo", "annotations", "actions", "logs"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
 NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing")
+_COMMENTS = Query(Annotation.objects.filter(AnyOf("plan", "plans")))
 
 
 def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
     comments: defaultdict[str, list[str]] = defaultdict(list)
-    for comment in Annotation.objects.filter(plan__in=[plan.pk for plan in plans]):
+    for comment in _COMMENTS.all(plans=[plan.pk for plan in plans]):
         comments[comment.plan_id].append(str(comment))
     return [
         {name: getattr(plan, name) for name in STORED}

@@ -11,6 +11,8 @@ from django.utils import timezone
 from plans.models import Landing, Plan, State
 from tendril.core import events
 from tendril.core.errors import Invalid, NotFound
+from tendril.core.sql import Param, Query
+from worktrees.models import Repository
 
 RESTING = {State.DRAFT, State.APPROVED, State.COMPLETED, State.FAILED, State.ICEBOX}
 STATES_FOR = {
@@ -31,11 +33,14 @@ NO_LANDING: dict[str, Any] = {"landing": "", "landing_detail": "", "landing_by":
 # A verdict and a consent belong to one commit and one text, so whatever may change either clears them.
 NO_OUTCOME = {"report": None, "verification": None, "protected_changes": [], "doubts": [], **NO_FAILURE, **NO_LANDING}
 
+_BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
+_REPOSITORY = Query(Repository.objects.filter(pk=Param("id")))
+
 
 def find(reference: str) -> Plan:
     """Look a plan up by its ULID or its slug."""
-    match = Q(pk=reference.upper()) | Q(slug=reference)
-    if "\0" not in reference and (plan := Plan.objects.select_related("repository").filter(match).first()):
+    if "\0" not in reference and (plan := _BY_REFERENCE.first(id=reference.upper(), slug=reference)):
+        plan.repository = _REPOSITORY.all(id=plan.repository_id)[0]
         return plan
     raise NotFound("PLAN_NOT_FOUND", f"There is no plan {reference!r}.", "GET /api/v1/plans lists the ids and slugs.")
 

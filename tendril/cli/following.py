@@ -16,6 +16,7 @@ from tendril.client import Json, expecting, plan_path
 
 OUTAGE_PATIENCE = 600  # seconds for which a restarting server is waited for
 FASTEST_POLL, SLOWEST_POLL = 0.05, 1.0
+BUSY_POLL = 0.25  # a worker stores the log no more often
 DECISION_PATIENCE = 15  # seconds for a worker to queue or hold a plan that has just been completed
 LOG_STYLES = {"tendril": "cyan", "tool": "dim", "notice": "yellow", "error": "red"}
 
@@ -59,7 +60,7 @@ class Follower:
                     not through_landing and time.monotonic() - completed_at > DECISION_PATIENCE
                 ):
                     return plan
-                pause = FASTEST_POLL * 2 if busy else min(pause * 1.3, SLOWEST_POLL)
+                pause = BUSY_POLL if busy else min(pause * 1.3, SLOWEST_POLL)
                 time.sleep(pause)
 
     def _new_lines(self) -> Iterator[Json]:
