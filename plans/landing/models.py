@@ -61,7 +61,7 @@ class EntryQuerySet(models.QuerySet["Entry"]):
     def stuck(self) -> "EntryQuerySet":
         return self.queued().exclude(stuck_since=None)
 
-    def to_clean_up(self, repository: object) -> "EntryQuerySet":
+    def to_clean_up(self, repository: Repository | OuterRef) -> "EntryQuerySet":
         # Given a join, SQLite would walk every plan in place of these few entries.
         in_repository = Exists(Plan.objects.filter(pk=OuterRef("pk"), repository=repository))
         return self.filter(in_repository, Q(not_before=None) | Q(not_before__lte=Now()), branch_remains=True)

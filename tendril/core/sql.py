@@ -7,10 +7,10 @@ requests cannot afford. Everything else uses the ORM as usual.
     task = by_id.first(id="SHE-1.1")
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import orjson
 from django.db import DEFAULT_DB_ALIAS, connections, models
@@ -30,7 +30,7 @@ class Param(models.Expression):
         super().__init__(models.TextField())
         self.name = name
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
         return "%s", [self]
 
     def bind(self, value: Any, db: Any) -> Any:
@@ -91,9 +91,10 @@ class Query(Generic[Row]):
     @cached_property
     def _compiled(self) -> tuple[Statement, Callable[[tuple[Any, ...]], Any]]:
         query = self._queryset.query
+        model: Any = self._queryset.model
         sql, params = query.sql_with_params()
         select = Statement(f"{sql} LIMIT %s OFFSET %s", [*params, Param("limit"), Param("offset")])
-        return select, (_loader(self._queryset.model) if query.default_cols else tuple)
+        return select, (_loader(model) if query.default_cols else tuple)
 
     @cached_property
     def _count(self) -> Statement:
@@ -103,7 +104,7 @@ class Query(Generic[Row]):
 
 def build(model: type[Row], /, **values: Any) -> Row:
     """An unsaved row with its defaults: what `model(**values)` gives, by attribute names, in a tenth of the time."""
-    constants, factories = _defaults(model)
+    constants, factories = _defaults(cast(Hashable, model))
     made = {name: make() for name, make in factories if name not in values}
     return _instance(model, constants | made | values, ModelState())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from py_landlock import AccessFs as Fs
 from py_landlock import LandlockError, PathBeneathAttr, RulesetAttr, Scope, add_rule, create_ruleset, get_abi_version
+from py_landlock.landlock_sys import RulesetFd
 
 from tendril.core.processes.rules import Level, Rules, level_of
 
@@ -47,7 +48,7 @@ def add_rules(descriptor: int, rules: Rules) -> None:
                 mode = os.fstat(target).st_mode
                 if not stat.S_ISLNK(mode):  # a link is judged by where it leads
                     rights &= every_right if stat.S_ISDIR(mode) else every_right & FILE_RIGHTS
-                    add_rule(descriptor, PathBeneathAttr(allowed_access=rights, parent_fd=target))
+                    add_rule(RulesetFd(descriptor), PathBeneathAttr(allowed_access=rights, parent_fd=target))
             finally:
                 os.close(target)
 
