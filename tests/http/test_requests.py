@@ -2,6 +2,7 @@ import json
 from datetime import date
 
 import pytest
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,7 +40,7 @@ def nested(depth):
         ("PUT", THINGS, 405, "METHOD_NOT_ALLOWED"),
         ("OPTIONS", THINGS, 405, "METHOD_NOT_ALLOWED"),
         ("GET", f"{THINGS}?limit=%00", 400, "INVALID_TEXT"),
-        ("GET", f"{THINGS}?{'a=1&' * 1001}", 400, "BAD_REQUEST"),
+        ("GET", f"{THINGS}?{'a=1&' * (settings.DATA_UPLOAD_MAX_NUMBER_FIELDS + 1)}", 400, "BAD_REQUEST"),
         ("GET", f"{THINGS}/crash", 500, "INTERNAL_ERROR"),
     ],
     ids=lambda value: str(value)[:30],
