@@ -1,10 +1,10 @@
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Now
 from django.utils import timezone
 
 from tendril.core.ids import new_id
 from tendril.core.leases import FREE, Leased
+from tendril.core.sql import Now
 
 
 class State(models.TextChoices):

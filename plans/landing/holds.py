@@ -5,7 +5,6 @@ from functools import cached_property
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
-from django.db.models.functions import Now
 
 from plans import budgets, choosing, pauses
 from plans.models import Landing, Pause, PauseKind, Plan, Run
@@ -14,6 +13,7 @@ from tendril.core import space
 from tendril.core.errors import DomainError
 from tendril.core.models import Worker
 from tendril.core.processes import sandbox
+from tendril.core.sql import Now
 from verification import selection
 from worktrees import repositories
 from worktrees.models import Repository

@@ -4,12 +4,12 @@ from typing import Any
 from django.conf import settings
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
-from django.db.models.functions import Now
 from django.utils import timezone
 
 from plans.models import Landing, Pause, PauseKind, Plan, State
 from tasks.models import Status, Task
 from tendril.core.leases import FREE, Leased
+from tendril.core.sql import Now
 from worktrees.models import Repository
 
 # Filters on plans. One that has just been completed is undecided for an instant; then it is queued, or says why not.

@@ -12,10 +12,10 @@ from typing import Any, Generic, Self, TypeVar
 from django.conf import settings
 from django.db import Error, connection, models, transaction
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
 
 from tendril.core.connections import drop_if_broken
 from tendril.core.ids import new_id
+from tendril.core.sql import Now
 
 logger = logging.getLogger(__name__)
 

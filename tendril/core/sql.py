@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import orjson
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models import functions
 from django.db.models.base import ModelState
 
 Row = TypeVar("Row")
@@ -53,6 +54,14 @@ class AnyOf(models.Func):
 
     def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
         return self.as_sql(compiler, connection, None, "(%(expressions)s)))", " IN (SELECT value FROM json_each(")
+
+
+class Now(functions.Now):
+    """The database's clock, for asking what is due: a time that was stored an instant ago is never later."""
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        sql, params = super().as_sqlite(compiler, connection, **extra)  # type: ignore[misc]
+        return f"({sql} || '999')", params  # its clock stops at milliseconds, and stored times have microseconds
 
 
 class Statement:

@@ -2,11 +2,14 @@ import shutil
 import sys
 
 import pytest
+from django.db import transaction
+from django.utils import timezone
 
 from plans.landing import batches, jobs
-from plans.landing.models import Entry
+from plans.landing.models import Entry, MergeQueue
 from plans.models import Pause, Run
 from tendril.core import space
+from tendril.core.sql import Now
 from tests.support.landing import GATE, trailers
 from tests.support.needs import need
 from tests.support.waiting import wait_for
@@ -397,3 +400,11 @@ def test_a_visual_difference_that_only_the_new_base_shows_goes_to_a_person(make_
 
     assert shop.then(plan, "accept")["state"] == "Completed"
     assert landings(shop.merge(plan)) == ["merged"]
+
+
+def test_a_queue_is_due_from_the_instant_that_it_names(shop):
+    MergeQueue.objects.open_missing()
+    with transaction.atomic():  # without a commit between them, the two statements often share a millisecond
+        for _ in range(200):
+            MergeQueue.objects.update(not_before=timezone.now())
+            assert MergeQueue.objects.filter(not_before__lte=Now()).exists()

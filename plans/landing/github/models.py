@@ -1,9 +1,9 @@
 from django.db import models
-from django.db.models.functions import Now
 from django.utils import timezone
 
 from plans.models import Plan
 from tendril.core.leases import FREE, Leased
+from tendril.core.sql import Now
 from worktrees.models import Repository
 
 
