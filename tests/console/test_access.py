@@ -10,6 +10,8 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 from django.http import HttpResponse
 from django.test import Client
+from django.utils import timezone
+from oauth2_provider.models import AccessToken
 
 from benchmarks import made_up
 from plans import pauses
@@ -181,3 +183,19 @@ def test_an_oauth_client_is_registered_narrowed_and_removed(signed_in):
 def test_a_verb_never_redirects_to_another_host(changes, operator):
     reply = operator.post("/admin/tasks/task/T0-0/do/clear_hitl/", {"next": "https://elsewhere.invalid/"})
     assert reply.url == "/admin/tasks/task/T0-0/change/"
+
+
+def test_a_password_that_is_reset_ends_the_persons_oauth_tokens(signed_in):
+    ada, bob = (User.objects.create_user(name, is_staff=True) for name in ("ada", "bob"))
+    for person in (ada, bob):
+        AccessToken.objects.create(user=person, token=person.username, expires=timezone.now())
+
+    signed_in("administrator").post(f"/admin/auth/user/{ada.pk}/do/password/", {"password": PASSWORD})
+
+    assert [token.user for token in AccessToken.objects.all()] == [bob]
+
+
+def test_a_bulk_action_refuses_an_id_of_the_wrong_kind(operator):
+    chosen = {"action": "resume", "_selected_action": ["x"], "index": 0}
+
+    assert operator.post("/admin/plans/pause/", chosen).status_code == 400

@@ -1,7 +1,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.utils import label_for_field, lookup_field, unquote
+from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path
@@ -70,6 +72,11 @@ class Desk(ModelAdmin):
         }
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        for chosen in request.POST.getlist(ACTION_CHECKBOX_NAME):
+            try:
+                self.opts.pk.to_python(chosen)
+            except ValidationError:
+                raise BadRequest("A chosen row has no valid id.") from None
         return super().changelist_view(request, {"title": self.crumb()[0], **(extra_context or {})})
 
     def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> NearPaginator:
