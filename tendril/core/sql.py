@@ -60,7 +60,7 @@ class Now(functions.Now):
     """The database's clock, for asking what is due: a time that was stored an instant ago is never later."""
 
     def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        sql, params = super().as_sqlite(compiler, connection, **extra)  # type: ignore[misc]
+        sql, params = super().as_sqlite(compiler, connection, **extra)
         return f"({sql} || '999')", params  # its clock stops at milliseconds, and stored times have microseconds
 
 
