@@ -4,12 +4,14 @@ import argparse
 import multiprocessing
 import os
 import platform
+import shutil
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from pkgutil import resolve_name
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from urllib.parse import urlsplit
 
 from benchmarks.figures import HEADING
@@ -57,21 +59,20 @@ def read_options() -> argparse.Namespace:
     return options
 
 
-def report(name: str, options: argparse.Namespace) -> None:
+def report(name: str, folder: Path, options: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
-    with TemporaryDirectory(prefix="tendril-bench-", ignore_cleanup_errors=True) as folder:
-        for variable in [variable for variable in os.environ if variable.startswith("TENDRIL_")]:
-            del os.environ[variable]  # never an instance that is in use
-        with Stage(Path(folder).resolve(), options.shared, options.peer) as stage:
-            for figure in resolve_name(f"benchmarks.{BENCHMARKS[name]}")(stage):
-                print(figure, flush=True)
+    for variable in [variable for variable in os.environ if variable.startswith("TENDRIL_")]:
+        del os.environ[variable]  # never an instance that is in use
+    with Stage(Path(mkdtemp(prefix=name, dir=folder)), options.shared, options.peer) as stage:
+        for figure in resolve_name(f"benchmarks.{BENCHMARKS[name]}")(stage):
+            print(figure, flush=True)
 
 
-def succeeds(name: str, options: argparse.Namespace) -> bool:
+def succeeds(name: str, folder: Path, options: argparse.Namespace) -> bool:
     """Each has a process of its own, so that neither its failure nor its Django set-up reaches the next."""
     print(f"\n{name} (load {os.getloadavg()[0]:.1f})\n\n{HEADING}", flush=True)
     started = time.monotonic()
-    process = multiprocessing.get_context("fork").Process(target=report, args=[name, options])
+    process = multiprocessing.get_context("fork").Process(target=report, args=[name, folder, options])
     process.start()
     process.join(PATIENCE_SECONDS)
     process.terminate()
@@ -84,7 +85,14 @@ def main() -> None:
     options = read_options()
     database = "PostgreSQL and Redis" if options.shared else "SQLite"
     print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}, {database}")
-    if failed := [name for name in options.names if not succeeds(name, options)]:
+    # Nothing is removed before the end: a file system can be slow for a while after that many deletions.
+    with TemporaryDirectory(prefix="tendril-bench-") as scratch:
+        folder = Path(scratch).resolve()
+        failed = [name for name in options.names if not succeeds(name, folder, options)]
+        print("\nRemoving the scratch files.", flush=True)
+        with ThreadPoolExecutor(16) as pool:
+            pool.map(shutil.rmtree, list(folder.glob("*/*/")))
+    if failed:
         sys.exit(f"Could not measure: {', '.join(failed)}")
 
 

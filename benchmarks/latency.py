@@ -64,7 +64,7 @@ def large_repository(stage: Stage) -> Iterator[Figure]:
 def with_setup(stage: Stage) -> Iterator[Figure]:
     repo = stage.repository(config_with("true", f'setup = "{SETUP}"', agent=NOTES_THE_TIME), files=FILES)
     server = stage.serve(repo)
-    lap, plain = typical_lap(server, repo), plain_checkout(server, repo, SETUP, rounds=3)
+    lap, plain = typical_lap(server, repo), plain_checkout(server, repo, SETUP)
     yield sooner("`run` to the agent, with a `setup`", lap.to_agent, f"{ADD} and `python -m venv`", plain, 20)
 
 
@@ -118,13 +118,13 @@ def typical_lap(server: Server, repo: Repo, *, files: int = FILES, at_once: bool
     return Lap(*map(median, zip(*laps[1:], strict=True)))  # the first may have waited for the pool to fill
 
 
-def plain_checkout(server: Server, repo: Repo, setup: str = "", rounds: int = 5) -> float:
+def plain_checkout(server: Server, repo: Repo, setup: str = "") -> float:
     def make(path: Path) -> None:
         repo.git("worktree", "add", "--detach", path)
         assert not setup or shell(setup, path)
 
     times = []
-    for number in range(rounds):
+    for number in range(3):
         settle(server)
         times.append(timed(make, repo.path.with_name(f"plain{number}")))
     return median(times)
