@@ -44,7 +44,7 @@ def grow(server: Server, size: int) -> None:
 
     server.stop()
     while (missing := size - (present := Plan.objects.count())) > 0:
-        made_up.fill_history(min(missing, AT_A_TIME), seed=present)
+        made_up.fill_history(min(missing, AT_A_TIME), seed=present // SMALL)
     if connection.vendor == "postgresql":  # as autovacuum would have, over the months
         connection.cursor().execute("ANALYZE")
     connection.close()
