@@ -26,22 +26,23 @@ class Follower:
 
     def __init__(self, plan: Json, *, aside: bool = False, as_json: bool = False) -> None:
         self.plan = plan
-        self._print, self._as_json = output.note if aside else output.say, as_json
+        self._console, self._as_json = output.stderr if aside else output.stdout, as_json
         self._after = 0
         self._spinner: Status | None = None
         self._doing = ""
 
     def skip_log(self) -> None:
-        for _ in self._new_lines():
+        for _ in self._new_pages():
             pass
 
     def print_log(self) -> bool:
         before = self._after
-        for line in self._new_lines():
+        for lines in filter(None, self._new_pages()):
             if self._as_json:
-                output.print_json(line, indent=None)
+                for line in lines:
+                    output.print_json(line, indent=None)
             else:
-                self._print(line["text"], LOG_STYLES.get(line["kind"], ""))
+                output.write(self._console, ((line["text"], LOG_STYLES.get(line["kind"], "")) for line in lines))
         return self._after != before
 
     def follow(self, *, through_landing: bool = False) -> Json:
@@ -63,12 +64,12 @@ class Follower:
                 pause = BUSY_POLL if busy else min(pause * 1.3, SLOWEST_POLL)
                 time.sleep(pause)
 
-    def _new_lines(self) -> Iterator[Json]:
+    def _new_pages(self) -> Iterator[list[Json]]:
         more = True
         while more:
             page = api().get(plan_path(self.plan["id"], "logs"), after=self._after)
             self._after, more = page["after"], page["more"]
-            yield from page["lines"]
+            yield page["lines"]
 
     def _show(self, phase: str, detail: str) -> None:
         doing = plain.line(f"{phase}: {detail}" if detail else phase)
@@ -82,9 +83,8 @@ class Follower:
     @contextmanager
     def _watching(self) -> Iterator[None]:
         api().outage_patience = OUTAGE_PATIENCE
-        console = output.stderr if self._print is output.note else output.stdout
-        if console.is_interactive and not self._as_json:
-            self._spinner = console.status("")
+        if self._console.is_interactive and not self._as_json:
+            self._spinner = self._console.status("")
             self._spinner.start()
         try:
             yield

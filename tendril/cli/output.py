@@ -33,17 +33,19 @@ stdout, stderr = _console(stderr=False), _console(stderr=True)
 
 
 def say(text: object = "", style: str = "") -> None:
-    _write(stdout, text, style)
+    write(stdout, [(text, style)])
 
 
 def note(text: object, style: str = "dim") -> None:
     """A remark beside the result, which a pipe does not get."""
-    _write(stderr, text, style)
+    write(stderr, [(text, style)])
 
 
-def _write(console: Console, text: object, style: str) -> None:
+def write(console: Console, lines: Iterable[tuple[object, str]]) -> None:
+    """Each text in its style, all in one go."""
     # A segment is written as it is: its tabs stay tabs, and a long log costs no layout.
-    console.print(Segments([Segment(plain.text(text), console.get_style(style or "none")), Segment.line()]))
+    styled = (Segment(plain.text(text), console.get_style(style or "none")) for text, style in lines)
+    console.print(Segments(part for segment in styled for part in (segment, Segment.line())))
 
 
 def print_json(data: Any, indent: int | None = 2) -> None:
