@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -61,8 +62,10 @@ class User:
 
     @contextmanager
     def started(self, *args, env=None):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([TENDRIL, *args], env=self.environment(env), cwd=self.repo.path, **pipes) as process:
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": self.repo.path}
+        # Tests that a shell runs in the background ignore Ctrl-C, and a command would inherit that.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen([TENDRIL, *args], env=self.environment(env), **options) as process:
             try:
                 yield process
             finally:
