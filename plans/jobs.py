@@ -3,8 +3,8 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from plans import checks  # noqa: F401  # has a lane of its own
-from plans.models import Check, LogLine, Phase, Run
+from plans import checks  # noqa: F401  # registers its errand
+from plans.models import LogLine, Phase, Run
 from plans.running.execute import execute_next
 from tendril.core import events, sweeps
 from tendril.core.lanes import Lane
@@ -29,10 +29,8 @@ def end_waits(event: Event) -> None:
 
 @sweeps.every(3600)
 def forget_old_logs() -> None:
-    now = timezone.now()
-    Check.objects.filter(created_at__lt=now - timedelta(days=1)).delete()  # its web process died
     if settings.TENDRIL_RETENTION_DAYS:
-        old = LogLine.objects.filter(run__ended_at__lt=now - timedelta(days=settings.TENDRIL_RETENTION_DAYS))
+        old = LogLine.objects.filter(run__ended_at__lt=timezone.now() - timedelta(days=settings.TENDRIL_RETENTION_DAYS))
         # In small steps, since each holds SQLite's one write lock.
         while ids := list(old.values_list("id", flat=True)[:500]):
             LogLine.objects.filter(pk__in=ids).delete()

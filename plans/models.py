@@ -248,19 +248,6 @@ class LogLine(models.Model):
         return self.text[:80]
 
 
-class Check(Leased):
-    """A request to run the gates now. The web process waits on this row while a worker does it."""
-
-    plan = models.ForeignKey(Plan, models.CASCADE, related_name="checks")
-    suite = models.CharField(max_length=10)
-    host = models.CharField(max_length=200, blank=True)  # that has the plan's worktree; blank: any
-    answer = models.JSONField(null=True)
-    created_at = models.DateTimeField(default=timezone.now)
-
-    def __str__(self) -> str:
-        return f"check of {self.plan_id}"
-
-
 class PauseKind(models.TextChoices):
     FACTORY = "factory", "the whole factory"
     AGENT = "agent", "an agent"
