@@ -91,7 +91,8 @@ def test_the_folder_picks_among_repositories_and_the_factory_pauses(new_user, tm
     assert (len(user.json("plans", "list")), len(user.json("plans", "list", "--all"))) == (0, 3)
 
     user.run("pause", "lunch")
-    findings = {(found["check"], found["status"]): found for found in user.json("doctor", status=1)}
+    report = user.json("doctor", status=1, env=user.server.env)  # it opens the database itself
+    findings = {(found["check"], found["status"]): found for found in report}
     assert "lunch" in findings["pause", "warn"]["detail"]
     assert "local/blog has no gate" in findings["config", "fail"]["detail"]
     assert {("workers", "ok"), ("database", "ok"), ("server", "ok"), ("config", "ok")} <= findings.keys()
