@@ -3,7 +3,19 @@
 from tendril.core.processes import sandbox
 from tendril.core.processes.command import Access, Command, Ending, Outcome
 from tendril.core.processes.environment import search_path
+from tendril.core.processes.secret_values import known_secrets
 from tendril.core.processes.slots import Slot, reserve_slot
 from tendril.core.processes.supervisor import run
 
-__all__ = ["Access", "Command", "Ending", "Outcome", "Slot", "reserve_slot", "run", "sandbox", "search_path"]
+__all__ = [
+    "Access",
+    "Command",
+    "Ending",
+    "Outcome",
+    "Slot",
+    "known_secrets",
+    "reserve_slot",
+    "run",
+    "sandbox",
+    "search_path",
+]

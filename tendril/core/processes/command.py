@@ -65,6 +65,7 @@ class Outcome:
     exit_code: int  # as a shell gives it: 128 plus the signal, 127 for a program that could not start
     output: str
     seconds: float
+    secrets: Sequence[str] = field(default=(), repr=False)  # every value that was masked
 
     @property
     def ok(self) -> bool:

@@ -50,7 +50,7 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
     cache = command.cache_folder
     return {
         "LANG": "C.UTF-8",
-        **{name: os.environ[name] for name in os.environ if ALLOWED.fullmatch(name)},
+        **inherited(),
         **NO_PROMPTS,
         "PATH": os.pathsep.join([search_path(), *(str(command.home / name) for name in PROGRAM_FOLDERS)]),
         "PWD": str(command.cwd / command.subfolder),
@@ -71,6 +71,10 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
         "PIPENV_VENV_IN_PROJECT": "1",
         **{name: str(value) for name, value in command.env.items() if not is_own_secret(name)},
     }
+
+
+def inherited() -> dict[str, str]:
+    return {name: os.environ[name] for name in os.environ if ALLOWED.fullmatch(name)}
 
 
 def search_path() -> str:

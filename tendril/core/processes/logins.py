@@ -8,6 +8,7 @@ import json
 import os
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Self
@@ -30,19 +31,17 @@ SYNC_SECONDS = 1
 class Logins:
     def __init__(self, command: Command) -> None:
         self._home = GuardedFolder(command.home)
-        self._names = [_within_home(link) for link in command.home_links]
+        self._links = command.home_links
         self._agreed: dict[str, bytes] = {}  # each login as it was when both copies were last the same
         self._next_sync = 0.0
         self.access = Access()
         self.secrets: list[str] = []
 
     def __enter__(self) -> Self:
-        for name in self._names:
-            real = locate(name)
-            with suppress(OSError):
-                for entry in [f"{name}/{child.name}" for child in real.iterdir()] if real.is_dir() else [name]:
-                    self._lend(entry)
-        if self._names and locate(KEYCHAINS).exists():
+        for name in _entries(self._links):
+            self._lend(name)
+            self.secrets += _secrets_of(name)
+        if self._links and locate(KEYCHAINS).exists():
             self._home.link(KEYCHAINS, locate(KEYCHAINS))
         return self
 
@@ -67,13 +66,10 @@ class Logins:
             elif real.is_file() and real.name in LOGIN_FILES:
                 self._agreed[name] = real.read_bytes()
                 self._home.write(name, self._agreed[name])
-                self.secrets += secrets_in(real, named_only=True)
             elif real.is_file() and not name.endswith(HISTORY_SUFFIXES):
                 status = real.stat()
                 if not copy.exists() or copy.lstat().st_mtime < status.st_mtime:
                     self._home.write(name, real.read_bytes(), 0o600 | status.st_mode & 0o100)
-                if status.st_size < LARGEST_SETTINGS:
-                    self.secrets += secrets_in(real, named_only=True)
 
     def _sync(self, name: str) -> None:
         real, agreed = locate(name).resolve(), self._agreed[name]
@@ -88,6 +84,29 @@ class Logins:
                     os.fsync(draft.fileno())
                 Path(draft.name).replace(real)
                 self._agreed[name] = ours
+        if self._agreed[name] != agreed:
+            self.secrets += _secrets_of(name)
+
+
+def secrets_under(home_links: Sequence[str | Path]) -> list[str]:
+    return [secret for name in _entries(home_links) for secret in _secrets_of(name)]
+
+
+def _entries(home_links: Sequence[str | Path]) -> Iterator[str]:
+    """Each link that is a file, and what each that is a folder holds."""
+    for name in map(_within_home, home_links):
+        real = locate(name)
+        with suppress(OSError):
+            yield from [f"{name}/{child.name}" for child in real.iterdir()] if real.is_dir() else [name]
+
+
+def _secrets_of(name: str) -> list[str]:
+    real = locate(name)
+    with suppress(OSError):
+        is_settings = not name.endswith(HISTORY_SUFFIXES) and real.stat().st_size < LARGEST_SETTINGS
+        if is_settings or real.name in LOGIN_FILES:
+            return secrets_in(real, named_only=True)
+    return []
 
 
 def _within_home(link: str | Path) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tendril.core.masking import Masker
 
@@ -19,6 +19,19 @@ OnLine = Callable[[str, str], object]
 
 def _decode(data: bytes | bytearray) -> str:
     return data.replace(b"\0", b"").decode(errors="replace")
+
+
+class GrowingMasker(Masker):
+    """Learns further secrets while a command runs, as when a login is refreshed."""
+
+    def __init__(self, secrets: Sequence[str]) -> None:
+        super().__init__(secrets)
+        self.secrets = tuple(secrets)
+
+    def learn(self, secrets: Sequence[str]) -> None:
+        if not set(secrets).issubset(self.secrets):
+            self.secrets = tuple(dict.fromkeys((*self.secrets, *secrets)))
+            super().__init__(self.secrets)
 
 
 class Transcript:

@@ -13,12 +13,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
-from tendril.core.masking import Masker, secrets_among
 from tendril.core.processes import denials, environment, homes, sandbox
 from tendril.core.processes.command import Command, Ending, Outcome
 from tendril.core.processes.logins import Logins
-from tendril.core.processes.output import Listener, OnLine, Stream, Transcript
+from tendril.core.processes.output import GrowingMasker, Listener, OnLine, Stream, Transcript
 from tendril.core.processes.rules import rules_for
+from tendril.core.processes.secret_values import secrets_with
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
 TICK_SECONDS = 0.1
@@ -36,7 +36,7 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
         homes.prepare(command)
         tmp, logins = stack.enter_context(homes.temporary_folder(command)), stack.enter_context(Logins(command))
         env = environment.for_command(command, tmp)
-        mask = Masker([*command.secrets, *secrets_among(env.items()), *homes.secrets(), *logins.secrets])
+        mask = GrowingMasker(secrets_with(env, [*command.secrets, *logins.secrets]))
         transcript = Transcript(mask)
         stdout, stderr = (
             Stream(transcript, Listener(name, on_line, mask) if on_line else None) for name in ("stdout", "stderr")
@@ -53,13 +53,19 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
         stack.callback(_dismiss, launcher, channel)  # before its logins and its folder are put away
         channel.sendall(marshal.dumps(order))
         supervision = Supervision(command, launcher, channel, stdout, stderr)
-        ending, exit_code = supervision.finish(should_stop, each_tick=logins.keep_in_step)
+
+        def follow_logins() -> None:
+            logins.keep_in_step()
+            mask.learn(logins.secrets)
+
+        ending, exit_code = supervision.finish(should_stop, each_tick=follow_logins)
+    mask.learn(logins.secrets)  # a login may have been refreshed at the last moment
     output = transcript.text()
     for note in denials.explain(output, command, rules) if rules else ():
         output += ("" if output.endswith("\n") else "\n") + note + "\n"
         if on_line:
             on_line("stderr", note)
-    return Outcome(ending, exit_code, output, time.monotonic() - started)
+    return Outcome(ending, exit_code, output, time.monotonic() - started, mask.secrets)
 
 
 @contextmanager
