@@ -1,17 +1,34 @@
+import re
 from collections.abc import Sequence
 
 from tendril.core.errors import Conflict, DomainError, Unavailable
+
+REMOTE_COMMANDS = ("clone", "fetch", "push", "ls-remote", "lfs")
+# What git and the common servers say of a push that a hook, a rule or a lack of rights has turned down.
+_REFUSAL = re.compile(
+    r"^\[remote rejected\]|returned error: 40[13]|authentication failed|could not read Username"
+    r"|permission.* denied|access (denied|not granted)|not allowed to push|read.only",
+    re.IGNORECASE,
+)
+
+
+class Temporary(Unavailable):
+    """Trouble with the repository that is no plan's fault. Work waits for it to pass, and does not fail."""
 
 
 class GitError(Unavailable):
     def __init__(self, command: str, message: str) -> None:
         super().__init__("GIT_FAILED", f"git {command} failed: {message}", "Mend what git reports, and try again.")
-        self.message = message
+        self.command, self.message = command, message
 
     @property
     def is_refusal(self) -> bool:
-        """The remote was reached, and a hook or a rule of its own turned the push down."""
-        return self.message.startswith("[remote rejected]")
+        """The remote was reached, and turned the push down."""
+        return self.command in ("push", "lfs") and bool(_REFUSAL.search(self.message))
+
+    @property
+    def is_outage(self) -> bool:
+        return self.command in REMOTE_COMMANDS and not self.is_refusal
 
 
 class BranchMoved(Conflict):

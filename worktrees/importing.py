@@ -1,7 +1,6 @@
 """Bringing an agent's commits from its private git directory into the repository, without what may not be there."""
 
 import hashlib
-import os
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,10 +8,10 @@ from tempfile import TemporaryDirectory
 from django.conf import settings
 
 from tendril.core.masking import Masker
-from worktrees import copies, disk
+from worktrees import copies, disk, rewriting
 from worktrees.clones import Clone
 from worktrees.exclusions import Exclusions
-from worktrees.git import Git, nul_separated
+from worktrees.git import Git
 
 # Git would believe these files, which the agent could have written among its objects.
 NO_SHORTCUTS = {"core.commitGraph": "false", "core.multiPackIndex": "false", "pack.useBitmaps": "false"}
@@ -28,16 +27,16 @@ def import_commits(clone: Clone, git_dir: Path, head: str, start: str, exclusion
         git = clone.git.with_config(NO_SHORTCUTS | {"core.fsync": "none"})
         git = git.with_env(GIT_OBJECT_DIRECTORY=quarantine, GIT_INDEX_FILE=quarantine / "index")
 
-        known = ("--not", start, "--branches", "--remotes", "--tags")
-        lines = git.text("rev-list", "--reverse", "--topo-order", "--parents", head, *known).splitlines()
-        parents = {commit: rest for commit, *rest in map(str.split, lines)}
+        parents = rewriting.commits_since(git, head, start, "--branches", "--remotes", "--tags")
         if not parents:
             return head
         forbidden = _forbidden_paths(git, list(parents), exclusions)
         secrets = copies.secrets_in(copies.folder(clone) / name for name in exclusions.copied)
         messages = git.text("cat-file", "--batch", stdin="\n".join(parents).encode()) if secrets else ""
-        if (told := [secret for secret in secrets if secret in messages]) or forbidden:
-            head = _rewrite(git, parents, forbidden, start, Masker(told))[head]
+        told = [secret for secret in secrets if secret in messages]
+        if told or forbidden:
+            entries = _as_at_start(git, forbidden, start)
+            head = rewriting.rewrite(git, parents, lambda _: entries, Masker(told))[head]
         edge = {parent for some in parents.values() for parent in some if parent not in parents}
         wanted = "".join([f"{head}\n", *(f"^{commit}\n" for commit in edge)]).encode()
         name = git.text("pack-objects", "--quiet", "--revs", "--window=0", quarantine / "new", stdin=wanted)
@@ -56,20 +55,10 @@ def _forbidden_paths(git: Git, commits: list[str], exclusions: Exclusions) -> se
     return {path for (blob, how), path in changes if blob in secret or (how == "A" and exclusions.forbids_adding(path))}
 
 
-def _rewrite(git: Git, parents: dict[str, list[str]], forbidden: set[str], start: str, mask: Masker) -> dict[str, str]:
-    """Make each commit again with the forbidden paths as `start` has them, and its message masked."""
-    entries = [f"0 {'0' * len(start)}\t{path}" for path in forbidden]
-    entries += [e for e in git.fields("ls-tree", "-r", "-z", start) if e.partition("\t")[2] in forbidden]
-    rewritten: dict[str, str] = {}
-    for commit, old_parents in parents.items():
-        git.run("read-tree", commit)
-        git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
-        top = [f"tree {git.text('write-tree')}", *(f"parent {rewritten.get(old, old)}" for old in old_parents), ""]
-        rest = git.run("cat-file", "commit", commit).split(b"\n", 1 + len(old_parents))[-1]
-        people, gap, message = os.fsdecode(rest).partition("\n\n")
-        content = os.fsencode("\n".join(top) + people + gap + mask(message))
-        rewritten[commit] = git.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=content)
-    return rewritten
+def _as_at_start(git: Git, paths: set[str], start: str) -> list[str]:
+    """The index entries that put these paths back as `start` has them."""
+    kept = (entry for entry in git.fields("ls-tree", "-r", "-z", start) if entry.partition("\t")[2] in paths)
+    return [*(rewriting.removal(path, start) for path in paths), *kept]
 
 
 def _import_lfs_objects(clone: Clone, git_dir: Path, head: str, edge: set[str]) -> None:

@@ -15,13 +15,12 @@ from tendril.core import leases, space
 from tendril.core.errors import DomainError
 from tendril.core.leases import LeaseLost
 from tendril.core.masking import mask
-from worktrees.errors import SetupFailed, Stopped
+from worktrees.errors import GitError, SetupFailed, Stopped, Temporary
 
 logger = logging.getLogger(__name__)
 
 MOST_WORKERS_LOST = 20  # beyond that, the run itself is probably what kills them
 DETAIL_CHARS = 4000
-REMOTE_FAILURES = ("git clone ", "git fetch ", "git push ")  # an outage passes, and must not fail the whole queue
 MAY_BE_THE_DISK = (
     "DISK_FULL",
     "SYSTEM_ERROR",
@@ -80,7 +79,10 @@ def _attempt(active: ActiveRun) -> Ending:
         pauses.count_failure(PauseKind.SETUP, active.plan.repository.name, active.plan.pk, _shorten(error.detail, 300))
         return Ending(error.code, _shorten(str(error)))
     except DomainError as error:
-        unreachable = error.detail.startswith(REMOTE_FAILURES) and not active.full_disk()
+        if isinstance(error, Temporary):
+            raise Wait(_shorten(str(error), 1000)) from None
+        # An outage passes, and must not fail the whole queue.
+        unreachable = isinstance(error, GitError) and error.is_outage and not active.full_disk()
         if unreachable or error.code in ("REPOSITORY_MISSING", "REPOSITORY_BUSY"):
             raise Wait(f"The repository cannot be reached, so this waits. {_shorten(error.detail, 500)}") from None
         return Ending(error.code, _shorten(str(error)))
