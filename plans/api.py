@@ -5,11 +5,10 @@ from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 
-from plans import checks, editing, logs, pauses, proposals, runs
+from plans import access, checks, editing, logs, pauses, proposals, runs
 from plans import serializers as shapes
 from plans.models import Diff, Pause, Plan, Proposal, State
 from plans.serializers import PlanSerializer, in_full, valid
-from plans.states import find
 from tendril.core.errors import Invalid
 from tendril.core.http import paging
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
@@ -23,7 +22,7 @@ def step(operation_id: str, description: str, verb: Callable[[Plan, str], Plan])
 
     @extend_schema(operation_id=operation_id, description=description, request=None, responses=PlanSerializer)
     def operation(self: ApiViewSet, request: ApiRequest, id: str) -> Reply:
-        return Reply(in_full(verb(find(id), request.auth.name)))
+        return Reply(in_full(verb(access.find(id, request.auth), request.auth.name)))
 
     return operation
 
@@ -41,7 +40,8 @@ class PlanViewSet(ApiViewSet):
             raise Invalid("INVALID_PARAMETER", "status is not a plan's state.", f"Use {', '.join(State.values)}.")
         columns = {"status": "state", "repo": "repository__name", "task": "task"}
         plans = Plan.objects.filter(**{column: asked[name] for name, column in columns.items() if name in asked})
-        return Reply(shapes.summaries([*paging.page(request, plans.prefetch_related("repository"))]))
+        plans = request.auth.within_reach(plans).prefetch_related("repository")
+        return Reply(shapes.summaries([*paging.page(request, plans)]))
 
     @extend_schema(
         operation_id="createPlan", request=shapes.CreatePlanRequestSerializer, responses={201: PlanSerializer}
@@ -55,25 +55,25 @@ class PlanViewSet(ApiViewSet):
     @extend_schema(operation_id="getPlan", responses=PlanSerializer)
     def retrieve(self, request: ApiRequest, id: str) -> Reply:
         """Get a plan by its ULID or its slug."""
-        return Reply(in_full(find(id)))
+        return Reply(in_full(access.find(id, request.auth)))
 
     @extend_schema(operation_id="updatePlan", request=shapes.EditPlanRequestSerializer, responses=PlanSerializer)
     def partial_update(self, request: ApiRequest, id: str) -> Reply:
         """Edit a plan. A new text returns it to Draft."""
         fields = valid(shapes.EditPlanRequestSerializer, request.data, partial=True)
-        return Reply(in_full(editing.edit(find(id), request.auth.name, **fields)))
+        return Reply(in_full(editing.edit(access.find(id, request.auth), request.auth.name, **fields)))
 
     @extend_schema(operation_id="deletePlan", responses={204: None})
     def destroy(self, request: ApiRequest, id: str) -> Reply:
         """Delete a plan that is not running. Its branch stays."""
-        editing.delete(find(id), request.auth.name)
+        editing.delete(access.find(id, request.auth), request.auth.name)
         return Reply(status=204)
 
     @extend_schema(operation_id="runPlan", request=shapes.RunPlanRequestSerializer, responses=PlanSerializer)
     def run(self, request: ApiRequest, id: str) -> Reply:
         """Run an Approved plan, or continue a Failed one on its branch."""
         profile = valid(shapes.RunPlanRequestSerializer, request.data).get("verification_profile")
-        return Reply(in_full(runs.run(find(id), request.auth.name, profile)))
+        return Reply(in_full(runs.run(access.find(id, request.auth), request.auth.name, profile)))
 
     approve = step("approvePlan", "Allow a plan to run.", editing.approve)
     icebox = step("iceboxPlan", "Park a plan that is not running.", editing.icebox)
@@ -87,12 +87,12 @@ class PlanViewSet(ApiViewSet):
     def answer_question(self, request: ApiRequest, id: str) -> Reply:
         """Answer the agent's question, which resumes the plan."""
         text = valid(shapes.AnswerRequestSerializer, request.data)["text"]
-        return Reply(in_full(runs.answer(find(id), request.auth.name, text)))
+        return Reply(in_full(runs.answer(access.find(id, request.auth), request.auth.name, text)))
 
     @extend_schema(operation_id="listAnnotations", responses=shapes.AnnotationSerializer(many=True))
     def annotations(self, request: ApiRequest, id: str) -> Reply:
         """List a plan's comments, oldest first."""
-        return Reply(shapes.AnnotationSerializer(find(id).annotations.all(), many=True).data)
+        return Reply(shapes.AnnotationSerializer(access.find(id, request.auth).annotations.all(), many=True).data)
 
     @extend_schema(
         operation_id="createAnnotation",
@@ -101,20 +101,22 @@ class PlanViewSet(ApiViewSet):
     )
     def annotate(self, request: ApiRequest, id: str) -> Reply:
         """Comment on a plan, or on a line of its diff."""
-        comment = editing.annotate(find(id), request.auth.name, **valid(shapes.AnnotationSerializer, request.data))
+        comment = editing.annotate(
+            access.find(id, request.auth), request.auth.name, **valid(shapes.AnnotationSerializer, request.data)
+        )
         return Reply(shapes.AnnotationSerializer(comment).data, 201)
 
     @extend_schema(operation_id="listRevisions", responses=shapes.RevisionSerializer(many=True))
     def revisions(self, request: ApiRequest, id: str) -> Reply:
         """List a plan's earlier texts, oldest first."""
-        return Reply(shapes.RevisionSerializer(find(id).revisions.all(), many=True).data)
+        return Reply(shapes.RevisionSerializer(access.find(id, request.auth).revisions.all(), many=True).data)
 
     @extend_schema(
         operation_id="getPlanLog", parameters=[OpenApiParameter("after", int)], responses=shapes.LogPageSerializer
     )
     def log(self, request: ApiRequest, id: str) -> Reply:
         """Read a plan's log, a page at a time."""
-        plan, after = find(id), paging.number(request, "after", default=0)
+        plan, after = access.find(id, request.auth), paging.number(request, "after", default=0)
         lines, more = logs.page(plan, after)
         return Reply(
             {
@@ -128,7 +130,7 @@ class PlanViewSet(ApiViewSet):
     @extend_schema(operation_id="getPlanDiff", responses={(200, "text/plain"): OpenApiTypes.STR})
     def diff(self, request: ApiRequest, id: str) -> HttpResponse:
         """Get the unified diff of a plan's branch against its base."""
-        diff = Diff.objects.filter(plan=find(id)).first()
+        diff = Diff.objects.filter(plan=access.find(id, request.auth)).first()
         return HttpResponse(diff.text if diff else "", content_type="text/plain; charset=utf-8")
 
     @extend_schema(
@@ -139,7 +141,7 @@ class PlanViewSet(ApiViewSet):
     def verify(self, request: ApiRequest) -> Reply:
         """Run the gates on a plan's present content, uncommitted edits included, and wait for the result."""
         asked = valid(shapes.RunVerificationRequestSerializer, request.data)
-        return Reply(checks.check(find(asked["plan_id"]), asked["suite"]))
+        return Reply(checks.check(access.find(asked["plan_id"], request.auth), asked["suite"]))
 
 
 class ProposalViewSet(ApiViewSet):
@@ -149,7 +151,7 @@ class ProposalViewSet(ApiViewSet):
     @extend_schema(operation_id="getProposal", responses=shapes.ProposalSerializer)
     def retrieve(self, request: ApiRequest, id: str) -> Reply:
         """Get the tasks that an agent proposed for a plan."""
-        return self._reply(proposals.of(find(id)))
+        return self._reply(proposals.of(access.find(id, request.auth)))
 
     @extend_schema(
         operation_id="updateProposal", request=shapes.ProposalSerializer, responses=shapes.ProposalSerializer
@@ -157,18 +159,18 @@ class ProposalViewSet(ApiViewSet):
     def update(self, request: ApiRequest, id: str) -> Reply:
         """Replace the proposed tasks."""
         tasks = valid(shapes.ProposalSerializer, request.data)["tasks"]
-        return self._reply(proposals.edit(find(id), request.auth.name, tasks))
+        return self._reply(proposals.edit(access.find(id, request.auth), request.auth.name, tasks))
 
     @extend_schema(operation_id="discardProposal", responses={204: None})
     def destroy(self, request: ApiRequest, id: str) -> Reply:
         """Discard the proposed tasks."""
-        proposals.discard(find(id), request.auth.name)
+        proposals.discard(access.find(id, request.auth), request.auth.name)
         return Reply(status=204)
 
     @extend_schema(operation_id="approveProposal", request=None, responses=shapes.ProposalSerializer)
     def approve(self, request: ApiRequest, id: str) -> Reply:
         """Queue the proposed tasks for Tendril."""
-        return self._reply(proposals.approve(find(id), request.auth.name))
+        return self._reply(proposals.approve(access.find(id, request.auth), request.auth.name))
 
     def _reply(self, proposal: Proposal) -> Reply:
         return Reply(
@@ -183,7 +185,7 @@ class PauseViewSet(ApiViewSet):
     @extend_schema(operation_id="listPauses", responses=shapes.PauseSerializer(many=True))
     def list(self, request: ApiRequest) -> Reply:
         """List what holds new work back."""
-        return Reply([self._present(pause) for pause in Pause.objects.in_force().order_by("since")])
+        return Reply([self._present(pause) for pause in access.pauses(request.auth)])
 
     @extend_schema(
         operation_id="pauseFactory", request=shapes.PauseRequestSerializer, responses={200: shapes.PauseSerializer}

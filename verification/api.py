@@ -1,9 +1,10 @@
-from django.db.models import Prefetch
+from django.db.models import Prefetch, Q
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 
+from tendril.core.callers import Caller
 from tendril.core.errors import NotFound
 from tendril.core.http import paging
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
@@ -66,13 +67,16 @@ class ReportViewSet(ApiViewSet):
     )
     def list(self, request: ApiRequest) -> Reply:
         wanted = {field: request.query_params[name] for name, field in FILTERS.items() if name in request.query_params}
-        reports = Report.objects.filter(**wanted).select_related("repository").order_by("-id")
+        reports = (
+            request.auth.within_reach(Report.objects.filter(**wanted)).select_related("repository").order_by("-id")
+        )
         reports = reports.prefetch_related(Prefetch("gates", GateResult.objects.defer(*BULKY)))
         return Reply(ReportSerializer(paging.page(request, reports), many=True).data)
 
     @extend_schema(operation_id="getVerification", summary="Get a gate report", responses=ReportDetailSerializer)
     def retrieve(self, request: ApiRequest, id: str) -> Reply:
-        if not (report := Report.objects.filter(pk=id).prefetch_related("gates__screenshots").first()):
+        report = request.auth.within_reach(Report.objects.filter(pk=id)).prefetch_related("gates__screenshots").first()
+        if not report:
             raise NotFound(
                 "VERIFICATION_NOT_FOUND", "There is no such report.", "GET /api/v1/verifications lists them."
             )
@@ -85,6 +89,12 @@ class ReportViewSet(ApiViewSet):
     )
     def image(self, request: ApiRequest, digest: str) -> HttpResponse:
         artifact = Artifact.objects.filter(pk=digest).first()
-        if not artifact or bytes(artifact.content[:4]) != b"\x89PNG":
+        if not artifact or bytes(artifact.content[:4]) != b"\x89PNG" or not _reaches_image(request.auth, digest):
             raise NotFound("SCREENSHOT_NOT_FOUND", "There is no such image.", "A report's `screenshots` name theirs.")
         return HttpResponse(artifact.content, content_type="image/png")
+
+
+def _reaches_image(caller: Caller, digest: str) -> bool:
+    """An image is stored once, and belongs to every repository that has a report which shows it."""
+    showing = Screenshot.objects.filter(Q(before=digest) | Q(after=digest) | Q(difference=digest))
+    return caller.repos is None or caller.within_reach(showing, "gate__report__repository__name").exists()

@@ -1,6 +1,7 @@
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 
+from tendril.core.errors import NotFound
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
 from worktrees import inspection, lifecycle, repositories, sources
 from worktrees.models import Repository, SavedWork, Worktree
@@ -67,9 +68,8 @@ class WorktreeViewSet(ApiViewSet):
     def list(self, request: ApiRequest) -> Reply:
         """The worktrees made on request, and those in which an agent is working."""
         wanted = TRUTH.get(request.GET.get("clean", "").lower())
-        return Reply(
-            WorktreeSerializer([w for w in inspection.survey() if wanted in (None, w.is_clean)], many=True).data
-        )
+        rows = [row for row in inspection.survey() if request.auth.reaches(row.repository.name)]
+        return Reply(WorktreeSerializer([row for row in rows if wanted in (None, row.is_clean)], many=True).data)
 
     @extend_schema(
         operation_id="createWorktree", request=CreateWorktreeRequestSerializer, responses={201: WorktreeSerializer}
@@ -89,6 +89,8 @@ class WorktreeViewSet(ApiViewSet):
     )
     def destroy(self, request: ApiRequest, id: str) -> Reply:
         """Save its uncommitted work under refs/tendril/, then remove it. The branch stays."""
+        if not request.auth.within_reach(Worktree.objects.filter(pk=id)).exists():
+            raise NotFound("WORKTREE_NOT_FOUND", "There is no such worktree.", "GET /api/v1/worktrees lists them.")
         forget = TRUTH.get(request.GET.get("forget", "").lower(), False)
         saved = lifecycle.delete(id, actor=request.auth.name, forget=forget)
         return Reply(RemovedWorktreeSerializer({"id": id, "saved": saved}).data)

@@ -3,8 +3,10 @@
 import hmac
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import TypeVar
 
 import orjson
+from django.db.models import QuerySet
 from django.utils import timezone
 from oauth2_provider.models import AccessToken
 
@@ -15,6 +17,8 @@ from tendril.core.oauth.policy import grantable
 from tendril.core.sql import Param, Query
 from tendril.core.tokens import digest
 
+Rows = TypeVar("Rows", bound=QuerySet)
+
 
 @dataclass(frozen=True, slots=True)
 class Caller:
@@ -24,6 +28,13 @@ class Caller:
     scopes: frozenset[str] = frozenset()
     repos: tuple[str, ...] | None = None  # None: the token has no list of its own
     credential: str = ""  # what the rate limit counts by
+
+    # The rule of /api/v1, for a row in hand and for a list: without `repos`, scopes hold for every repository.
+    def reaches(self, repository_name: str) -> bool:
+        return self.repos is None or repository_name in self.repos
+
+    def within_reach(self, rows: Rows, name_field: str = "repository__name") -> Rows:
+        return rows if self.repos is None else rows.filter(**{f"{name_field}__in": self.repos})
 
 
 ADMIN = Caller("admin", is_admin=True, scopes=scopes.ALL, credential="admin")

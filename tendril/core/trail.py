@@ -3,14 +3,16 @@
 import time
 from collections.abc import Collection
 
+from django.apps import apps
 from django.db import connection
-from django.db.models import Max, QuerySet
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 
 from tendril.core.callers import Caller
 from tendril.core.models import Event
 
 # What a scope reveals. Events about anything else, such as tasks and tokens, are for admins.
 SUBJECTS = {"plans:read": ("plan", "verification"), "worktrees:read": ("worktree",)}
+MODELS = {"plan": "plans.Plan", "verification": "verification.Report", "worktree": "worktrees.Worktree"}
 PATIENCE_SECONDS = 2
 
 _WRITERS = """
@@ -25,9 +27,22 @@ def after(cursor: int, caller: Caller) -> QuerySet[Event]:
     events = Event.objects.filter(pk__gt=cursor).order_by("pk")
     if not caller.is_admin:
         events = events.filter(subject_type__in=[kind for scope in caller.scopes for kind in SUBJECTS.get(scope, ())])
+    if caller.repos is not None:
+        events = events.filter(_within_reach(caller))
     if connection.vendor == "postgresql":  # SQLite has one writer, so its ids commit in order
         events = events.filter(pk__lte=_settled_id(cursor))
     return events
+
+
+def _within_reach(caller: Caller) -> Q:
+    """An event is of its subject's repository. Once that row is gone, any of its events may name it as `repo`."""
+    siblings = Event.objects.filter(subject_type=OuterRef("subject_type"), subject_id=OuterRef("subject_id"))
+    named = Exists(caller.within_reach(siblings, "detail__repo"))
+    reached = Q()
+    for subject_type, model in MODELS.items():
+        row = apps.get_model(model).objects.filter(pk=OuterRef("subject_id"))
+        reached |= Q(subject_type=subject_type) & (Exists(caller.within_reach(row)) | (~Exists(row) & named))
+    return reached
 
 
 def _settled_id(cursor: int) -> int:

@@ -11,9 +11,9 @@ from django.http.request import split_domain_port, validate_host
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
-from tendril.core import callers
+from tendril.core import agent_repos, callers
 from tendril.core.callers import Caller
-from tendril.core.errors import Forbidden
+from tendril.core.errors import Forbidden, Unavailable
 from tendril.core.http import bodies, deprecation, limits, problems
 from tendril.core.http.replies import Reply
 from tendril.core.http.requests import ApiRequest
@@ -86,6 +86,8 @@ class ApiViewSet(GenericViewSet):
                 raise _unauthorized(token)
             if self.action and not caller.is_admin:
                 self._authorize(caller, str(request.method))
+                if not self.task_store:  # which looks them up itself, and goes on without them
+                    self.request.auth = _with_repos(caller)
         if "\0" in request.path:
             raise problems.no_route(request)
 
@@ -114,6 +116,14 @@ class ApiViewSet(GenericViewSet):
 def _is_our_name(host: str, *names: str) -> bool:
     domain, _ = split_domain_port(host)
     return bool(domain) and validate_host(domain, names)
+
+
+def _with_repos(caller: Caller) -> Caller:
+    resolved, failed = agent_repos.resolve(caller)
+    if failed:
+        detail = "The agents service did not say which repositories this token may reach."
+        raise Unavailable("REPOS_UNAVAILABLE", detail, "Try again, or give the token `repos` of its own.")
+    return resolved
 
 
 def _unauthorized(token: str) -> problems.Unauthorized:
