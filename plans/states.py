@@ -42,7 +42,11 @@ def find(reference: str) -> Plan:
     if "\0" not in reference and (plan := _BY_REFERENCE.first(id=reference.upper(), slug=reference)):
         plan.repository = _REPOSITORY.all(id=plan.repository_id)[0]
         return plan
-    raise NotFound("PLAN_NOT_FOUND", f"There is no plan {reference!r}.", "GET /api/v1/plans lists the ids and slugs.")
+    raise not_found(reference)
+
+
+def not_found(reference: str) -> NotFound:
+    return NotFound("PLAN_NOT_FOUND", f"There is no plan {reference!r}.", "GET /api/v1/plans lists the ids and slugs.")
 
 
 def refusal(plan: Plan, step: str) -> Invalid | None:
@@ -96,6 +100,8 @@ def move(plan: Plan, action: str, actor: str, note: str = "", **changes: Any) ->
 
 def announce(plan: Plan, action: str, actor: str, note: str = "") -> None:
     detail = {"state": plan.state, "task": plan.task, "note": note}
+    if action == "deleted":  # the row goes, so its last event says whose it was
+        detail["repo"] = plan.repository.name
     events.record("plan", plan.pk, action, actor, **{key: value for key, value in detail.items() if value})
 
 
