@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from tendril.core import masking
+from tendril.core import masking, processes
 from worktrees import disk
 from worktrees.clones import Clone
 from worktrees.config import Config
@@ -50,6 +50,11 @@ def digest(clone: Clone, config: Config) -> str:
 def secrets(clone: Clone, config: Config) -> tuple[str, ...]:
     """The secret values that a checkout is given, in files and in `env`."""
     return (*secrets_in(find(clone, config).values()), *masking.secrets_among(config.variables().items()))
+
+
+def all_secrets(clone: Clone, config: Config) -> tuple[str, ...]:
+    """Those, and the ones that every command could see: index passwords, registry tokens and Tendril's own."""
+    return (*secrets(clone, config), *processes.known_secrets())
 
 
 def secrets_in(files: Iterable[Path]) -> list[str]:

@@ -8,7 +8,7 @@ from worktrees.config import Config
 
 def pasted(clone: Clone, config: Config, fork: str, commit: str) -> set[str]:
     """The changed files that hold one. A value that the repository had already, such as a test key, is no secret."""
-    forms = forms_of(copies.secrets(clone, config))
+    forms = forms_of(copies.all_secrets(clone, config))
     paths = [change.path for change in clone.changes(fork, commit) if change.status != "D"]
     if not (forms and paths and (suspects := clone.holding(commit, "\n".join(forms), paths))):
         return set()
