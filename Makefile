@@ -6,7 +6,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
 
-.PHONY: run test test-shared test-agents lint lock bench chaos
+.PHONY: run test test-shared test-install test-agents lint lock bench chaos
 
 # REPO reaches the shell as a variable, so that no character in a path needs quoting.
 run: export TENDRIL_MAKE_REPO := $(value REPO)
@@ -19,6 +19,10 @@ test: .venv/.installed-dev
 # The same tests on a PostgreSQL and a Redis server that it starts for itself.
 test-shared: .venv/.installed-dev
 	$(BIN)/python -m tests.support.services $(PYTEST) $(ARGS)
+
+# Both deployments and every command, from an environment that has none of the test tools.
+test-install: .venv/.installed-dev
+	$(BIN)/python -m pytest -m install tests/install $(ARGS)
 
 test-agents: .venv/.installed-dev
 	tests/agents/run $(ARGS)
@@ -38,8 +42,7 @@ chaos: .venv/.installed-dev
 
 # Keeps the versions that are pinned already; `make lock ARGS=--upgrade` takes the newest.
 LOCK := $(BIN)/python -m uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
-lock: .venv/.created
-	$(PIP) uv
+lock: .venv/.installed-dev
 	$(LOCK) pyproject.toml --output-file requirements.txt $(ARGS)
 	$(LOCK) requirements.txt --group dev --output-file requirements-dev.txt $(ARGS)
 	{ echo '-r requirements.txt'; grep -vxFf requirements.txt requirements-dev.txt; } > .venv/only-dev.txt
