@@ -6,7 +6,6 @@ from django.contrib.auth.password_validation import validate_password
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from oauth2_provider.models import AccessToken, Grant, RefreshToken
 
 from tendril.console.roles import ROLES
 from tendril.core import events
@@ -73,8 +72,6 @@ def set_role(person: User, actor: str, role: str) -> None:
 def set_password(person: User, actor: str, password: str) -> None:
     person.set_password(password)
     person.save(update_fields=["password"])
-    for granted in (Grant, RefreshToken, AccessToken):  # whoever knew the old one may have consented to a client
-        granted.objects.filter(user=person).delete()
     events.record("user", person.username, "password_changed", actor)
 
 

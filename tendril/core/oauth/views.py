@@ -3,19 +3,20 @@
 from typing import Any
 
 from django.conf import settings
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.crypto import constant_time_compare
 from django.utils.decorators import method_decorator
 from django.views import View
 from django.views.decorators.csrf import csrf_exempt
 from oauth2_provider.exceptions import OAuthToolkitError
-from oauth2_provider.models import Application
+from oauth2_provider.models import Application, Grant, RefreshToken
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauth2_provider.views import AuthorizationView, RevokeTokenView, TokenView
 from oauthlib.common import urldecode
-from oauthlib.oauth2 import AccessDeniedError, UnsupportedGrantTypeError
+from oauthlib.oauth2 import AccessDeniedError, InvalidGrantError, UnsupportedGrantTypeError
 
-from tendril.core import events
+from tendril.core import accounts, events
 from tendril.core.errors import DomainError, Invalid
 from tendril.core.http import limits, problems
 from tendril.core.oauth.policy import grantable
@@ -33,6 +34,12 @@ class Validator(OAuth2Validator):
     def _load_application(self, client_id: str | None, request: Any) -> Application | None:
         # A Basic header can smuggle in a NUL, which PostgreSQL refuses to look for.
         return None if "\0" in (client_id or "") else super()._load_application(client_id, request)
+
+    @transaction.atomic
+    def save_bearer_token(self, token: dict[str, Any], request: Any, *args: Any, **kwargs: Any) -> None:
+        if request.grant_type != "client_credentials" and not _still_granted(request):
+            raise InvalidGrantError(request=request)
+        super().save_bearer_token(token, request, *args, **kwargs)
 
 
 class Endpoint(View):
@@ -93,12 +100,24 @@ class IssueToken(Endpoint, TokenView):
         if request.POST["grant_type"] not in GRANT_TYPES:
             refusal = UnsupportedGrantTypeError(f"Use {', '.join(GRANT_TYPES)}.")
             return JsonResponse(dict(refusal.twotuples), status=refusal.status_code)
-        return super().post(request, *args, **kwargs)
+        response = super().post(request, *args, **kwargs)
+        response["Content-Type"] = "application/json"  # the toolkit leaves it off a refusal that comes while saving
+        return response
 
 
 @method_decorator(csrf_exempt, name="dispatch")
 class RevokeToken(Endpoint, RevokeTokenView):
     pass
+
+
+def _still_granted(request: Any) -> bool:
+    """The toolkit never asks whether the person is disabled, and their code or token may have ended since it looked."""
+    person = accounts.lock(request.user)
+    if person is None or not person.is_active:
+        return False
+    if request.grant_type == "refresh_token":
+        return RefreshToken.objects.filter(pk=request.refresh_token_instance.pk).exists()
+    return Grant.objects.filter(code=request.code).exists()
 
 
 def _check_parameters(request: HttpRequest) -> None:
