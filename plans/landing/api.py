@@ -1,9 +1,9 @@
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 
+from plans.access import find
 from plans.landing import consent
 from plans.serializers import PlanSerializer, Text, in_full, valid
-from plans.states import find
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
 
 
@@ -18,4 +18,4 @@ class MergeViewSet(ApiViewSet):
     def merge(self, request: ApiRequest, id: str) -> Reply:
         """Put a Completed plan in the merge queue. This is your consent to its commit, protected changes included."""
         commit = valid(MergePlanRequestSerializer, request.data).get("commit")
-        return Reply(in_full(consent.merge(find(id), request.auth.name, commit)))
+        return Reply(in_full(consent.merge(find(id, request.auth), request.auth.name, commit)))
