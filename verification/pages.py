@@ -28,6 +28,7 @@ MACOS_BROWSERS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
+INSTALL_HINT = "Install Chromium on the worker, or set TENDRIL_CHROMIUM to its program."
 CAMERA = Path(__file__).with_name("camera.py")
 START_SECONDS = 120  # for the server to listen, unless the gate's timeout is shorter
 PAGE_SECONDS = 120  # for each page, at both sizes
@@ -41,7 +42,7 @@ def chromium() -> str:
     raise Unavailable(
         "NO_CHROMIUM",
         f"The visual suite needs Chromium, and there is none at {settings.TENDRIL_CHROMIUM or 'any folder of PATH'}.",
-        "Install Chromium on the worker, or set TENDRIL_CHROMIUM to its program.",
+        f"{INSTALL_HINT} To go without it, list the other gates as `standard` under [profiles] in .tendril.toml.",
     )
 
 

@@ -74,14 +74,14 @@ def needed_for(gates: Gates, changed: Sequence[str]) -> tuple[Gates, list[str]]:
 
 def _profile(config: Config, profile: str) -> Iterable[str]:
     match profile:
-        case "standard":
-            return [name for name, gate in config.gates.items() if gate.suite != "visual"]
+        case "standard" if profile not in config.profiles:
+            return config.gates
         case "strict":
             return config.gates
         case "none":
             return ()
     if profile not in config.profiles:
-        known = ", ".join([*BUILT_IN_PROFILES, *config.profiles])
+        known = ", ".join(dict.fromkeys([*BUILT_IN_PROFILES, *config.profiles]))
         raise Invalid("UNKNOWN_PROFILE", f"There is no profile named {profile!r}.", f"Choose one of: {known}.")
     if unknown := [name for name in config.profiles[profile] if name not in config.gates]:
         raise Invalid(

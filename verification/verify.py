@@ -13,6 +13,7 @@ from verification.rounds import Job, run_round
 from verification.runs import GateRun
 from verification.selection import Gates
 from worktrees.clones import Base, Clone
+from worktrees.config import Config
 from worktrees.errors import Stopped
 
 
@@ -55,6 +56,13 @@ def verify(
     )
     job = job_for(clone, base, report, env, log, should_stop)
     return _examine(job, report, needed, reuse=reuse and trigger != Trigger.MANUAL)
+
+
+def require_runnable(config: Config, profile: str = "standard") -> None:
+    """Refuse work that this host could not verify, before an agent is paid for it."""
+    gates = selection.choose_gates(config, (profile,))
+    if any(gate.serve and not gate.paths for gate in gates.values()):  # one with `paths` may not be needed
+        pages.chromium()
 
 
 def failing_on_base(

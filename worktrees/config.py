@@ -159,8 +159,10 @@ class Config(Section):
     @model_validator(mode="after")
     def _profiles_name_gates(self) -> Self:
         for profile, gates in self.profiles.items():
-            if profile in BUILT_IN_PROFILES:
+            if profile in ("strict", "none"):
                 raise ValueError(f"profiles.{profile}: is built in, and cannot be redefined")
+            if profile == "standard" and not gates:
+                raise ValueError("profiles.standard: must name a gate, because nothing lands without passing it")
             # With no gate configured they are detected later, so their names are not known yet.
             if self.gates and (unknown := [name for name in gates if name not in self.gates]):
                 raise ValueError(f"profiles.{profile}: there is no gate named {unknown[0]!r}")

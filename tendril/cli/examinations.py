@@ -75,8 +75,15 @@ def _chromium(configs: list[Config]) -> Finding:
     try:
         return Finding("chromium", OK, pages.chromium())
     except DomainError as error:
-        needed = any(gate.suite == "visual" for config in configs for gate in config.gates.values())
-        return Finding("chromium", FAIL if needed else ABSENT, error.detail, error.hint)
+        in_standard = [
+            name in config.profiles.get("standard", config.gates)
+            for config in configs
+            for name, gate in config.gates.items()
+            if gate.serve
+        ]
+        if any(in_standard):
+            return Finding("chromium", FAIL, error.detail, error.hint)
+        return Finding("chromium", WARN if in_standard else ABSENT, error.detail, pages.INSTALL_HINT)
 
 
 def _config_here(top: Path | None, configs: list[Config]) -> Iterator[Finding]:

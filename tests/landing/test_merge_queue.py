@@ -241,7 +241,9 @@ def test_a_switch_to_review_takes_back_automatic_consent(auto_shop):
 
 
 def test_the_queue_runs_standard_and_each_plans_own_profile(make_shop):
-    extra = '[gates.looks]\nsuite = "visual"\nrun = "test ! -e ugly || test ! -e picky"'
+    extra = (
+        '[gates.looks]\nsuite = "visual"\nrun = "test ! -e ugly || test ! -e picky"\n[profiles]\nstandard = ["tests"]'
+    )
     shop = make_shop("attempts = 1", more=extra)
     unverified, ugly = shop.completed("touch broken", profile="none"), shop.completed("touch ugly")
     plans = shop.merge(unverified, ugly, shop.completed("touch picky", profile="strict"))

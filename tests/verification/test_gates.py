@@ -64,10 +64,10 @@ def test_the_change_cannot_bring_its_own_gates(gated_repo):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, ["compile", "style", "tests"]),
+        ({}, ["compile", "style", "tests", "looks"]),
         ({"profiles": ["strict"]}, ["compile", "style", "tests", "looks"]),
         ({"profiles": ["quick"]}, ["style"]),
-        ({"profiles": ["standard", "none"]}, ["compile", "style", "tests"]),
+        ({"profiles": ["standard", "none"]}, ["compile", "style", "tests", "looks"]),
         ({"suite": "unit"}, ["compile", "tests"]),
         ({"suite": "visual"}, ["compile", "looks"]),
         ({"suite": "lint"}, ["style"]),

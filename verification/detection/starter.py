@@ -14,7 +14,7 @@ OPTIONAL = """\
 # protect = ["migrations/**"]  # changes that always wait for a person
 # attempts = 3                 # agent turns in a run: the first, then repairs
 """
-GATES = "# A gate is a shell command that must exit 0 on a clean checkout. Builds run first.\n"
+GATES = "# A gate is a shell command that must exit 0 on a clean checkout. Every gate runs, builds first.\n"
 NO_GATES = """\
 # No gate was detected, and Tendril runs no plan without one. Add yours:
 # [gates.tests]
