@@ -6,7 +6,7 @@ from django.db import transaction
 
 from tendril.core import events
 from verification.models import Flake, GateResult, Report, Status, Trigger
-from verification.runs import GateRun
+from verification.runs import FAILED, GateRun
 
 MAX_TESTS = 100  # when more fail together, it is the gate that is unsteady
 
@@ -16,6 +16,12 @@ def suspects(runs: Sequence[GateRun]) -> list[str]:
     failed = [run.tests.failed for run in runs if run.failed]
     tests = sorted(set().union(*failed))
     return tests if all(failed) and len(tests) <= MAX_TESTS else []
+
+
+def suspects_in(result: GateResult) -> list[str]:
+    """As `suspects`, for a stored failure. Its `failed_tests` would not do: those are only the first."""
+    tests = sorted(test for test, outcome in result.outcomes().items() if outcome == FAILED)
+    return tests if len(tests) <= MAX_TESTS else []
 
 
 def deserves_another_run(report: Report, gate: str, runs: Sequence[GateRun]) -> bool:

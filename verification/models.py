@@ -89,14 +89,12 @@ class Report(models.Model):
     @property
     def flake_doubts(self) -> list[str]:
         """Asked afresh each time: the same flake in other work, or a person's word, settles it."""
-        doubts = []
-        for gate in self.gates.all():
-            if gate.flaky and (tests := self.new_flakes(gate.name, gate.flaky_tests)):
-                where = f" ({feedback.some_of(tests)})" if any(tests) else ""
-                doubts.append(
-                    f"The gate {gate.name} failed and then passed{where}, and has not flaked without this change."
-                )
-        return doubts
+        flaky = [gate for gate in self.gates.all() if gate.flaky]
+        return [gate.flake_doubt for gate in flaky if self.new_flakes(gate.name, gate.flaky_tests)]
+
+    def flakes_explain(self, doubts: list[str]) -> bool:
+        """Whether all of these doubts are about its flakes, settled since or not."""
+        return set(doubts) <= {gate.flake_doubt for gate in self.gates.all() if gate.flaky}
 
     def new_flakes(self, gate: str, tests: list[str]) -> list[str]:
         """Those of `tests` that are not known to flake without this change. With none, "" stands for the gate."""
@@ -164,6 +162,11 @@ class GateResult(models.Model):
         counts = [f"{count} {outcome}" for outcome, count in self.test_counts.items()]
         notes = ", ".join(counts + [mark for mark in ("flaky", "cached") if getattr(self, mark)])
         return f"passed ({notes})" if notes else "passed"
+
+    @property
+    def flake_doubt(self) -> str:
+        where = f" ({feedback.some_of(self.flaky_tests)})" if self.flaky_tests else ""
+        return f"The gate {self.name} failed and then passed{where}, and has not flaked without this change."
 
     def outcomes(self) -> dict[str, str]:
         """Each test's id, and "passed", "failed" or "skipped". Empty without per-test results."""

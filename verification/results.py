@@ -21,7 +21,7 @@ def store_runs(report: Report, name: str, gate: Gate, key: str, runs: Sequence[G
     if failure:
         shown, suspects = excerpt(failure.output), flakes.suspects(runs)
     elif earlier := flakes.failure_before_repair(report, key):
-        shown, suspects = earlier.excerpt, sorted(test["id"] for test in earlier.failed_tests)
+        shown, suspects = earlier.excerpt, flakes.suspects_in(earlier)
     else:
         flaky = False
     result = GateResult.objects.create(

@@ -59,10 +59,11 @@ def settle_flakes() -> None:
 
 def _decide(plan: Plan) -> None:
     markers = ["It adds lines that look like conflict markers."] if _adds_conflict_markers(plan) else []
-    if plan.protected_changes or markers or (plan.report and plan.report.uncovered):
+    if plan.protected_changes or markers:
         outcomes.hold_for_review(plan, [*plan.doubts, *markers])
     elif plan.doubts:
-        outcomes.hold_for_review(plan, plan.doubts, flaky=plan.report)
+        only_flakes = plan.report and plan.report.flakes_explain(plan.doubts)
+        outcomes.hold_for_review(plan, plan.doubts, flaky=plan.report if only_flakes else None)
     elif plan.repository.config.get("land", "review") == "review":
         outcomes.hold_for_review(plan)
     else:

@@ -1,0 +1,83 @@
+"""Conflict markers that a change adds. Git searches the files themselves, so no size or attribute hides one."""
+
+import os
+import re
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from worktrees.errors import GitError
+from worktrees.git import nul_separated
+from worktrees.history import PATHS_PER_CALL, History
+
+USUAL_SIZE = 7
+LARGEST_SIZE = 255  # that every regex library can count to
+SIZE = re.compile(r"[1-9][0-9]{0,2}")
+SIZE_ATTRIBUTE = "conflict-marker-size"
+SNIFFED_BYTES = 8000  # git takes a file with a NUL among these for binary, and never writes markers into it
+
+
+def added(history: History, fork: str, commit: str) -> list[str]:
+    """The files that have gained a marker since `fork`. Those that were there, as in a test's sample, do not count."""
+    changes = history.changes(fork, commit)
+    written = [change.path for change in changes if change.status != "D"]
+    deleted = [change.path for change in changes if change.status == "D"]
+    found = set()
+    for size, paths in _by_marker_size(history, fork, commit, written).items():
+        if not (marked := _files_with_markers(history, commit, paths, size)):
+            continue
+        moved = _markers(history, fork, deleted, size)
+        for path in marked:
+            if _is_binary(history, commit, path):
+                continue
+            gained = _markers(history, commit, [path], size) - _markers(history, fork, [path], size)
+            if gained - moved:
+                found.add(path)
+            moved -= gained
+    return sorted(found)
+
+
+def _by_marker_size(history: History, fork: str, commit: str, paths: list[str]) -> dict[int, set[str]]:
+    """Every file is searched for the usual size too, since not every tool that merges reads the attribute."""
+    sizes = defaultdict(set, {USUAL_SIZE: set(paths)})
+    attribute_files = ":(glob)**/.gitattributes"
+    if history.git.ask("grep", "--quiet", "-F", SIZE_ATTRIBUTE, fork, commit, "--", attribute_files) is None:
+        return sizes
+    with tempfile.TemporaryDirectory() as folder:
+        git = history.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))  # check-attr takes a commit only from git 2.40
+        for side in (fork, commit):
+            git.run("read-tree", side)
+            fields = git.fields("check-attr", "--cached", "-z", "--stdin", SIZE_ATTRIBUTE, stdin=nul_separated(paths))
+            for path, size in zip(fields[::3], fields[2::3], strict=True):
+                if SIZE.fullmatch(size) and int(size) <= LARGEST_SIZE:
+                    sizes[int(size)].add(path)
+    return sizes
+
+
+def _files_with_markers(history: History, commit: str, paths: set[str], size: int) -> list[str]:
+    names = os.fsdecode(_search(history, commit, sorted(paths), size, "--files-with-matches", "-z"))
+    return [name.removeprefix(f"{commit}:") for name in names.split("\0")[:-1]]
+
+
+def _markers(history: History, commit: str, paths: Sequence[str], size: int) -> Counter[bytes]:
+    return Counter(line.rstrip(b"\r") for line in _search(history, commit, paths, size, "-h").split(b"\n")[:-1])
+
+
+def _search(history: History, commit: str, paths: Sequence[str], size: int, *options: str) -> bytes:
+    # A row of = alone is no sign of a conflict: it underlines a heading in Markdown and reStructuredText.
+    marker = f"^(<{{{size}}}|>{{{size}}}|[|]{{{size}}})( |\r?$)"
+    plain = ("--text", "--no-color", "--no-line-number", "--no-column", "--full-name")
+    git, output = history.git.with_env(GIT_LITERAL_PATHSPECS="1", LC_ALL="C"), b""
+    for first in range(0, len(paths), PATHS_PER_CALL):
+        reply = git.attempt(
+            "grep", *plain, *options, "-E", marker, commit, "--", *paths[first : first + PATHS_PER_CALL]
+        )
+        if reply.status not in (0, 1):
+            raise GitError("grep", reply.message)
+        output += reply.output
+    return output
+
+
+def _is_binary(history: History, commit: str, path: str) -> bool:
+    return b"\0" in history.git.run("cat-file", "blob", f"{commit}:{path}", limit=SNIFFED_BYTES)
