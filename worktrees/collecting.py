@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from worktrees import disk, linked, private_git, saving, snapshots
@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 class Collector:
     berth: Berth
     log: Callable[[str], object] = logger.info
+    # After `commit_work`: each path that is not in the commit although it looks like work, with a phrase that says why.
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def commit_work(self, message: str) -> str:
         """Return a commit of the files as they are now. It descends from the last, whatever the agent did with git."""

@@ -1,0 +1,21 @@
+"""Files that are too large for a repository. Once pushed, one is in every clone for good."""
+
+from collections.abc import Iterable
+
+from worktrees.git import Git
+
+MAX_BYTES = 50 * 2**20  # where GitHub begins to warn; it refuses twice this
+
+
+def phrase(size: int) -> str:
+    return f"is {size / 2**20:.0f} MB, over the limit of {MAX_BYTES // 2**20} MB for a file outside Git LFS"
+
+
+def among_blobs(git: Git, blobs: Iterable[str]) -> dict[str, int]:
+    """The size of each that is too large."""
+    names = "\n".join({blob for blob in blobs if blob.strip("0")})
+    if not names:
+        return {}
+    lines = git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names.encode()).splitlines()
+    sizes = {blob: int(size) for blob, size in map(str.split, lines) if size != "missing"}
+    return {blob: size for blob, size in sizes.items() if size > MAX_BYTES}
