@@ -15,27 +15,15 @@ from filelock import FileLock
 
 from tendril.core.ids import new_id
 from worktrees import disk, linked, manifests, private_git
-from worktrees.clones import Clone
+from worktrees.clones import Change, Clone
 from worktrees.exclusions import Exclusions
 from worktrees.git import Git, nul_separated
 from worktrees.homes import Homes
 from worktrees.manifests import Manifest
 from worktrees.models import Purpose
+from worktrees.setup_inputs import Inputs
 
 logger = logging.getLogger(__name__)
-
-# What `setup` reads. A change to any file of such a name, in any folder, makes it run again.
-SETUP_INPUTS = re.compile(
-    r"""(^|/)(
-      [^/]*[.-]lock(b|file|\.json|\.ya?ml|\.toml)? | (requirements|constraints)[^/]*\.(txt|in) | requirements/[^/]+
-    | [^/]*-requirements\.txt | pyproject\.toml | setup\.(py|cfg) | Pipfile | uv\.toml | environment\.ya?ml
-    | package\.json | npm-shrinkwrap\.json | pnpm-workspace\.yaml | \.(npm|yarn|nvm)rc(\.yml)? | patches/[^/]+
-    | go\.(mod|sum|work) | Cargo\.toml | rust-toolchain(\.toml)? | Gemfile | composer\.json | mix\.exs | pom\.xml
-    | [^/]+\.(gradle(\.kts)?|csproj|gemspec) | \.(python|node|ruby)-version | \.tool-versions | mise\.toml
-    | GNUmakefile | Makefile | [Jj]ustfile | \.gitmodules
-    )$""",
-    re.VERBOSE,
-)
 
 
 class Phase(StrEnum):
@@ -53,7 +41,7 @@ class Setup:
 
     key: str = ""  # empty when nothing has been
     tops: list[str] = field(default_factory=list)  # the outermost paths that they made or changed
-    inputs: list[str] = field(default_factory=list)  # tracked files that they depend on, beyond SETUP_INPUTS
+    inputs: list[str] = field(default_factory=list)  # tracked paths that `copy` and submodules depend on
     submodules: dict[str, str] = field(default_factory=dict)  # by path: the name of its git directory
     stores: list[str] = field(default_factory=list)
     exclusions: Exclusions = field(default_factory=Exclusions)
@@ -80,6 +68,7 @@ class Berth:
         self.path = folder / "work" / checkout_name(clone)
         self.private_git_dir = folder / "git"
         self.modules, self.pristine_modules = folder / "modules", folder / "modules-pristine"
+        self.inputs_record = folder / "setup-inputs.json"  # apart from the state, since it can be long
         self.homes = Homes(folder)
         # A borrower holds both locks. Cleaning and warming hold only `busy`, so a borrower may claim and wait.
         self.claim = FileLock(folder.with_suffix(".claim"), thread_local=False)
@@ -130,7 +119,7 @@ class Berth:
         paths = [change.path for change in changes]
         if any(path.rpartition("/")[2] == ".gitattributes" for path in paths):  # it changes how other files are written
             return self._build(commit)
-        if self._outdates_setup(paths, commit):
+        if self._outdates_setup(changes, commit):
             self.clean(keep_setup=False)
         self.enter(Phase.UNSOUND)
         self.git.run("read-tree", "-m", "-u", self.state.commit, commit)
@@ -176,6 +165,18 @@ class Berth:
             self.write_manifest(manifests.updated(expected, manifests.signatures(self.path, stale)), made)
         state.key = state.branch = state.tip = ""
         self.enter(Phase.READY)
+
+    def renew(self, files: list[str]) -> None:
+        """Write tracked files again, so that they have new times. Leaves the berth UNSOUND."""
+        self.enter(Phase.UNSOUND)
+        manifest, _ = self.read_manifest()
+        tracked = {
+            path: manifest[path] for path in files if path in manifest and not manifests.is_folder(manifest[path])
+        }
+        for path in tracked:
+            disk.remove(self.path / path)
+        self._check_out(tracked)
+        self.state.moved |= manifests.signatures(self.path, tracked)
 
     def discard(self) -> None:
         self._empty()
@@ -233,20 +234,23 @@ class Berth:
         if files := [path for path in tracked if not manifests.is_folder(tracked[path])]:
             self.git.run("checkout-index", "--force", "--index", "-z", "--stdin", stdin=nul_separated(files))
 
-    def _outdates_setup(self, paths: list[str], commit: str) -> bool:
+    def _outdates_setup(self, changes: list[Change], commit: str) -> bool:
         setup = self.state.setup
         if not setup.key:
             return False
-        tops, inputs = set(setup.tops), set(setup.inputs)
-        above = {folder for top in tops for folder in manifests.folders_above(top)}
-        if any(p in inputs or p in above or manifests.is_within(p, tops) or SETUP_INPUTS.search(p) for p in paths):
+        paths = {change.path for change in changes}
+        tops = set(setup.tops)
+        if not paths.isdisjoint(setup.inputs) or any(manifests.is_within(path, tops) for path in paths):
             return True
+        inputs = Inputs.load(self.inputs_record)
+        came_or_went: set[str] = set()
+        if (tops or inputs.command) and any(change.status != "M" for change in changes):
+            with_folders = ("-r", "-t", "-z", "--name-only", "--no-renames", "--diff-filter=ADT")
+            came_or_went.update(self.clone.git.fields("diff-tree", *with_folders, self.state.commit, commit))
         # A folder that the commit no longer has would stay, for the sake of what `setup` put in it.
-        shared = sorted(above.intersection(folder for path in paths for folder in manifests.folders_above(path)))
-        if not shared:
-            return False
-        git = self.clone.git.with_env(GIT_LITERAL_PATHSPECS="1")
-        return not set(git.fields("ls-tree", "-d", "-t", "-z", "--name-only", commit, "--", *shared)) >= set(shared)
+        if any(folder in came_or_went for top in tops for folder in manifests.folders_above(top)):
+            return True
+        return inputs.are_among(self.path, paths, came_or_went)
 
 
 def checkout_name(clone: Clone) -> str:

@@ -1,29 +1,29 @@
 """Giving a pooled checkout its submodules, its `copy` files and whatever `setup` makes."""
 
 import logging
-import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 
 from tendril.core.processes import Ending
-from worktrees import copies, disk, linked, manifests, submodules
+from worktrees import copies, disk, linked, manifests, setup_inputs, submodules
 from worktrees.berths import Berth, Phase, Setup
 from worktrees.config import Config
 from worktrees.errors import GitError, SetupFailed, Stopped
 from worktrees.exclusions import Exclusions
 from worktrees.running import Runner
+from worktrees.setup_inputs import Inputs
 
 logger = logging.getLogger(__name__)
 
 SETUP_SECONDS = 3600
+RECORD_VERSION = 2  # a checkout whose set-up was recorded in another way is set up again
 
 Log = Callable[[str], object]
 
 
 def setup_key(berth: Berth, config: Config) -> str:
     given = config.variables(), config.copy_files, copies.digest(berth.clone, config)
-    return disk.short_hash(config.setup, given, config.sandbox)
+    return disk.short_hash(RECORD_VERSION, config.setup, given, config.sandbox)
 
 
 def prepare(berth: Berth, commit: str, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:
@@ -56,25 +56,28 @@ def clean(berth: Berth, *, keep_setup: bool = True) -> None:
 
 def _set_up(berth: Berth, config: Config, key: str, log: Log, should_stop: Callable[[], bool]) -> None:
     clone, state = berth.clone, berth.state
-    before, _ = berth.read_manifest()
     files = copies.find(clone, config)
+    # uv, for one, reuses its last build of a project for as long as pyproject.toml keeps its time.
+    berth.renew(Inputs.load(berth.inputs_record).files)
+    Inputs().save(berth.inputs_record)
+    before, _ = berth.read_manifest()
     tracked = [name for name in files if name in before]  # as `.env*` finds .env.example: the commit's own stays
     files = {name: source for name, source in files.items() if name not in before}
-    berth.enter(Phase.UNSOUND)
-    state.setup = Setup(inputs=tracked, exclusions=Exclusions.for_copies(clone, config, files, berth.git))
+    inputs = [*tracked, submodules.FILE_NAME]
+    state.setup = Setup(inputs=inputs, exclusions=Exclusions.for_copies(clone, config, files, berth.git))
     try:
         _report_absences(berth, config, log)
         if submodules.FILE_NAME in before and not _fill_submodules(berth, log):
             key = "incomplete"  # so the next borrow tries again
         copies.place(files, berth.path)
         if config.setup:
-            _run_setup(berth, config, log, should_stop)
+            _run_setup(berth, config, before, log, should_stop)
     except (SetupFailed, Stopped):
         state.setup = Setup()
         berth.enter(Phase.USED)  # cleaning removes the part that was made
         raise
     if files or config.setup or state.setup.submodules:
-        _record(berth, before, config)
+        _record(berth, before)
     state.setup.key = key
     berth.enter(Phase.READY)
 
@@ -99,7 +102,9 @@ def _fill_submodules(berth: Berth, log: Log) -> bool:
     return not filler.left_empty
 
 
-def _run_setup(berth: Berth, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:
+def _run_setup(
+    berth: Berth, config: Config, tracked: manifests.Manifest, log: Log, should_stop: Callable[[], bool]
+) -> None:
     assert config.setup
     log(f"Setting up: {config.setup}")
     berth.lend_git(berth.state.commit, "")
@@ -108,7 +113,9 @@ def _run_setup(berth: Berth, config: Config, log: Log, should_stop: Callable[[],
     def on_line(_stream: str, line: str) -> None:
         log(line)
 
-    outcome = Runner(berth, config).run(config.setup, timeout=SETUP_SECONDS, on_line=on_line, should_stop=should_stop)
+    runner = Runner(berth, config)
+    with setup_inputs.recording(config.setup, berth.path, tracked, berth.private_git_dir, berth.inputs_record):
+        outcome = runner.run(config.setup, timeout=SETUP_SECONDS, on_line=on_line, should_stop=should_stop)
     linked.point_at(berth.path, Path(berth.state.git_dir))
     if outcome.ending == Ending.STOPPED:
         raise Stopped
@@ -119,7 +126,7 @@ def _run_setup(berth: Berth, config: Config, log: Log, should_stop: Callable[[],
     berth.homes.remember_setup()
 
 
-def _record(berth: Berth, before: manifests.Manifest, config: Config) -> None:
+def _record(berth: Berth, before: manifests.Manifest) -> None:
     now = manifests.scan(berth.path)
     # Bytecode beside tracked sources would outlive them, and Python judges it by a time in whole seconds.
     caches = {p for p in now.keys() - before.keys() if p == "__pycache__" or p.endswith("/__pycache__")}
@@ -134,28 +141,3 @@ def _record(berth: Berth, before: manifests.Manifest, config: Config) -> None:
     setup.tops = [path for path in made if path.rpartition("/")[0] not in made]
     own = {path: mark for path, mark in made.items() if not manifests.is_within(path, setup.submodules)}
     setup.exclusions.add_setup(own, now)
-    named = {os.path.normpath(word) for word in re.split(r"""[\s;&|<>()="']+""", config.setup or "")}
-    setup.inputs += [*named.intersection(before), *_installed_sources(berth.path, before, now)]
-
-
-def _installed_sources(root: Path, before: manifests.Manifest, now: manifests.Manifest) -> set[str]:
-    """Tracked files of which `setup` made a copy, as `pip install .` does. Tests would run against that copy."""
-    tracked: dict[tuple[str, int], list[str]] = {}
-    new_names = {path.rpartition("/")[2] for path in now.keys() - before.keys()}
-    for path in before.keys() & now.keys():
-        if (name := path.rpartition("/")[2]) in new_names and not manifests.is_folder(now[path]):
-            tracked.setdefault((name, (root / path).lstat().st_size), []).append(path)
-    names = {name for name, _ in tracked}
-    found = set()
-    for copy in now.keys() - before.keys():
-        if (name := copy.rpartition("/")[2]) in names:
-            for path in tracked.get((name, (root / copy).lstat().st_size), ()):
-                # Every package has an empty __init__.py, so for those the folder must agree too.
-                content = disk.read_plain(root / path, 65536)
-                if content == disk.read_plain(root / copy, 65536) and (content or _tail(path) == _tail(copy)):
-                    found.add(path)
-    return found
-
-
-def _tail(path: str) -> list[str]:
-    return path.split("/")[-2:]
