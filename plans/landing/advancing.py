@@ -9,8 +9,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from plans.landing import consent, lookups, outcomes
-from plans.landing.models import Entry
+from plans.landing import assignments, consent, faults, lookups, outcomes
+from plans.landing.models import Assignment, Entry
 from plans.landing.shift import Shift
 from plans.landing.stacking import SOURCE_TRAILER
 from plans.models import Landing, State
@@ -30,7 +30,7 @@ def advance(shift: Shift, entries: Sequence[Entry], commits: Sequence[str], repo
     clone, base, tip = shift.clone, shift.base, commits[-1]
     assert report.success and report.commit == tip
     shift.progressed = True
-    if not (_branches_stand(shift, entries) and consent.still_holds(entries)):
+    if not (_branches_stand(shift, entries) and _tasks_follow(shift, entries) and consent.still_holds(entries)):
         return False
     shift.lease.write(in_flight=[entry.pk for entry in entries])  # also the last proof that the queue is ours
     try:
@@ -90,6 +90,21 @@ def _branches_stand(shift: Shift, entries: Sequence[Entry]) -> bool:
         shift.clone.fetch_all()
     tips = lookups.plan_tips(shift.clone)
     return all(tips.get(entry.plan.branch) == entry.commit for entry in entries)
+
+
+def _tasks_follow(shift: Shift, entries: Sequence[Entry]) -> bool:
+    """A plan whose task cannot be checked steps aside, so that the next batch can do without it."""
+    by_id = {entry.pk: entry for entry in entries}
+    for task_id, plan_id in list(Assignment.objects.stale().filter(plan__in=by_id).values_list("pk", "plan")):
+        entry = by_id[plan_id]
+        try:
+            assignments.follow(task_id)
+        except Exception as error:
+            logger.exception("The task of plan %s cannot be checked", entry.pk)
+            reason = f"Its task cannot be checked, and Tendril keeps trying. {faults.describe(error)}"
+            shift.wait([entry], reason, stuck=True, **entry.after_a_mishap())
+            return False
+    return True
 
 
 def _record(entry: Entry, commit: str, report: Report | None) -> None:

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from plans import budgets, documents, editing, runs
-from plans.landing import outcomes
+from plans.landing import faults, outcomes
 from plans.landing.models import Assignment
 from plans.models import Landing, Pause, PauseKind, Plan, State
 from plans.states import changing
@@ -18,12 +18,19 @@ from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 
 DISPATCH = access.admin(SYSTEM)
-NO_REASON = {"blocked_reason": None, "blocked_at": None}
+NO_REASON = {"blocked_reason": None, "blocked_at": None, "waiting_reason": ""}
 
 
 def follow_all(assignments: QuerySet[Assignment]) -> None:
     for task_id in list(assignments.values_list("pk", flat=True)):
         follow(task_id)
+
+
+def follow_each(assignments: QuerySet[Assignment]) -> None:
+    """Like `follow_all`, but one that raises says so on its task, and the rest are still followed."""
+    for task_id in list(assignments.values_list("pk", flat=True)):
+        with faults.of_task(task_id):
+            follow(task_id)
 
 
 def paused_plans() -> list[str]:
@@ -70,7 +77,7 @@ def unattended() -> QuerySet[Task]:
 
 def release_unattended() -> None:
     for task_id in list(unattended().values_list("pk", flat=True)):
-        with transaction.atomic():
+        with faults.of_task(task_id), transaction.atomic():
             task = Task.objects.select_for_update().filter(pk=task_id).first()
             if task and unattended().filter(pk=task_id).exists():  # asked under the lock, which dispatch takes too
                 _show(task, claims.RELEASED)
@@ -188,7 +195,7 @@ def _obstacle(plan: Plan) -> str:
 
 def _blocked(task: Task, reason: str) -> dict[str, Any]:
     since = task.blocked_at if task.status == Status.BLOCKED and task.blocked_at else stamp()
-    return {"status": Status.BLOCKED, "blocked_reason": reason, "blocked_at": since}
+    return {"status": Status.BLOCKED, "blocked_reason": reason, "blocked_at": since, "waiting_reason": ""}
 
 
 def _spent(plan: Plan) -> dict[str, Any]:

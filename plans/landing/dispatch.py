@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from plans import pauses
-from plans.landing import assignments, briefs, consent, holds
+from plans.landing import assignments, briefs, consent, faults, holds
 from plans.landing.holds import Kind, Outlook
 from plans.landing.models import UNDECIDED, Assignment
 from plans.models import Plan, Run
@@ -14,11 +14,11 @@ from tendril.core import commits
 
 def work_once() -> bool:
     """Catch up with what has changed, and fill the free slots. Return whether a task was started."""
-    assignments.follow_all(Assignment.objects.stale())  # first, so that a cancelled task's plan is not queued
+    assignments.follow_each(Assignment.objects.stale())  # first, so that a cancelled task's plan is not queued
     consent.settle_flakes()
     consent.decide_completed()
-    assignments.follow_all(Assignment.objects.stale())
-    assignments.follow_all(assignments.blocked_by_a_pause())
+    assignments.follow_each(Assignment.objects.stale())
+    assignments.follow_each(assignments.blocked_by_a_pause())
     assignments.release_unattended()
     return _fill_slots()
 
@@ -41,16 +41,18 @@ def _candidates() -> TaskQuerySet:
 
 
 def _fill_slots() -> bool:
-    started, candidates = False, _candidates()
-    while holds.has_free_slot() and (task := candidates.first()):
+    started = False
+    candidates = _candidates().only(*Kind.__annotations__)  # a row that cannot be loaded then fails on its own
+    passed_over: list[str] = []
+    while holds.has_free_slot() and (task := candidates.exclude(pk__in=passed_over).first()):
         kind = Kind.of(task)
         outlook = holds.outlook(kind)
         if not outlook.reason:
-            started |= _start(task, outlook)
-            candidates = candidates.exclude(pk=task.pk)
+            started |= _try_to_start(task, outlook)
+            passed_over.append(task.pk)
             continue
         if outlook.probes and all(map(pauses.take_probe, outlook.probes)):
-            started |= _start(_best_probe(candidates.filter(kind.tasks), outlook) or task, outlook)
+            started |= _try_to_start(_best_probe(candidates.filter(kind.tasks), outlook) or task, outlook)
         holds.explain(kind, outlook.reason)
         candidates = candidates.exclude(kind.tasks)
     return started
@@ -59,6 +61,12 @@ def _fill_slots() -> bool:
 def _best_probe(tasks: TaskQuerySet, outlook: Outlook) -> Task | None:
     """One that has not failed yet, since those that have may be to blame themselves."""
     return tasks.exclude(pk__in=Plan.objects.filter(pk__in=outlook.failed_plans).values("task")).first()
+
+
+def _try_to_start(task: Task, outlook: Outlook) -> bool:
+    with faults.of_task(task.pk):
+        return _start(task, outlook)
+    return False
 
 
 @transaction.atomic

@@ -38,8 +38,9 @@ def of_task(task_id: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if _tell_task(task_id, f"{CANNOT_TAKE} {describe(error)}"):
-            logger.exception("Task %s cannot go on", task_id)
+        with logged(f"Task {task_id}"):
+            if _tell_task(task_id, f"{CANNOT_TAKE} {describe(error)}"):
+                logger.exception("Task %s cannot go on", task_id)
 
 
 @contextmanager
@@ -51,6 +52,17 @@ def of_plan(plan: Plan) -> Iterator[None]:
         logger.exception("Plan %s cannot go on", plan.pk)
         if not is_outage(error):  # that passes, and is no reason to trouble a person
             _hold(plan, f"{describe(error)} A person must look at it, and press Merge to land it.")
+
+
+@contextmanager
+def logged(subject: str) -> Iterator[None]:
+    """For where it is the telling that fails, so that only the log is left."""
+    try:
+        yield
+    except Exception as error:
+        if is_outage(error):
+            raise
+        logger.exception("%s cannot be updated", subject)
 
 
 def describe(error: Exception) -> str:
@@ -76,9 +88,6 @@ def _tell_task(task_id: str, reason: str) -> bool:
 
 
 def _hold(plan: Plan, reason: str) -> None:
-    try:
-        with suppress(NotFound), changing(plan):
-            if plan.state == State.COMPLETED and not plan.landing:
-                outcomes.hold(plan, reason)
-    except Exception:
-        logger.exception("Plan %s cannot be held either", plan.pk)
+    with logged(f"Plan {plan.pk}"), suppress(NotFound), changing(plan):
+        if plan.state == State.COMPLETED and not plan.landing:
+            outcomes.hold(plan, reason)

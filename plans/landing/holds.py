@@ -1,5 +1,6 @@
 """Why dispatch leaves a ready task waiting, and telling the task so."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,6 +8,7 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
 from plans import budgets, choosing, pauses
+from plans.landing import faults
 from plans.models import Landing, Pause, PauseKind, Plan, Run
 from tasks.models import IN_REVIEW, TENDRIL, Dependency, Status, Task, TaskQuerySet, now
 from tendril.core import space
@@ -17,6 +19,8 @@ from tendril.core.sql import Now
 from verification import selection
 from worktrees import repositories
 from worktrees.models import Repository
+
+logger = logging.getLogger(__name__)
 
 PUT_OFF = Q(not_before__gt=Now())  # a run that has given up its slot for now
 
@@ -88,14 +92,23 @@ class Outlook:
 def outlook(kind: Kind) -> Outlook:
     """This may ask git, so call it outside a transaction."""
     try:
-        repository = repositories.choose(kind.repo)
-        config = repositories.known_config(repository)
-        agent = choosing.agent_for(kind.agent_hint or "", config).name
-        selection.choose_gates(config)
-        sandbox.require()
-        space.require()
+        return _outlook(kind)
     except DomainError as error:
-        return Outlook(reason=f"Tendril cannot take it. {error}")
+        return Outlook(reason=f"{faults.CANNOT_TAKE} {error}")
+    except Exception as error:
+        reason = f"{faults.CANNOT_TAKE} {faults.describe(error)}"
+        if not ready_tasks().filter(kind.tasks, waiting_reason=reason).exists():  # once, and not at every look
+            logger.exception("Cannot tell whether tasks of %s may start", kind)
+        return Outlook(reason=reason)
+
+
+def _outlook(kind: Kind) -> Outlook:
+    repository = repositories.choose(kind.repo)
+    config = repositories.known_config(repository)
+    agent = choosing.agent_for(kind.agent_hint or "", config).name
+    selection.choose_gates(config)
+    sandbox.require()
+    space.require()
     if spent := budgets.day_is_spent(repository.pk, config.budget):
         return Outlook(repository, spent)
     by_agent = Run.objects.live().filter(plan__agent__in=(agent, ""))
@@ -114,10 +127,11 @@ def outlook(kind: Kind) -> Outlook:
 def explain(kind: Kind, reason: str) -> None:
     """Put the reason on each ready task of this kind, unless it has one of its own. No reason clears it."""
     tasks = ready_tasks().filter(kind.tasks)
-    for own_reason, applies in OWN_HOLDS.items():
-        _say(tasks.filter(applies), own_reason)
-        tasks = tasks.exclude(applies)
-    _say(tasks, reason)
+    with faults.logged(f"The waiting tasks of {kind}"):
+        for own_reason, applies in OWN_HOLDS.items():
+            _say(tasks.filter(applies), own_reason)
+            tasks = tasks.exclude(applies)
+        _say(tasks if reason else tasks.exclude(faults.TASK_SHOWS_A_FAULT), reason)
 
 
 def explain_all() -> None:
