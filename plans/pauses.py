@@ -9,10 +9,12 @@ from django.utils import timezone
 
 from plans.models import Pause, PauseKind
 from tendril.core import events
+from worktrees.models import Repository
 
 FAILURES_TO_PAUSE = 3
 FIRST_PROBE = timedelta(seconds=30)
 LONGEST_PROBE = timedelta(minutes=30)
+OF_A_REPOSITORY = (PauseKind.SETUP, PauseKind.BASE)
 
 
 def factory() -> Pause | None:
@@ -28,11 +30,13 @@ def ordered_for(agent: str) -> Pause | None:
 def holding(repository: str, agent: str) -> list[Pause]:
     """The pauses that keep a task of this repository and agent from being dispatched."""
     applies = (
-        Q(kind=PauseKind.FACTORY)
-        | Q(kind=PauseKind.AGENT, name=agent)
-        | Q(kind__in=(PauseKind.SETUP, PauseKind.BASE), name=repository)
+        Q(kind=PauseKind.FACTORY) | Q(kind=PauseKind.AGENT, name=agent) | Q(kind__in=OF_A_REPOSITORY, name=repository)
     )
     return list(Pause.objects.in_force().filter(applies))
+
+
+def red_base(repository: str) -> Pause | None:
+    return Pause.objects.in_force().filter(kind=PauseKind.BASE, name=_present_name(PauseKind.BASE, repository)).first()
 
 
 def explain(pause: Pause) -> str:
@@ -75,7 +79,8 @@ def count_failure(kind: PauseKind, name: str, plan_id: str, reason: str) -> None
 
 
 def count_success(kind: PauseKind, name: str) -> None:
-    if Pause.objects.filter(kind=kind, name=name, paused_by="").exists():
+    counted = Pause.objects.filter(kind=kind, paused_by="")
+    if counted.exists() and counted.filter(name=_present_name(kind, name)).exists():
         resume(kind, name, events.SYSTEM)
 
 
@@ -87,10 +92,23 @@ def take_probe(pause: Pause) -> bool:
 
 def resume(kind: str, name: str, actor: str) -> None:
     """Lift a pause, and forget the failures that counted towards one."""
-    if pause := Pause.objects.filter(kind=kind, name=name).first():
+    pauses = Pause.objects.filter(kind=kind)
+    if pause := pauses.filter(name=name).first() or pauses.filter(name=_present_name(kind, name)).first():
         with transaction.atomic():
             if Pause.objects.filter(pk=pause.pk).delete()[0] and pause.since:
                 events.record("pause", pause, "resumed", actor)
+
+
+def follow_rename(old: str, new: str) -> None:
+    pauses = Pause.objects.filter(kind__in=OF_A_REPOSITORY)
+    pauses.filter(name=new).delete()  # no repository had that name, so they were nobody's
+    pauses.filter(name=old).update(name=new)
+
+
+def _present_name(kind: str, name: str) -> str:
+    """A run may have read its repository's name before that changed."""
+    repository = Repository.objects.called(name) if kind in OF_A_REPOSITORY else None
+    return repository.name if repository else name
 
 
 @transaction.atomic
@@ -101,7 +119,7 @@ def _order(kind: PauseKind, name: str, actor: str, reason: str) -> Pause:
 
 
 def _row(kind: PauseKind, name: str) -> Pause:
-    return Pause.objects.select_for_update().get_or_create(kind=kind, name=name)[0]
+    return Pause.objects.select_for_update().get_or_create(kind=kind, name=_present_name(kind, name))[0]
 
 
 def _enforce(pause: Pause, reason: str, actor: str) -> Pause:

@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 
 from tendril.core.errors import Invalid, Unavailable
-from worktrees import bases, disk, linked, sources
+from worktrees import bases, disk, linked, renaming, sources
 from worktrees.bases import ORIGIN, Base
 from worktrees.config import Config
 from worktrees.errors import BranchMoved, EditsInTheWay, GitError
@@ -45,10 +45,24 @@ class Clone(History):
         except Invalid as error:
             self._remember(config_error=error.detail)
             raise
+        is_current = fetch or not self.repository.is_url  # a clone that lags behind would undo a rename
+        if is_current and (refusal := self._take_name(base.config.name)):
+            base = base._replace(note=f"{base.note} {refusal}".strip())
         config = base.config.model_dump(mode="json")
         self._remember(base_branch=base.branch, config=config, config_error="", note=base.note)
         self.repository.base_commit = base.commit  # stored by the upkeep, so that no run waits for that write
         return base
+
+    @property
+    def copy_folder(self) -> Path:
+        """Where the operator puts `copy` files if there is no checkout. It may still have a former name."""
+        root = settings.TENDRIL_HOME / "copy"
+        present = root / self.repository.name
+        if not present.is_dir():
+            for name in self.repository.former_names:
+                if (root / name).is_dir() and not Repository.objects.filter(name=name).exists():
+                    return root / name
+        return present
 
     def tip(self, branch: str) -> str | None:
         """Where this host last saw the branch."""
@@ -195,12 +209,15 @@ class Clone(History):
             known = _detected[self.common_dir] = question, detector(self, base.commit, base.config)
         return known[1]
 
+    def _take_name(self, name: str | None) -> str:
+        """Say why not, if the repository cannot have the name that its config gives."""
+        if not name or name == self.repository.name or renaming.rename(self.repository, name):
+            return ""
+        return f"`name` has no effect, because another repository is registered as {name}."
+
     def _remember(self, **seen: Any) -> None:
         """Keep what was seen on the repository's row, for hosts that have no clone."""
         repository, rows = self.repository, Repository.objects
-        name = seen.get("config", {}).get("name")
-        if name and name != repository.name and not rows.filter(name=name).exists():
-            seen["name"] = name
         if any(getattr(repository, field) != value for field, value in seen.items()):
             vars(repository).update(seen)
             if repository.pk:

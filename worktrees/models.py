@@ -7,8 +7,17 @@ from tendril.core.ids import new_id
 from tendril.core.leases import Leased
 
 
+class RepositoryQuerySet(models.QuerySet["Repository"]):
+    def called(self, name: str) -> "Repository | None":
+        """The one that has this name or, if none has, one that used to."""
+        if present := self.filter(name=name).first():
+            return present
+        return next((repository for repository in self.all() if name in repository.former_names), None)
+
+
 class Repository(models.Model):
     name = models.CharField(max_length=200, unique=True)
+    former_names = models.JSONField(default=list, editable=False)  # newest first
     source = models.CharField(max_length=2000, unique=True, help_text="A local path, or a git URL without its login.")
     is_url = models.BooleanField(default=False, editable=False)
     login = models.CharField(max_length=2000, blank=True, editable=False)  # the URL's user:password; never shown
@@ -20,6 +29,11 @@ class Repository(models.Model):
     config = models.JSONField(default=dict, editable=False)
     config_error = models.TextField(blank=True, editable=False)
     note = models.TextField(blank=True, editable=False)
+    base_is_missing = models.BooleanField(default=False, editable=False)  # `note` then says what to do
+    default_branch = models.CharField(max_length=255, blank=True, editable=False)  # its config may name another base
+    followed_head = models.CharField(max_length=255, blank=True, editable=False)  # what origin/HEAD named, for a path
+
+    objects = RepositoryQuerySet.as_manager()
 
     class Meta:
         ordering = ("name",)

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 
 from tendril.core import events
 from tendril.core.errors import DomainError, Invalid
@@ -48,11 +49,12 @@ def register(source: str | Path, actor: str) -> Repository:
     return repository
 
 
-def choose(name: str | None) -> Repository:
-    """The repository called `name` or, without a name, the only one."""
-    if name and name.isprintable() and (named := Repository.objects.filter(name=name).first()):
+def choose(name: str | None, among: QuerySet[Repository] | None = None) -> Repository:
+    """The repository called `name` or, without a name, the only one. Those outside `among` do not exist."""
+    visible = Repository.objects.all() if among is None else Repository.objects.filter(pk__in=among.values("pk"))
+    if name and name.isprintable() and (named := visible.called(name)):
         return named
-    registered = list(Repository.objects.all()[:20])
+    registered = list(visible[:20])
     if not registered:
         hint = "Start Tendril with `tendril up PATH`, or POST /api/v1/repositories."
         raise Invalid("NO_REPOSITORY", "No repository is registered.", hint)

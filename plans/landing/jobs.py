@@ -1,6 +1,6 @@
 from django.conf import settings
 
-from plans.landing import consent, holds, queue
+from plans.landing import consent, holds, queue, renaming
 from plans.landing import dispatch as dispatching
 from plans.landing.models import MergeQueue
 from plans.models import Plan
@@ -8,8 +8,11 @@ from tasks.models import TENDRIL
 from tendril.core import events, sweeps
 from tendril.core.lanes import Lane
 from tendril.core.models import Event
+from worktrees.renaming import followers
 
 QUEUES_AT_ONCE = 4
+
+followers.append(renaming.follow)
 
 dispatch = Lane(
     "dispatch",

@@ -76,7 +76,7 @@ def _still_failing(shift: Shift, gates: list[str]) -> list[str]:
 
 
 def _red(shift: Shift) -> Pause | None:
-    return Pause.objects.in_force().filter(kind=PauseKind.BASE, name=shift.repository.name).first()
+    return pauses.red_base(shift.repository.name)
 
 
 def _pause(shift: Shift, failing: list[str]) -> None:
