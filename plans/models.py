@@ -119,6 +119,17 @@ class Diff(models.Model):
         return f"diff of {self.plan_id}"
 
 
+class Unpushed(models.Model):
+    """A plan's commit that its branch does not have yet, as after a push that failed."""
+
+    plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="unpushed")
+    commit = models.CharField(max_length=64)
+    pack = models.BinaryField(default=b"")  # its git objects, for a worker on another host
+
+    def __str__(self) -> str:
+        return f"{self.commit[:10]} of {self.plan_id}"
+
+
 class Annotation(models.Model):
     plan = models.ForeignKey(Plan, models.CASCADE, related_name="annotations")
     text = models.TextField()

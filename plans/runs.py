@@ -17,6 +17,7 @@ from worktrees import repositories
 
 CANCELLED = "CANCELLED"
 NEEDS_ANSWER = "NEEDS_ANSWER"
+PUSH_REFUSED = "PUSH_REFUSED"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,10 @@ def run(plan: Plan, actor: str, profile: str | None = None) -> Plan:
     if profile != "none":
         selection.choose_gates(config, (profile,), "all")
     with changing(plan, "run"):
-        start(plan, actor, profile=profile, feedback=last_failure(plan))
+        if _lacks_only_its_push(plan):
+            start(plan, actor, profile=profile, attempt=plan.attempts, needs_turn=False)
+        else:
+            start(plan, actor, profile=profile, feedback=last_failure(plan))
     return plan
 
 
@@ -140,6 +144,15 @@ def end(lease: Lease[Run], ending: Ending) -> None:
         move(run.plan, "failed" if ending.code else success, actor, ending.code, **changes)
 
 
+def _lacks_only_its_push(plan: Plan) -> bool:
+    """The agent finished its turn, and nobody has asked for more since."""
+    if plan.failure_code != PUSH_REFUSED or plan.annotations.filter(is_open=True).exists():
+        return False
+    return not plan.runs.latest("id").needs_turn
+
+
 def last_failure(plan: Plan) -> str:
     """What the agent needs to know of the run before this one."""
+    if plan.failure_code == PUSH_REFUSED:
+        return plan.failure_detail
     return plan.report.feedback() if plan.report and not plan.report.success else ""

@@ -35,6 +35,24 @@ class Checkout(Runner):
         self.is_collected = True
         return tip
 
+    @property
+    def tip(self) -> str:
+        return self._berth.state.tip
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """What the last `commit_work` did not take although it looks like work: each path, with the reason."""
+        return self._collector.left_out
+
+    def switch_to(self, commit: str) -> None:
+        """Hold another commit, without running `setup` again. Whatever it held must have been committed."""
+        berth = self._berth
+        berth.git.run("read-tree", "--reset", "-u", commit)
+        berth.state.tip = commit
+        berth.enter(Phase.BORROWED)
+        berth.set_head(commit)
+        berth.lend_git(commit, berth.state.branch)
+
     def touched_files(self) -> dict[str, int | None]:
         """The tracked files that were written or removed since the commit was checked out, with their signatures."""
         paths = self._berth.git.fields("diff-files", "--name-only", "--ignore-submodules", "-z")

@@ -66,6 +66,7 @@ def take_turn(
         session=None if ending is TurnEnding.RESUME_FAILED else transcript.session,
         usage=transcript.usage,
         seconds=outcome.seconds,
+        secrets=outcome.secrets,
     )
 
 

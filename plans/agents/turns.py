@@ -1,6 +1,6 @@
 """What goes into an agent's turn and what comes out, whichever agent takes it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -83,6 +83,7 @@ class TurnResult:
     session: Session | None
     usage: Usage
     seconds: float
+    secrets: Sequence[str] = field(default=(), repr=False)  # all that the agent was given
 
 
 class Workspace(Protocol):

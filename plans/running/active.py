@@ -11,15 +11,15 @@ from typing import Any, Self
 from django.db import Error, connection
 
 from plans import choosing
-from plans.agents import Agent
+from plans.agents import BUILT_IN, Agent
 from plans.logs import RunLog
 from plans.models import Phase, Run
 from plans.runs import Ending
 from plans.states import update
-from tendril.core import lanes, space
+from tendril.core import lanes, processes, space
 from tendril.core.errors import Unavailable
 from tendril.core.leases import Lease, LeaseLost
-from worktrees import checkouts, clones
+from worktrees import checkouts, clones, copies
 from worktrees.checkouts import Checkout
 from worktrees.clones import Base, Clone
 from worktrees.config import Config
@@ -48,6 +48,7 @@ class ActiveRun:
         self.lease, self.run, self.plan = lease, lease.row, lease.row.plan
         self.log = RunLog(lease)
         self.cancelled = bool(self.run.cancelled_by)
+        self.lent_secrets: set[str] = set()  # a login may have been replaced since the agent had it
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -87,6 +88,13 @@ class ActiveRun:
     @cached_property
     def agent(self) -> Agent:
         return choosing.agent_for(self.plan.agent, self.base.config)
+
+    def secrets(self) -> set[str]:
+        """Every value that may be neither pushed nor shown."""
+        given = {*copies.all_secrets(self.clone, self.base.config), *self.lent_secrets}
+        if agent := BUILT_IN.get(self.plan.agent):
+            given.update(agent.secrets(), processes.known_secrets(agent.home_links))
+        return given
 
     def environment(self, attempt: int) -> dict[str, str]:
         return {"TENDRIL_PLAN_ID": self.plan.pk, "TENDRIL_ATTEMPT": str(max(attempt, 1))}

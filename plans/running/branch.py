@@ -4,10 +4,14 @@ import re
 from collections.abc import Callable
 
 from plans.models import Diff, Plan
+from plans.running import unpushed
 from plans.running.active import ActiveRun, Ended
+from plans.runs import PUSH_REFUSED
 from plans.states import update
+from tendril.core.errors import DomainError
 from tendril.core.masking import mask
-from worktrees import checkouts, copies
+from verification.feedback import printable, some_of
+from worktrees import checkouts, scrubbing
 from worktrees.checkouts import Checkout
 from worktrees.clones import Base, Clone, Merged
 from worktrees.errors import BranchMoved, GitError
@@ -19,11 +23,27 @@ MARKER = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 companions: list[Callable[[Clone, Base, Plan, str], tuple[str, str] | None]] = []
 
 
+class Refused(Ended):
+    def __init__(self, branch: str, error: GitError) -> None:
+        advice = "Its work is kept. Mend the cause and run the plan again, or comment and revise."
+        super().__init__(PUSH_REFUSED, f"The remote refuses {branch}: {mask(error.message)}\n{advice}")
+
+
 class PlanBranch:
     def __init__(self, active: ActiveRun) -> None:
         self._active, self._clone, self._plan, self._base = active, active.clone, active.plan, active.base
         self._published = self._clone.plan_tip(self._plan.branch)
+        self._noted: str | None = None  # the commit that the database knows as unpushed
         self.tip = self._published or self._base.commit
+
+    def take_up_unpushed(self) -> None:
+        if not (commit := unpushed.fetch(self._active)):
+            return
+        self._noted = commit
+        if self._published:
+            self._bring_in("the last turn's work", commit)
+        else:
+            self.tip = commit
 
     def catch_up(self) -> str:
         """Bring in what a lost worker left and the present base. Return the commit that the agent starts from."""
@@ -35,6 +55,12 @@ class PlanBranch:
             if other := companion(clone, base, self._plan, self.tip):
                 self._bring_in(*other)
         self._bring_in(base.branch, base.commit)
+        try:
+            self.publish()
+        except Refused:
+            # No turn is paid for while its work could not be pushed, unless a person has asked for a change to it.
+            if not (self._noted and self._plan.annotations.filter(is_open=True).exists()):
+                raise
         return self.tip
 
     def follow_rewritten_base(self) -> None:
@@ -48,21 +74,38 @@ class PlanBranch:
             self.record()
 
     def keep_work(self, checkout: Checkout) -> None:
-        """Commit what the agent left, and put it on the branch."""
-        self._publish(checkout.commit_work(self._message()))
+        """Commit what the agent left. It is safe from here on, but the branch moves only with `publish`."""
+        self.tip = self._without_secrets(checkout.commit_work(self._message()))
+        if self.tip != checkout.tip:
+            checkout.switch_to(self.tip)
         self.record()
+
+    def publish(self) -> None:
+        """Move the branch to the tip. Raises Refused if the remote will not have it."""
+        if self.tip != self._published:
+            try:
+                self._push()
+            except DomainError:
+                if self._noted == self.tip and self._clone.repository.is_url:
+                    unpushed.store(self._active, self.tip, self._base.commit, *filter(None, [self._published]))
+                raise
+        if self._noted:
+            unpushed.forget(self._active)
+            self._noted = None
 
     def record(self) -> None:
         """Tell the database where the branch stands."""
-        plan = self._plan
-        fork = self._clone.merge_base(self.tip, self._base.commit) or self._base.commit
+        plan, fork = self._plan, self._fork()
         if (plan.commit, plan.base_commit) == (self.tip, fork):
             return
-        text = mask(self._clone.diff(fork, self.tip), copies.secrets(self._clone, self._base.config))
+        text = mask(self._clone.diff(fork, self.tip), self._active.secrets())
         conflicts = [path for path in plan.conflicts if self._markers(self.tip, path) > self._markers(fork, path)]
         # A binary, deleted or displaced file has no markers, so only an edit shows that the agent saw to it.
         conflicted = {path: merge for path, merge in plan.conflicted.items() if self._is_untouched(path, merge)}
         with self._active.lease.guard():
+            if self.tip != self._published:
+                unpushed.note(self._active, self.tip)
+                self._noted = self.tip
             Diff.objects.update_or_create(plan=plan, defaults={"text": text})
             update(plan, commit=self.tip, base_commit=fork, conflicts=conflicts, conflicted=conflicted)
 
@@ -72,7 +115,7 @@ class PlanBranch:
     def _bring_in(self, name: str, commit: str) -> None:
         clone = self._clone
         if clone.is_ancestor(self.tip, commit):
-            self._publish(commit)
+            self.tip = commit
         elif not clone.is_ancestor(commit, self.tip):
             self._merge(name, commit, clone.merge_trees(self.tip, commit))
 
@@ -84,7 +127,7 @@ class PlanBranch:
             conflicts=sorted({*self._plan.conflicts, *merged.conflicts}),
             conflicted=self._plan.conflicted | dict.fromkeys(merged.conflicts, merge),
         )
-        self._publish(merge)
+        self.tip = merge
 
     def _is_untouched(self, path: str, merge: str) -> bool:
         clone = self._clone
@@ -96,25 +139,55 @@ class PlanBranch:
         """The lost worker may be frozen in the middle of a push. Any move of the branch makes git refuse that push."""
         clone, branch = self._clone, self._plan.branch
         left = checkouts.left_behind(clone, branch)
-        start = left if left and clone.is_ancestor(self.tip, left) else self.tip
+        start = self._without_secrets(left) if left and clone.is_ancestor(self.tip, left) else self.tip
         try:
-            self._publish(clone.commit_tree(clone.tree(start), [start], "Take over from a lost worker"))
+            self._move_to(clone.commit_tree(clone.tree(start), [start], "Take over from a lost worker"))
         except BranchMoved:
             if (tip := clone.plan_tip(branch)) == self._published:
                 raise
             self._published, self.tip = tip, tip or self._base.commit  # its push got there first
             self._take_over()
 
-    def _publish(self, commit: str) -> None:
-        if commit != self._published:
-            try:
-                self._clone.publish(self._plan.branch, commit, self._published)
-            except GitError:
-                if not self._clone.tip(blocker := OWN_PREFIX.rstrip("/")):
-                    raise
+    def _without_secrets(self, commit: str) -> str:
+        known = {"since": self.tip, "base": self._base.commit}
+        scrubbed = scrubbing.scrub(self._clone, commit, secrets=self._active.secrets(), **known)
+        if scrubbed.commit != commit:
+            where = some_of(list(map(printable, scrubbed.paths))) if scrubbed.paths else "a commit message"
+            self._active.log.say(f"Took a secret value out of {where}, in every commit, before anything was pushed.")
+        return scrubbed.commit
+
+    def _push(self) -> None:
+        try:
+            self._move_to(self.tip)
+        except Refused:
+            if not self._noted:
+                raise
+            # A rule may be about a message of the agent's, or about a file that a later commit removed.
+            self._move_to(self._squashed())
+            self._active.log.say("The remote refused the separate commits, so they were pushed as one.")
+
+    def _squashed(self) -> str:
+        clone, fork = self._clone, self._fork()
+        parents = [self._published] if self._published else []
+        if not parents or not clone.is_ancestor(fork, parents[0]):
+            parents.append(fork)
+        return clone.commit_tree(clone.tree(self.tip), parents, self._message())
+
+    def _move_to(self, commit: str) -> None:
+        branch = self._plan.branch
+        try:
+            self._clone.publish(branch, commit, self._published)
+        except GitError as error:
+            if self._clone.tip(blocker := OWN_PREFIX.rstrip("/")):
                 detail = f"Git allows no {OWN_PREFIX}... branch beside the branch named {blocker}."
                 raise Ended("BRANCH_IN_THE_WAY", f"{detail} Rename that one, and run the plan again.") from None
+            if error.is_refusal:
+                raise Refused(branch, error) from None
+            raise
         self.tip = self._published = commit
+
+    def _fork(self) -> str:
+        return self._clone.merge_base(self.tip, self._base.commit) or self._base.commit
 
     def _markers(self, commit: str, path: str) -> int:
         return len(MARKER.findall(self._clone.read(commit, path) or b""))

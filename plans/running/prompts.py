@@ -63,6 +63,19 @@ def with_red_base(feedback: str, gates: Sequence[str]) -> str:
     )
 
 
+def with_objections(feedback: str, sentences: Sequence[str]) -> str:
+    if not sentences:
+        return feedback
+    advice = "See to these files. Delete what is scratch; whatever stays as it is will wait for a person's decision."
+    return _join(feedback, advice, "\n".join(f"- {sentence}" for sentence in sentences))
+
+
+def with_broken_setup(feedback: str, failure: str) -> str:
+    if failure in feedback:
+        return feedback
+    return _join(feedback, "The project's set-up passes without your change, but fails with it.", failure)
+
+
 def question_in(answer: str) -> str:
     asked = re.search(rf"^[*_`> ]*{QUESTION_MARK}[*_` ]*(.+)", answer, re.MULTILINE | re.DOTALL)
     return asked[1].strip()[:QUESTION_CHARS] if asked else ""

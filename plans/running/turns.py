@@ -112,6 +112,7 @@ def _call(active: ActiveRun, checkout: Checkout, prompt: str, read_only: bool) -
         on_session=lambda session: active.update_plan(session=session),
         should_stop=lambda: meter.spent or active.should_stop(),
     )
+    active.lent_secrets.update(result.secrets)
     meter.record(result.usage, seconds=result.seconds, ending=result.ending)
     if result.session != plan.session:
         active.update_plan(session=result.session)

@@ -1,50 +1,80 @@
 """The run loop: the agent works, the gates judge, and failures go back to the agent."""
 
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
 
 from plans import pauses
 from plans.models import Diff, PauseKind, Phase
 from plans.running import prompts, turns
-from plans.running.active import ActiveRun
+from plans.running.active import ActiveRun, Ended, Wait
 from plans.running.branch import PlanBranch
+from plans.running.objections import Objections
 from plans.runs import Ending
+from tendril.core.errors import DomainError
 from verification import protection, selection, verify
 from verification.feedback import printable
 from verification.models import Report
+from worktrees import checkouts
 from worktrees.checkouts import Checkout
+from worktrees.errors import SetupFailed, Stopped
+from worktrees.models import Purpose
 
 
 def work(active: ActiveRun) -> Ending:
     run, plan, config = active.run, active.plan, active.base.config
     if plan.profile != "none":
         selection.choose_gates(config, (plan.profile,), "all")  # refuse before any money is spent
-    branch, checkout = PlanBranch(active), None
+    branch, checkout, told = PlanBranch(active), None, set[str]()
+    branch.take_up_unpushed()
     if not run.needs_turn:
         branch.follow_rewritten_base()
     with ExitStack() as borrowed:
         while True:
             if run.needs_turn:
                 turns.wait_unless_allowed(active)
-                checkout = checkout or borrowed.enter_context(active.borrow_checkout(branch.catch_up()))
+                checkout = checkout or _check_out(active, branch.catch_up(), borrowed)
                 _let_agent_work(active, branch, checkout)
+            branch.publish()
             branch.record()
-            if not branch.has_changes():
-                return Ending("NO_CHANGES", f"The branch does not differ from {active.base.branch}.")
-            last_attempt = run.attempt >= config.attempts
-            if plan.conflicts and last_attempt:
-                return Ending("CONFLICT", f"Conflict markers remain in {', '.join(plan.conflicts)}.")
-            if plan.conflicts:
-                active.lease.write(needs_turn=True)
-                continue
-            report = _judge(active)
-            if report is None or report.success:
-                return _passed(active, report)
-            if full := active.full_disk():  # no repair would help
-                raise full
-            if last_attempt or not report.repairable:
-                return _failed(active, report)
-            active.lease.write(needs_turn=True, feedback=_feedback(active, report))
+            objections = Objections.find(active, checkout.left_out if checkout else {})
+            may_repair = run.attempt < config.attempts
+            verdict = _assess(active, branch, objections, may_repair=may_repair)
+            # A run that was only to verify a commit starts no agent for what a person can judge.
+            has_news = checkout is not None and not objections.paths <= told
+            if verdict.ending and not (has_news and may_repair):
+                return verdict.ending
+            told |= objections.paths
+            _send_back(active, verdict.feedback, objections)
+
+
+class Verdict(NamedTuple):
+    """How the run would end now or, without an `ending`, what the agent is to repair."""
+
+    ending: Ending | None = None
+    feedback: str = ""
+
+
+def _send_back(active: ActiveRun, feedback: str, objections: Objections) -> None:
+    sentences = objections.sentences()
+    for sentence in sentences:
+        active.log.say(f"Back to the agent: {sentence}")
+    active.lease.write(needs_turn=True, feedback=prompts.with_objections(feedback, sentences))
+
+
+def _check_out(active: ActiveRun, commit: str, borrowed: ExitStack) -> Checkout:
+    """If the plan's work has broken the set-up, the agent gets the base's, so that it can mend that."""
+    base = active.base
+    try:
+        checkout = borrowed.enter_context(active.borrow_checkout(commit))
+    except SetupFailed as failure:
+        if active.clone.tree(commit) == active.clone.tree(base.commit):
+            raise
+        checkout = borrowed.enter_context(active.borrow_checkout(base.commit))
+        checkout.switch_to(commit)
+        active.log.say(f"Set-up fails with the plan's change, so the agent works with that of {base.branch}.")
+        active.lease.write(feedback=prompts.with_broken_setup(active.run.feedback, failure.detail))
+    pauses.count_success(PauseKind.SETUP, active.plan.repository.name)
+    return checkout
 
 
 def _let_agent_work(active: ActiveRun, branch: PlanBranch, checkout: Checkout) -> None:
@@ -53,11 +83,54 @@ def _let_agent_work(active: ActiveRun, branch: PlanBranch, checkout: Checkout) -
         feedback = active.run.feedback
         return prompts.for_work(active.plan, active.base.config, diff=diff.text if diff else "", feedback=feedback)
 
-    pauses.count_success(PauseKind.SETUP, active.plan.repository.name)
+    if checkout.tip != branch.tip:  # its commits were pushed as one
+        checkout.switch_to(branch.tip)
     result = turns.take_turn(active, checkout, prompt)
     branch.keep_work(checkout)
-    turns.conclude(active, result)
+    try:
+        turns.conclude(active, result)
+    except (Ended, Wait, Stopped):
+        with suppress(Ended, DomainError):  # how the turn ended matters more, and the next run pushes its work
+            branch.publish()
+        raise
     turns.count_turn(active, needs_turn=False)
+
+
+def _assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may_repair: bool) -> Verdict:
+    plan = active.plan
+    if not branch.has_changes():
+        detail = " ".join([f"The branch does not differ from {active.base.branch}.", *objections.sentences()])
+        return Verdict(Ending("NO_CHANGES", detail))
+    if plan.conflicts:
+        remaining = Ending("CONFLICT", f"Conflict markers remain in {', '.join(plan.conflicts)}.")
+        return Verdict(None if may_repair else remaining, active.run.feedback)
+    try:
+        report = _judge(active)
+    except SetupFailed as failure:
+        return _setup_failed(active, failure, may_repair=may_repair)
+    if report is None or report.success:
+        return Verdict(_passed(active, report, objections))
+    _require_disk_space(active)
+    if may_repair and report.repairable:
+        return Verdict(feedback=_feedback(active, report))
+    return Verdict(_failed(active, report))
+
+
+def _setup_failed(active: ActiveRun, failure: SetupFailed, *, may_repair: bool) -> Verdict:
+    """The failure is the change's if the base sets up. If that fails too, its error ends the run."""
+    _require_disk_space(active)
+    base = active.base
+    active.log.say(f"Set-up fails with this change. Checking that it passes on {base.branch}.")
+    with checkouts.borrow(active.clone, base.commit, base.config, purpose=Purpose.GATES, **_supervision(active)):
+        pass
+    if may_repair:
+        return Verdict(feedback=prompts.with_broken_setup("", failure.detail))
+    return Verdict(Ending(failure.code, f"Set-up passes on {base.branch}, but not with this change. {failure.detail}"))
+
+
+def _require_disk_space(active: ActiveRun) -> None:
+    if full := active.full_disk():  # no repair would help
+        raise full
 
 
 def _judge(active: ActiveRun) -> Report | None:
@@ -92,15 +165,18 @@ def _red_base(active: ActiveRun, gates: list[str]) -> str:
     )
 
 
-def _passed(active: ActiveRun, report: Report | None) -> Ending:
+def _passed(active: ActiveRun, report: Report | None, objections: Objections) -> Ending:
     protected = protection.protected_changes(
         active.clone, active.base, active.plan.commit, report, **_supervision(active)
     )
     unresolved = [printable(path) for path in active.plan.conflicted]
     for path in unresolved:
         active.log.say(f"Protected: {path} had a conflict, and is as the merge left it")
-    changes: dict[str, Any] = {"protected_changes": sorted({*protected, *unresolved})}
-    return Ending(plan_changes=changes | _verdict(report) | {"doubts": report.doubts} if report else changes)
+    changes: dict[str, Any] = {
+        "protected_changes": sorted({*protected, *unresolved, *map(printable, objections.in_commit)}),
+        "doubts": [*(report.doubts if report else ()), *objections.sentences()],
+    }
+    return Ending(plan_changes=changes | _verdict(report) if report else changes)
 
 
 def _failed(active: ActiveRun, report: Report) -> Ending:

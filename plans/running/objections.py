@@ -1,0 +1,38 @@
+"""What is wrong with a change although no gate would say so. The agent hears of it once; then a person decides."""
+
+from dataclasses import dataclass, field
+
+from plans.running.active import ActiveRun
+from verification import junk
+from verification.feedback import printable
+from worktrees import scrubbing
+
+MOST_LISTED = 20
+HELD_A_SECRET = (
+    f"held a secret value, which has been replaced by {scrubbing.PLACEHOLDER}; "
+    "take it out, and read the value from the environment if it is needed"
+)
+
+
+@dataclass
+class Objections:
+    """Each path, with the rest of a sentence about it."""
+
+    in_commit: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def find(cls, active: ActiveRun, left_out: dict[str, str]) -> "Objections":
+        change = active.clone, active.plan.base_commit, active.plan.commit
+        secrets = dict.fromkeys(scrubbing.placeholders_in(*change), HELD_A_SECRET)
+        return cls(junk.junk_in(*change) | secrets, left_out)
+
+    @property
+    def paths(self) -> set[str]:
+        return {*self.in_commit, *self.left_out}
+
+    def sentences(self) -> list[str]:
+        found = [f"{printable(path)} {why}." for path, why in sorted(self.in_commit.items())]
+        found += [f"{printable(path)} is not in the change: it {why}." for path, why in sorted(self.left_out.items())]
+        more = len(found) - MOST_LISTED
+        return found if more <= 0 else [*found[:MOST_LISTED], f"There are {more} more like these."]

@@ -1,0 +1,46 @@
+"""A turn's work between its commit and its push. It is paid for, so no failure of the push may lose it."""
+
+from contextlib import suppress
+
+from plans.models import Unpushed
+from plans.running.active import ActiveRun
+from worktrees.errors import GitError
+
+LARGEST_PACK = 100_000_000
+
+
+def note(active: ActiveRun, commit: str) -> None:
+    with active.lease.guard():
+        Unpushed.objects.update_or_create(plan=active.plan, defaults={"commit": commit, "pack": b""})
+
+
+def store(active: ActiveRun, commit: str, *pushed: str) -> None:
+    """Put the commit's objects where a worker on any host finds them. `pushed` are commits that the remote has."""
+    wanted = "".join([f"{commit}\n", *(f"^{known}\n" for known in pushed)]).encode()
+    pack = active.clone.git.run("pack-objects", "--quiet", "--revs", "--stdout", stdin=wanted)
+    if len(pack) <= LARGEST_PACK:
+        with active.lease.guard():
+            Unpushed.objects.filter(plan=active.plan, commit=commit).update(pack=pack)
+
+
+def forget(active: ActiveRun) -> None:
+    with active.lease.guard():
+        Unpushed.objects.filter(plan=active.plan).delete()
+
+
+def fetch(active: ActiveRun) -> str | None:
+    """The commit that waits for its push, brought to this host. If it was lost with another, the turn is repeated."""
+    row = Unpushed.objects.filter(plan=active.plan).first()
+    if not row:
+        return None
+    git = active.clone.git
+    with suppress(GitError):
+        if row.pack:
+            git.run("unpack-objects", "-q", stdin=bytes(row.pack))
+        git.run("rev-list", "--quiet", "--objects", row.commit, "--not", "--all")
+        return row.commit
+    active.log.say(f"The last turn's commit {row.commit[:10]} never left its host, so the agent works again.")
+    if not active.run.needs_turn:
+        active.lease.write(needs_turn=True, attempt=max(active.run.attempt - 1, 0))
+    forget(active)
+    return None
