@@ -14,7 +14,7 @@ def find(reference: str, caller: Caller) -> Plan:
         plan = states.find(reference)
         if caller.reaches(plan.repository.name):
             return plan
-    raise NotFound("PLAN_NOT_FOUND", f"There is no plan {reference!r}.", "GET /api/v1/plans lists the ids and slugs.")
+    raise states.not_found(reference)
 
 
 def pauses(caller: Caller) -> list[Pause]:

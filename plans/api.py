@@ -12,7 +12,7 @@ from plans.serializers import PlanSerializer, in_full, valid
 from tendril.core.errors import Invalid
 from tendril.core.http import paging
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
-from worktrees import repositories
+from worktrees.access import choose_repository
 
 FILTERS = [OpenApiParameter("status", enum=State.values), OpenApiParameter("repo"), OpenApiParameter("task")]
 
@@ -49,7 +49,8 @@ class PlanViewSet(ApiViewSet):
     def create(self, request: ApiRequest) -> Reply:
         """Create a Draft."""
         fields = valid(shapes.CreatePlanRequestSerializer, request.data)
-        plan = editing.create(repositories.choose(fields.pop("repo", None)), request.auth.name, **fields)
+        repository = choose_repository(fields.pop("repo", None), request.auth)
+        plan = editing.create(repository, request.auth.name, **fields)
         return Reply(in_full(plan), 201, {"Location": f"/api/v1/plans/{plan.pk}"})
 
     @extend_schema(operation_id="getPlan", responses=PlanSerializer)

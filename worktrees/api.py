@@ -1,9 +1,8 @@
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 
-from tendril.core.errors import NotFound
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
-from worktrees import inspection, lifecycle, repositories, sources
+from worktrees import access, inspection, lifecycle, repositories, sources
 from worktrees.models import Repository, SavedWork, Worktree
 
 TRUTH = {"true": True, "1": True, "false": False, "0": False}
@@ -78,7 +77,7 @@ class WorktreeViewSet(ApiViewSet):
         """Make a worktree that stays until it is deleted."""
         (form := CreateWorktreeRequestSerializer(data=request.data)).is_valid(raise_exception=True)
         asked = form.validated_data
-        repository = repositories.choose(asked.get("repo"))
+        repository = access.choose_repository(asked.get("repo"), request.auth)
         worktree = lifecycle.create(repository, asked["branch"], asked["base_ref"], actor=request.auth.name)
         return Reply(WorktreeSerializer(worktree).data, status=201)
 
@@ -89,10 +88,8 @@ class WorktreeViewSet(ApiViewSet):
     )
     def destroy(self, request: ApiRequest, id: str) -> Reply:
         """Save its uncommitted work under refs/tendril/, then remove it. The branch stays."""
-        if not request.auth.within_reach(Worktree.objects.filter(pk=id)).exists():
-            raise NotFound("WORKTREE_NOT_FOUND", "There is no such worktree.", "GET /api/v1/worktrees lists them.")
         forget = TRUTH.get(request.GET.get("forget", "").lower(), False)
-        saved = lifecycle.delete(id, actor=request.auth.name, forget=forget)
+        saved = lifecycle.delete(access.find_worktree(id, request.auth).pk, actor=request.auth.name, forget=forget)
         return Reply(RemovedWorktreeSerializer({"id": id, "saved": saved}).data)
 
 

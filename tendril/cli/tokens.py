@@ -27,7 +27,10 @@ def list_tokens(as_json: AsJson = False) -> None:
 def create(
     label: Annotated[str | None, Argument(help="What it is for.")] = None,
     agent: Annotated[str | None, Option(help="The outside agent whose tasks it may work.")] = None,
-    repo: Annotated[list[str] | None, Option(help="A repository whose unassigned tasks that agent may claim.")] = None,
+    repo: Annotated[
+        list[str] | None,
+        Option(help="A repository whose unassigned tasks that agent may claim. Its scopes reach no other."),
+    ] = None,
     scope: Annotated[
         list[str] | None, Option(help="plans:read, plans:write, worktrees:read or worktrees:write. May be repeated.")
     ] = None,

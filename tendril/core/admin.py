@@ -34,7 +34,10 @@ def scopes_field(**options: Any) -> forms.MultipleChoiceField:
 class TokenForm(VerbForm):
     label = optional(max_length=255, help_text="What it is for.")
     agent_id = optional(max_length=255, label="Agent", help_text="The name under which it claims tasks.")
-    repos = Lines(help_text="One owner/name on each line. The agent may take these repositories' unassigned tasks.")
+    repos = Lines(
+        help_text="One owner/name on each line. The agent may take these repositories' unassigned tasks, "
+        "and its scopes hold only for them. With none, its scopes hold for every repository."
+    )
     scopes = scopes_field(required=False, help_text="For the plans API. An agent needs none to work on tasks.")
     is_admin = forms.BooleanField(required=False, label="An admin token, which can do everything")
 
