@@ -1,4 +1,4 @@
-from tasks import scopes
+from tendril.core import agent_repos
 from tendril.core.callers import Caller
 from tendril.core.http.views import ApiViewSet
 
@@ -10,5 +10,5 @@ class TaskStoreViewSet(ApiViewSet):
 
     def caller(self) -> Caller:
         """Who calls, with its repos."""
-        caller, self.scope_degraded = scopes.resolve(self.request.auth)
+        caller, self.scope_degraded = agent_repos.resolve(self.request.auth)
         return caller

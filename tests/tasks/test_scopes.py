@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tasks import scopes
+from tendril.core import agent_repos
 
 
 class FakeAgentsService(BaseHTTPRequestHandler):
@@ -24,7 +24,7 @@ class FakeAgentsService(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def service(settings, monkeypatch):
-    monkeypatch.setattr(scopes, "_recent", {})
+    monkeypatch.setattr(agent_repos, "_recent", {})
     with ThreadingHTTPServer(("127.0.0.1", 0), FakeAgentsService) as server:
         server.asked, server.reply = [], (200, json.dumps({"name": "Ann", "repos": ["acme/shop"]}))
         server.answering = threading.Event()
@@ -50,9 +50,9 @@ def provisioned(api_for, add):
 
 
 def test_the_service_gives_the_scope_for_a_while(service, provisioned, monkeypatch):
-    monkeypatch.setattr(scopes, "REUSE_SECONDS", 0)
+    monkeypatch.setattr(agent_repos, "REUSE_SECONDS", 0)
     assert sight(provisioned) == (["own", "pool"], False)
-    monkeypatch.setattr(scopes, "REUSE_SECONDS", 600)
+    monkeypatch.setattr(agent_repos, "REUSE_SECONDS", 600)
     service.reply = 200, '{"repos": []}'
     assert sight(provisioned) == sight(provisioned) == (["own"], False)
     assert service.asked == [("/agents/ann%2F1", "Bearer service-key")] * 2
@@ -68,7 +68,7 @@ def test_a_failed_look_up_empties_the_pool_and_is_not_reused(service, provisione
 
 
 def test_a_silent_service_is_given_up_on(service, provisioned, monkeypatch):
-    monkeypatch.setattr(scopes, "TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(agent_repos, "TIMEOUT_SECONDS", 0.1)
     service.answering.clear()
     assert sight(provisioned) == (["own"], True)
 
