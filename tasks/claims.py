@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Q
 
-from tasks import access, dependencies, rows
+from tasks import access, dependencies, late_calls, rows
 from tasks.models import CLOSED, TENDRIL, Status, Task, claim_cutoff, stamp
 from tasks.validation import MAX_INTEGER
 from tendril.core import commits, sql
@@ -53,23 +53,25 @@ def claim_next(caller: Caller, claimed_by: str | None = None) -> Task | None:
 
 @commits.writes
 def heartbeat(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
-    task = rows.lock_for(task_id, caller, epoch)
+    task = rows.lock_for(task_id, caller, epoch, as_holder=True)
     if task.status == Status.PENDING:
         raise Conflict("NOT_CLAIMED", f"Task {task.id} is pending: any claim on it has ended.", "Claim it again.")
+    if task.status == Status.CANCELLED:
+        raise Conflict("STALE_CLAIM", f"Task {task.id} is cancelled.", "Stop working on it.")
     rows.save(task, heartbeat_at=stamp())
     return task
 
 
 @commits.writes
 def complete(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
-    task = rows.lock_for(task_id, caller, epoch)
+    task = rows.lock_for(task_id, caller, epoch, as_holder=True)
     rows.require_no_hitl(task, caller)
     return rows.change(task, "completed", caller.name, {"status": Status.DONE, "completed_at": stamp()})
 
 
 @commits.writes
 def fail(task_id: str, caller: Caller, reason: str | None = None, *, epoch: int | None = None) -> Task:
-    task = rows.lock_for(task_id, caller, epoch)
+    task = rows.lock_for(task_id, caller, epoch, as_holder=True)
     changes = {"status": Status.BLOCKED, "blocked_at": stamp()} | ({} if reason is None else {"blocked_reason": reason})
     return rows.change(task, "failed", caller.name, changes, reason=reason)
 
@@ -79,7 +81,7 @@ def release(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch)
     if task.status in CLOSED and not caller.is_admin:
         raise Conflict("TASK_CLOSED", f"Task {task.id} is {task.status}, and only an admin can reopen it.")
-    return rows.change(task, "released", caller.name, RELEASED)
+    return rows.change(task, "released", caller.name, RELEASED, late_calls.ending_by(caller, task))
 
 
 @commits.writes

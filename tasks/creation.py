@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tasks import access, bodies, dependencies, rows, wire
+from tasks import access, bodies, dependencies, late_calls, rows, wire
 from tasks.models import Task, next_position, now
 from tendril.core import commits, sql
 from tendril.core.callers import Caller
@@ -49,6 +49,7 @@ def unsaved(fields: dict[str, Any]) -> Task:
     moment = now()
     task = sql.build(Task, **{"created_at": moment, "updated_at": moment, "position": 0} | fields)
     task.heard_at = rows.last_heard(task)
+    task.ended_claims = late_calls.of_new_task(task)
     return task
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tasks import access, bodies, claims, dependencies, rows, wire
+from tasks import access, bodies, claims, dependencies, late_calls, rows, wire
 from tasks.models import TENDRIL, Status, Task
 from tasks.validation import parse
 from tendril.core import commits
@@ -22,7 +22,7 @@ def update(task_id: str, body: object, caller: Caller, *, epoch: int | None = No
     fields = sorted(name for name, value in changes.items() if value != getattr(task, name))
     if changes.get("status") == Status.PENDING:
         changes |= rows.UNCLAIMED
-    rows.change(task, "updated", caller.name, changes, fields=fields)
+    rows.change(task, "updated", caller.name, changes, late_calls.ending_by(caller, task), fields=fields)
     if "dependencies" in fields:
         dependencies.relink(task)
     return task
@@ -65,6 +65,8 @@ def _hold_to_an_agents_rights(task: Task, changes: dict[str, Any], caller: Calle
     status = changes.get("status")
     if status == Status.PENDING:
         raise Invalid("INVALID_FIELD", "status: an agent token cannot set pending.", "Use release.")
+    if status not in (None, task.status):
+        rows.refuse_late_call(task, caller, as_holder=True)
     access.require_repo(caller, changes.get("repo"))
     if access.owns(caller, task):
         changes.pop("assignee", None)

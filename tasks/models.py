@@ -96,6 +96,7 @@ class Claimable(models.Model):
 
     position = models.BigIntegerField(default=next_position, editable=False)  # orders the rows of one millisecond
     heard_at = models.DateTimeField(null=True, editable=False)  # heartbeat_at, or else claimed_at, to compare
+    ended_claims = models.JSONField(null=True, editable=False)  # by agent; see `tasks.late_calls`
 
     class Meta:
         abstract = True

@@ -6,7 +6,8 @@ import orjson
 from django.db.models import F
 from django.db.models.functions import Coalesce
 
-from tasks import access, pr_bodies, rows, wire
+from tasks import access, late_calls, pr_bodies, rows, wire
+from tasks.late_calls import Ending
 from tasks.models import OLDEST_FIRST, Finding, PullRequest, PullRequestEvent, claim_cutoff, stamp
 from tasks.validation import parse
 from tendril.core import commits, events, sql
@@ -88,11 +89,13 @@ def update(pr_id: str, body: object, caller: Caller) -> PullRequest:
     changes = parse(pr_bodies.PrChanges, body).sent()
     if not changes:
         raise Invalid("NOTHING_TO_CHANGE", f"Send at least one of {', '.join(pr_bodies.WRITABLE)}.")
+    if changes.get("review_state", pr.review_state) != pr.review_state:
+        late_calls.refuse(pr, caller, str(pr), as_holder=True)
     if changes.get("review_state") in REVIEWED or changes.get("state") in (State.MERGED, State.CLOSED):
         changes |= FREED
     if changes.get("review_state") == ReviewState.APPROVED:
         changes.setdefault("ready_for_deploy_at", pr.ready_for_deploy_at or stamp())
-    return _change(pr, "update", None, caller, changes)
+    return _change(pr, "update", None, caller, changes, _ending_by_update(pr, changes, caller))
 
 
 @commits.writes
@@ -106,7 +109,14 @@ def heartbeat(pr_id: str, caller: Caller) -> PullRequest:
 def complete(pr_id: str, caller: Caller) -> PullRequest:
     pr, moment = _lock_as_holder(pr_id, caller), stamp()
     changes = {"review_cycles": pr.review_cycles + 1, "reviewed_at": moment, "ready_for_patch_at": moment}
-    return _change(pr, "complete", _holder(pr), caller, changes | {"review_state": ReviewState.POSTED} | FREED)
+    return _change(
+        pr,
+        "complete",
+        _holder(pr),
+        caller,
+        changes | {"review_state": ReviewState.POSTED} | FREED,
+        _ending_by_result(pr, caller),
+    )
 
 
 @commits.writes
@@ -122,13 +132,14 @@ def patch(pr_id: str, body: object, caller: Caller) -> PullRequest:
         changes |= {"last_ci_failure_signature": signature, "consecutive_ci_failure_count": count}
         if count >= CI_FAILURES_THAT_BLOCK:
             changes |= {"blocked": True, "blocked_reason": f"CI failed the same way {count} times: {signature}"}
-    return _change(pr, "patch", _holder(pr), caller, changes)
+    return _change(pr, "patch", _holder(pr), caller, changes, _ending_by_result(pr, caller))
 
 
 @commits.writes
 def release(pr_id: str, caller: Caller) -> PullRequest:
-    pr = _lock_as_holder(pr_id, caller)
-    return _change(pr, "release", _holder(pr), caller, released(pr))
+    pr = _lock_for(pr_id, caller)
+    access.require_no_other_holder(caller, pr.claimed_by, str(pr))
+    return _change(pr, "release", _holder(pr), caller, released(pr), late_calls.ending_by(caller, pr))
 
 
 @commits.writes
@@ -166,13 +177,25 @@ def released(pr: PullRequest) -> dict[str, Any]:
 def _lock_for(pr_id: str, caller: Caller) -> PullRequest:
     pr = get(pr_id, lock=True)
     access.require_repo(caller, pr.repo)
+    late_calls.refuse(pr, caller, str(pr), as_holder=False)
     return pr
 
 
 def _lock_as_holder(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     access.require_no_other_holder(caller, pr.claimed_by, str(pr))
+    late_calls.refuse(pr, caller, str(pr), as_holder=True)
     return pr
+
+
+def _ending_by_result(pr: PullRequest, caller: Caller) -> Ending:
+    """When another reports the result, the holder may still record what it saw, such as the merge that it made."""
+    return Ending.FINISHED if caller.agent_id == pr.claimed_by else Ending.GIVEN_UP
+
+
+def _ending_by_update(pr: PullRequest, changes: dict[str, Any], caller: Caller) -> Ending:
+    is_cancelled = changes.get("state") == State.CLOSED
+    return late_calls.ending_by(caller, pr) if is_cancelled else _ending_by_result(pr, caller)
 
 
 def _holder(pr: PullRequest) -> str:
@@ -188,10 +211,17 @@ def _taken(pr: PullRequest, holder: str, phase: str) -> dict[str, Any]:
     return changes
 
 
-def _change(pr: PullRequest, method: str, actor: str | None, caller: Caller, changes: dict[str, Any]) -> PullRequest:
+def _change(
+    pr: PullRequest,
+    method: str,
+    actor: str | None,
+    caller: Caller,
+    changes: dict[str, Any],
+    ending: Ending = Ending.REVOKED,
+) -> PullRequest:
     """Write changes and an audit event. With an `actor`, the record's own history gets a line for each field."""
     before = wire.pr(pr)
-    rows.save(pr, **changes)
+    rows.save(pr, ending, **changes)
     moved = {k: v for k, v in wire.pr(pr).items() if v != before[k] and k not in ("heartbeatAt", "updatedAt")}
     if actor:
         line = {"pr_record_id": pr.id, "actor": actor, "method": method, "at": stamp()}

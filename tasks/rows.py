@@ -3,8 +3,9 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from tasks import access, dependencies
-from tasks.models import CLOSED, IN_REVIEW, Claimable, Task, now, stamp
+from tasks import access, dependencies, late_calls
+from tasks.late_calls import Ending
+from tasks.models import CLOSED, IN_REVIEW, Claimable, Status, Task, now, stamp
 from tasks.validation import read_time
 from tendril.core import events, sql
 from tendril.core.callers import Caller
@@ -28,17 +29,23 @@ def lock(task_id: str) -> Task:
     return _find(_lock, task_id)
 
 
-def lock_for(task_id: str, caller: Caller, epoch: int | None) -> Task:
+def lock_for(task_id: str, caller: Caller, epoch: int | None, *, as_holder: bool = False) -> Task:
     """The task, if this caller may change it now."""
     task = lock(task_id)
     access.require_sight(caller, task)
     access.require_no_other_holder(caller, task.claimed_by, f"Task {task.id}")
     require_epoch(task, epoch)
+    refuse_late_call(task, caller, as_holder=as_holder)
     return task
 
 
+def refuse_late_call(task: Task, caller: Caller, *, as_holder: bool) -> None:
+    late_calls.refuse(task, caller, f"the {task.status} task {task.id}", as_holder=as_holder)
+
+
 def require_epoch(task: Task, epoch: int | None) -> None:
-    if epoch is not None and (task.claimed_by is None or task.claim_epoch != epoch):
+    is_held = task.claimed_by is not None and task.status != Status.CANCELLED
+    if epoch is not None and not (is_held and task.claim_epoch == epoch):
         raise Conflict("STALE_CLAIM", f"Claim {epoch} on task {task.id} has ended.", "Stop working on it.")
 
 
@@ -65,8 +72,11 @@ def last_heard(row: Claimable) -> datetime | None:
     return read_time(text) if text else None
 
 
-def save(row: Claimable, **changes: Any) -> None:
-    """Write changes to a locked task or PR record."""
+def save(row: Claimable, ending: Ending = Ending.REVOKED, /, **changes: Any) -> None:
+    """Write changes to a locked task or PR record. `ending` matters only if they end a claim."""
+    ended_claims = late_calls.ended_claims(row, changes, ending)
+    if ended_claims != row.ended_claims:
+        changes["ended_claims"] = ended_claims
     changes["updated_at"] = max(now(), row.updated_at + timedelta(milliseconds=1))  # it moves on every write
     row.__dict__.update(changes)
     if "heartbeat_at" in changes or "claimed_at" in changes:
@@ -74,13 +84,15 @@ def save(row: Claimable, **changes: Any) -> None:
     sql.update(row, changes)
 
 
-def change(task: Task, action: str, actor: str, changes: dict[str, Any], **detail: Any) -> Task:
+def change(
+    task: Task, action: str, actor: str, changes: dict[str, Any], ending: Ending = Ending.REVOKED, /, **detail: Any
+) -> Task:
     """Write changes to a locked task, with an event."""
     if changes.get("status", task.status) != task.status:
         detail["was"] = task.status
         if changes["status"] in (*CLOSED, *IN_REVIEW) and dependencies.awaited_by_tendril(task):
             detail["awaited"] = True  # tells dispatch that this is worth waking for
-    save(task, **changes)
+    save(task, ending, **changes)
     record([task], action, actor, **detail)
     return task
 

@@ -1,0 +1,62 @@
+"""Refusing the calls of an agent whose claim has ended, whether or not it sends Claim-Epoch.
+
+A task or PR record remembers in `ended_claims` how each such agent lost it, until that agent claims it again.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from tasks.models import UNDER_WAY, Claimable, Status, Task
+from tendril.core.callers import Caller
+from tendril.core.errors import Conflict
+
+
+class Ending(StrEnum):
+    """How a write ends the holder's claim, if it does. The values are stored."""
+
+    REVOKED = "revoked"  # cancelled, released, reaped or taken over: the agent may write nothing more
+    GIVEN_UP = "given_up"  # let go, or settled by another: the agent may tidy up, but not report on the work
+    FINISHED = "finished"  # the agent's work on a PR is in, so nothing that it sends is late
+
+
+def refuse(row: Claimable, caller: Caller, of: str, *, as_holder: bool) -> None:
+    """`as_holder` marks a call that keeps the claim alive or says how the work went."""
+    if not row.ended_claims or caller.is_admin:
+        return
+    ending = row.ended_claims.get(caller.agent_id)
+    if ending == Ending.REVOKED or (ending == Ending.GIVEN_UP and as_holder):
+        detail = f"The claim of {caller.agent_id} on {of} has ended."
+        raise Conflict("STALE_CLAIM", detail, "Stop working on it. Only a new claim lets you go on.")
+
+
+def ended_claims(row: Claimable, changes: dict[str, Any], ending: Ending) -> dict[str, str] | None:
+    """What the row must remember once these changes are written."""
+    ended = dict(row.ended_claims or {})
+    holder = changes.get("claimed_by", row.claimed_by)
+    if holder != row.claimed_by:
+        if row.claimed_by is not None and ending != Ending.FINISHED:
+            ended[row.claimed_by] = ending
+        ended.pop(holder, None)
+    if isinstance(row, Task):  # a cancel leaves the claim fields as they are
+        status = changes.get("status", row.status)
+        if status == Status.CANCELLED and row.status != Status.CANCELLED:
+            if holder is not None:
+                ended[holder] = ending
+            elif row.assignee is not None and row.status in UNDER_WAY and ending == Ending.REVOKED:
+                ended[row.assignee] = ending  # it works its own task without having claimed it
+        elif row.status == Status.CANCELLED and status in UNDER_WAY:  # an admin has undone the cancel
+            ended.pop(holder or row.assignee, None)
+    return ended or None
+
+
+def of_new_task(task: Task) -> dict[str, str] | None:
+    """An export does not carry `ended_claims`, but a cancelled task still names its holder."""
+    if task.status == Status.CANCELLED and task.claimed_by is not None:
+        return {task.claimed_by: Ending.REVOKED}
+    return None
+
+
+def ending_by(caller: Caller, row: Claimable) -> Ending:
+    """How a release or a cancel by this caller ends the claim."""
+    is_own = not caller.is_admin and row.claimed_by in (None, caller.agent_id)
+    return Ending.GIVEN_UP if is_own else Ending.REVOKED
