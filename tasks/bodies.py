@@ -83,4 +83,6 @@ class TokenFields(ClosedBody):
     label: Name | None = None
     agent_id: Agent | None = Field(None, description="Without this and scopes, it is an admin token.")
     repos: Annotated[list[Repo], Field(max_length=1_000)] | None = None
-    scopes: list[Name] | None = Field(None, description="What it may do under /api/v1.")
+    scopes: Annotated[list[Name], Field(max_length=1_000)] | None = Field(
+        None, description="What it may do under /api/v1."
+    )

@@ -1,28 +1,29 @@
 """Moving all tasks out of a store and into one, in bounded memory."""
 
 import codecs
-import json
 import pickle
+import re
 import shutil
 from collections.abc import Iterator
 from itertools import count, islice
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-import ijson
 import orjson
 from django.conf import settings
 
 from tasks import bodies, creation, wire
+from tasks.json_stream import JsonStream
 from tasks.models import Task
 from tasks.validation import read_time
 from tendril.core import commits, events, sql
-from tendril.core.errors import Invalid
+from tendril.core.errors import Invalid, TooLarge
 
 MAX_IMPORT_BYTES = 2**30
 MAX_IMPORT_ROWS = 250_000
 BATCH = 1_000
-LIST_REPLY_KEYS = ("tasks", "total", "limit", "offset", "scopeDegraded")
+LIST_REPLY = re.compile(rb'\{\s*"(tasks|total|limit|offset|scopeDegraded)"')
+LOOKAHEAD_BYTES = 256  # enough to see an object's first key
 FORMATS = "Send JSON Lines, a JSON array of tasks or a saved reply of GET /tasks, in UTF-8."
 
 _oldest = sql.Query(Task.objects.oldest_first())
@@ -65,15 +66,16 @@ def _insert(batches: Iterator[list[dict[str, Any]]], actor: str) -> tuple[int, i
 
 
 def _checked_rows(upload: IO[bytes]) -> Iterator[dict[str, Any]]:
-    rows = _rows(upload)
+    pages = _Pages()
+    rows = _rows(_opened(upload), pages)
     for number in count(1):
         try:
-            # The parser's own floats come with a lower limit on integers. This reads numbers as the API does.
-            row = orjson.loads(json.dumps(next(rows), default=float))
+            row = next(rows)
         except StopIteration:
+            pages.require_all()
             return
-        except (ijson.JSONError, ValueError, ArithmeticError, RecursionError) as error:
-            raise Invalid("INVALID_JSON", f"Row {number}: this is not valid JSON ({_cause(error)}).", FORMATS) from None
+        except (Invalid, TooLarge) as error:
+            raise type(error)(error.code, f"Row {number}: {error.detail}", error.hint or FORMATS) from None
         if number > MAX_IMPORT_ROWS:
             raise Invalid("TOO_MANY_ROWS", f"An import holds at most {MAX_IMPORT_ROWS:,} rows.", "Split the file.")
         with creation.naming(f"Row {number}", row):
@@ -81,40 +83,48 @@ def _checked_rows(upload: IO[bytes]) -> Iterator[dict[str, Any]]:
         yield fields | {name: read_time(fields[name]) for name in ("created_at", "updated_at") if name in fields}
 
 
-def _rows(upload: IO[bytes]) -> Iterator[Any]:
+def _opened(upload: IO[bytes]) -> JsonStream:
     upload.seek(0)
-    head = upload.read(2**16)
+    head = upload.read(len(codecs.BOM_UTF8))
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise Invalid("INVALID_ENCODING", "The file is in UTF-16.", "Save it as UTF-8.")
-    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-    if not head[start:].strip() and not upload.read(1):
-        return  # the export of an empty store
-    upload.seek(start)
-    (first, _), *rest = islice(ijson.basic_parse(upload, buf_size=1, multiple_values=True), 2)
-    is_list_reply = first == "start_map" and rest[0][1] in LIST_REPLY_KEYS
-
-    def read(place: str) -> Iterator[Any]:
-        upload.seek(start)
-        return ijson.items(upload, place, multiple_values=True)
-
-    if not is_list_reply:
-        yield from read("item" if first == "start_array" else "")
-        return
-    rows = 0
-    for row in read("tasks.item"):
-        rows += 1
-        yield row
-    # Saving only the first page is an easy mistake, and would lose the other tasks without a word.
-    totals = [total for total in read("total") if isinstance(total, int)]
-    if not totals or rows < totals[0]:
-        detail = f"The saved reply holds {rows} of {totals[0] if totals else 'an unknown total of'} tasks."
-        raise Invalid("INCOMPLETE_LIST", detail, "Save it with a larger limit, or send only its `tasks` array.")
+    if head != codecs.BOM_UTF8:
+        upload.seek(0)
+    return JsonStream(upload)
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return "it is nested too deep"
-    if isinstance(error, ArithmeticError | orjson.JSONDecodeError):
-        return "a number or a character is out of range"
-    message = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-    return message.partition("\n")[0].rstrip(".")
+def _rows(stream: JsonStream, pages: "_Pages") -> Iterator[Any]:
+    while ahead := stream.peek(LOOKAHEAD_BYTES):
+        if ahead.startswith(b"["):
+            yield from stream.array_values()
+        elif LIST_REPLY.match(ahead):
+            yield from pages.rows(stream)
+        else:
+            yield stream.value()
+
+
+class _Pages:
+    """Saved replies of GET /tasks. Saving only the first is an easy mistake, and would lose tasks without a word."""
+
+    def __init__(self) -> None:
+        self._seen = False
+        self._rows = 0
+        self._total: int | None = None
+
+    def rows(self, stream: JsonStream) -> Iterator[Any]:
+        self._seen = True
+        for key in stream.object_keys():
+            if key == "tasks" and stream.peek() == b"[":
+                for row in stream.array_values():
+                    self._rows += 1
+                    yield row
+                continue
+            value = stream.value()
+            if key == "total" and self._total is None and isinstance(value, int):
+                self._total = value
+
+    def require_all(self) -> None:
+        if self._seen and (self._total is None or self._rows < self._total):
+            total = "an unknown total of" if self._total is None else self._total
+            detail = f"The saved reply holds {self._rows} of {total} tasks."
+            raise Invalid("INCOMPLETE_LIST", detail, "Save it with a larger limit, or send only its `tasks` array.")

@@ -14,6 +14,7 @@ from tendril.core.errors import Invalid
 MAX_ID_LENGTH = 255
 MAX_NAME_LENGTH = 500
 MAX_METADATA_DEPTH = 32
+MAX_KEYS = 1_000
 MAX_INTEGER = 2**31 - 1
 MAX_EXACT_INTEGER = 2**53 - 1  # what a JavaScript client can still read
 RESERVED_IDS = ("bulk", "distinct", "claim-next", ".", "..")
@@ -132,6 +133,8 @@ Parsed = TypeVar("Parsed", bound=Body)
 def parse(shape: type[Parsed], data: object) -> Parsed:
     if not isinstance(data, dict):
         raise Invalid("INVALID_BODY", "Expected a JSON object.")
+    if len(data) > MAX_KEYS:  # pydantic would build an error for each unknown one
+        raise Invalid("INVALID_BODY", f"Expected at most {MAX_KEYS:,} keys, and this object has {len(data):,}.")
     try:
         return shape.model_validate(data)
     except ValidationError as error:

@@ -10,9 +10,9 @@ from tasks.api.base import TaskStoreViewSet
 from tasks.validation import parse
 from tasks.why import why
 from tendril.core.errors import Invalid
+from tendril.core.http.bodies import MAX_BULK_BYTES
 from tendril.core.http.views import ApiRequest, Reply
 
-MAX_BULK_BYTES = 32 * 2**20
 JSON_LINES = "application/x-ndjson"
 
 

@@ -10,7 +10,8 @@ from tendril import plain
 from tendril.cli import common, describing, output, plans, repos
 from tendril.cli.common import AsJson, TaskId, api
 from tendril.client import Json, Priority, task_path
-from tendril.core.errors import Invalid, NotFound
+from tendril.core.errors import Invalid, NotFound, TooLarge
+from tendril.core.http import bodies
 
 TENDRIL = "tendril"
 FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "branch", "prUrl", "mergeCommit", "createdAt")
@@ -122,10 +123,18 @@ def added(inserted: int, skipped: int) -> str:
 
 
 def _rows(file: FileBinaryRead) -> list[Json]:
+    content = file.read(bodies.MAX_BULK_BYTES + 1)
+    if len(content) > bodies.MAX_BULK_BYTES:
+        detail = f"{file.name} is over {bodies.MAX_BULK_BYTES:,} bytes."
+        raise TooLarge("BODY_TOO_LARGE", detail, "Split it, or use `tendril import`.")
     try:
-        rows = json.load(file)
-    except (ValueError, RecursionError) as error:
+        rows = json.loads(content)
+    except RecursionError:
+        detail = f"{file.name} is nested over {bodies.MAX_DEPTH} levels deep."
+        raise Invalid("TOO_DEEP", detail, "Flatten it.") from None
+    except ValueError as error:
         raise Invalid("INVALID_JSON", f"{file.name} is not valid JSON: {error}.") from None
+    bodies.check(rows)
     if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
         return rows
     raise Invalid("INVALID_JSON", f"{file.name} must hold an array of tasks.", 'For example: [{"title": "Add tax"}]')

@@ -1,8 +1,9 @@
 """A small API beside the real one, with one view for each thing that the base offers."""
 
+import io
+import json
 from datetime import date
 
-import ijson
 from django.db import OperationalError
 from django.http import HttpResponse
 from django.urls import path
@@ -45,7 +46,7 @@ class Things(ApiViewSet):
         return Reply({"got": request.data})
 
     def count(self, request):
-        return Reply({"rows": sum(1 for _ in ijson.items(request.stream, "item"))})
+        return Reply({"rows": len(json.load(io.BufferedReader(request.stream)))})
 
     def validate(self, request):
         Thing(data=request.data).is_valid(raise_exception=True)

@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,8 +13,11 @@ import orjson
 from tendril.core.errors import Invalid, TooLarge
 
 MAX_BYTES = 2 * 1024 * 1024
+MAX_BULK_BYTES = 32 * 1024 * 1024
 MAX_DEPTH = 100
+MAX_CONTAINERS = 1_000_000  # an empty array is two bytes to send, and about a hundred to hold
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 class Body(io.RawIOBase):
@@ -55,6 +58,10 @@ def parse(body: bytes) -> Any:
     body = body.removeprefix(codecs.BOM_UTF8)
     if not body or body.isspace():
         return {}
+    brackets = _opening_brackets(body)
+    if brackets > MAX_CONTAINERS and _opening_brackets(STRING.sub(b"", body)) > MAX_CONTAINERS:
+        detail = f"The body holds over {MAX_CONTAINERS:,} arrays and objects."
+        raise TooLarge("BODY_TOO_LARGE", detail, "Send less in one request.")
     try:
         value = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -63,35 +70,47 @@ def parse(body: bytes) -> Any:
                 check(json.loads(body))  # this parser lets the text through, so the field can be named
         raise Invalid("INVALID_JSON", f"The body is not valid JSON: {error}.", "Send JSON, in UTF-8.") from None
     # Two scans of the bytes spare nearly every body the walk.
-    if b"\\u0000" in body or (body.count(b"[") + body.count(b"{") > MAX_DEPTH and _too_deep(value)):
+    if b"\\u0000" in body or (brackets > MAX_DEPTH and _too_deep(value)):
         check(value)
     return value
 
 
-def check(value: Any, path: tuple[str, ...] = ()) -> None:
+def check(value: Any) -> None:
     """Refuse deep nesting, NUL and lone surrogates, naming the field."""
-    if isinstance(value, str) and (found := UNSTORABLE.search(value)):
-        what = "a NUL character" if found[0] == "\0" else "a lone surrogate"
-        raise Invalid("INVALID_TEXT", f"{_name(path)} holds {what}.", "Remove it: text cannot be stored with it.")
-    if isinstance(value, dict | list):
+    _check(value, [])
+
+
+def _check(value: Any, path: list[tuple[str | int, Any]]) -> None:
+    """`path` holds each key or index with its member. It is spelt out only for a refusal, to keep the walk cheap."""
+    if isinstance(value, str):
+        if found := UNSTORABLE.search(value):
+            what = "a NUL character" if found[0] == "\0" else "a lone surrogate"
+            raise Invalid("INVALID_TEXT", f"{_name(path)} holds {what}.", "Remove it: text cannot be stored with it.")
+    elif isinstance(value, dict | list):
         if len(path) >= MAX_DEPTH:
             raise Invalid("TOO_DEEP", f"{_name(path[:2])} is nested over {MAX_DEPTH} levels deep.", "Flatten it.")
-        for step, member in _members(value):
-            check(step, path)
-            check(member, (*path, step))
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str):
+                _check(key, path)
+            if isinstance(member, (str, dict, list)):
+                path.append((key, member))
+                _check(member, path)
+                path.pop()
 
 
-def _members(value: dict[str, Any] | list[Any]) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        yield from ((f".{key}", member) for key, member in value.items())
-    else:
-        for index, member in enumerate(value):
-            row_id = member.get("id") if isinstance(member, dict) else None
-            yield f"[{index}]" if row_id is None else f"[{index}] (id {row_id!r:.100})", member
+def _name(path: list[tuple[str | int, Any]]) -> str:
+    return "".join(_step(key, member) for key, member in path).removeprefix(".")[:300] or "The body"
 
 
-def _name(path: tuple[str, ...]) -> str:
-    return "".join(path).removeprefix(".")[:300] or "The body"
+def _step(key: str | int, member: Any) -> str:
+    if isinstance(key, str):
+        return f".{key}"
+    row_id = member.get("id") if isinstance(member, dict) else None
+    return f"[{key}] (id {row_id!r:.100})" if isinstance(row_id, str | int) else f"[{key}]"
+
+
+def _opening_brackets(text: bytes) -> int:
+    return text.count(b"[") + text.count(b"{")
 
 
 def _too_deep(value: Any) -> bool:
