@@ -6,7 +6,7 @@ from django.db import IntegrityError, transaction
 from django.utils.text import slugify
 
 from plans import choosing
-from plans.models import Annotation, Plan, Revision, State
+from plans.models import Annotation, Landing, Plan, Revision, State
 from plans.states import NO_OUTCOME, announce, changing, move, update
 from tendril.core.errors import Invalid
 from worktrees import repositories
@@ -75,6 +75,9 @@ def annotate(plan: Plan, actor: str, *, text: str, path: str = "", line: int | N
     if line and not path:
         raise Invalid("BAD_REQUEST", "`line` needs `path`.", "Name the file that the line is in.")
     with changing(plan):
+        if plan.landing == Landing.MERGED:
+            detail = "The plan has been merged, so no agent would read a comment."
+            raise Invalid("PLAN_ALREADY_MERGED", detail, "Create a new plan for further changes.")
         if plan.annotations.count() >= MAX_COMMENTS:
             raise Invalid("TOO_MANY_COMMENTS", f"A plan holds {MAX_COMMENTS} comments.", "Go on in a new plan.")
         announce(plan, "commented", actor)

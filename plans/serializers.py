@@ -141,6 +141,7 @@ class PlanSerializer(serializers.ModelSerializer):
     protected_changes = serializers.ListField(child=serializers.CharField())
     doubts = serializers.ListField(child=serializers.CharField())
     annotations = serializers.ListField(child=serializers.CharField())
+    open_comments = serializers.IntegerField(help_text="How many of them no agent has worked on.")
     actions = serializers.ListField(child=serializers.CharField(), help_text="The steps that its state allows.")
     logs = serializers.CharField(required=False, help_text="The last 64 KB. Lists leave it out.")
 
@@ -151,25 +152,26 @@ class PlanSerializer(serializers.ModelSerializer):
             *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
             *("verification", "failure", "question", "protected_changes", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
-            *("annotations", "actions", "logs"),
+            *("annotations", "open_comments", "actions", "logs"),
         )
 
 
 # Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
-COMPUTED = {"repo", "annotations", "actions", "logs"}
+COMPUTED = {"repo", "annotations", "open_comments", "actions", "logs"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
 NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing")
 _COMMENTS = Query(Annotation.objects.filter(AnyOf("plan", "plans")))
 
 
 def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
-    comments: defaultdict[str, list[str]] = defaultdict(list)
+    comments: defaultdict[str, list[Annotation]] = defaultdict(list)
     for comment in _COMMENTS.all(plans=[plan.pk for plan in plans]):
-        comments[comment.plan_id].append(str(comment))
+        comments[comment.plan_id].append(comment)
     return [
         {name: getattr(plan, name) for name in STORED}
         | {name: getattr(plan, name) or None for name in NULL_IF_BLANK}
-        | {"repo": plan.repository.name, "annotations": comments[plan.pk], "actions": allowed_steps(plan)}
+        | {"repo": plan.repository.name, "annotations": list(map(str, comments[plan.pk]))}
+        | {"open_comments": sum(comment.is_open for comment in comments[plan.pk]), "actions": allowed_steps(plan)}
         for plan in plans
     ]
 

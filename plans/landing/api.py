@@ -9,6 +9,9 @@ from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
 
 class MergePlanRequestSerializer(serializers.Serializer):
     commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
+    despite_comments = serializers.BooleanField(
+        default=True, help_text="With false, the call fails with OPEN_COMMENTS if a comment is open."
+    )
 
 
 class MergeViewSet(ApiViewSet):
@@ -16,6 +19,9 @@ class MergeViewSet(ApiViewSet):
 
     @extend_schema(operation_id="mergePlan", request=MergePlanRequestSerializer, responses=PlanSerializer)
     def merge(self, request: ApiRequest, id: str) -> Reply:
-        """Put a Completed plan in the merge queue. This is your consent to its commit, protected changes included."""
-        commit = valid(MergePlanRequestSerializer, request.data).get("commit")
-        return Reply(in_full(consent.merge(find(id, request.auth), request.auth.name, commit)))
+        """Put a Completed plan in the merge queue. This is your consent to its commit, protected changes included.
+
+        It passes over the comments that are open now; the reply's `open_comments` and `landing_detail` say so.
+        """
+        options = valid(MergePlanRequestSerializer, request.data)
+        return Reply(in_full(consent.merge(find(id, request.auth), request.auth.name, **options)))

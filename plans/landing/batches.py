@@ -3,32 +3,30 @@
 import time
 from collections.abc import Sequence
 
-from plans.landing import advancing, outcomes, red_base, stacking
+from plans.landing import advancing, judging, outcomes, red_base, stacking
+from plans.landing.judging import Doubted
 from plans.landing.lookups import LocalEdits
 from plans.landing.models import Entry
 from plans.landing.shift import Shift
 from plans.landing.stacking import Layer
 from tendril.core import space
-from tendril.core.errors import Invalid
-from tendril.core.events import SYSTEM
-from verification import selection, verify
 from verification.feedback import printable, some_of
-from verification.models import Report, Trigger
+from verification.models import Report
 from worktrees.errors import GitError, SetupFailed
 
 MOST_MISHAPS = 3
 WATCH_SECONDS = 0.5
 ANOTHER_TRY = "The gates are testing it again. What held it last: "
 
-Verdict = Report | SetupFailed | GitError  # the last is a push that the remote refused
+Verdict = Report | Doubted | SetupFailed | GitError  # the last is a push that the remote refused
 
 
 def land(shift: Shift, entries: Sequence[Entry]) -> None:
     """Land one batch, oldest plans first."""
-    entries = _with_known_gates(shift, red_base.hopeful(shift, _clear_of_local_edits(shift, entries)))
+    entries = _clear_of_local_edits(shift, entries)
     while entries:
         # A plan answers to its own gates alone, and one that has spoilt a batch must not spoil each later one.
-        kinds = [(_gates_of(shift, entry), entry.mishaps > 0) for entry in entries]
+        kinds = [(judging.gates_of(shift, entry), entry.mishaps > 0) for entry in entries]
         alike = [entry for entry, kind in zip(entries, kinds, strict=True) if kind == kinds[0]]
         if layers := stacking.stack(shift, alike):
             return _bisect(shift, layers)
@@ -57,7 +55,7 @@ def _try(shift: Shift, batch: list[Layer]) -> Verdict | bool:
     """Return what speaks against the batch, or else whether it has landed."""
     entries, commits = [layer.entry for layer in batch], stacking.commits_for(shift, batch)
     verdict = _judge(shift, entries, commits[-1])
-    if not isinstance(verdict, Report) or not verdict.success or verdict.flake_doubts:
+    if not isinstance(verdict, Report) or not verdict.success:
         return verdict
     try:
         return advancing.advance(shift, entries, commits, verdict)
@@ -77,25 +75,17 @@ def _judge(shift: Shift, entries: list[Entry], commit: str) -> Verdict:
     moving = [entry for entry in entries if entry not in stuck]
     shift.wait(moving, f"The gates are testing it on top of {shift.base.branch}{company}.")
     try:
-        return verify.verify(
-            shift.clone,
-            commit,
-            shift.base,
-            profiles=("standard", entries[0].plan.profile),
-            carries=[entry.pk for entry in entries],
-            trigger=Trigger.MERGE,
-            should_stop=_Watch(shift, entries),
-        )
+        return judging.judge(shift, entries, commit, _Watch(shift, entries))
     except SetupFailed as failure:
         return failure
 
 
 class _Watch:
-    """Stops the gates once one of their plans has left the queue, since that tree can no longer land."""
+    """Stops the gates once one of their plans has left the queue or got a comment: that tree cannot land."""
 
     def __init__(self, shift: Shift, entries: list[Entry]) -> None:
         self._shift, self._count = shift, len(entries)
-        self._still_queued = Entry.objects.queued().filter(pk__in=[entry.pk for entry in entries])
+        self._still_queued = Entry.objects.free_to_land().filter(pk__in=[entry.pk for entry in entries])
         self._looked_at, self._outdated = time.monotonic(), False
 
     def __call__(self) -> bool:
@@ -106,7 +96,7 @@ class _Watch:
 
 def _base_is_to_blame(shift: Shift, layers: Sequence[Layer], verdict: Verdict) -> bool:
     space.require()
-    if not isinstance(verdict, Report) or verdict.success or space.ran_out_in(verdict.feedback()):
+    if not isinstance(verdict, Report) or space.ran_out_in(verdict.feedback()):
         return False
     return red_base.explains(shift, [layer.entry for layer in layers], verdict)
 
@@ -119,22 +109,25 @@ def _blame(shift: Shift, layer: Layer, verdict: Verdict) -> None:
     if isinstance(verdict, SetupFailed):
         _try_again_later(shift, entry, f"Set-up fails with it on top of {base.branch}.", verdict.detail)
         return
+    if isinstance(verdict, Doubted):
+        judging.hold(shift, entry, verdict)
+        return
     names = ", ".join(gate.name for gate in verdict.failures)
     problem = f"On top of {base.branch} at {base.commit[:10]}, it fails {names}."
-    if verdict.success:
-        shift.decide(entry, outcomes.hold_for_review, verdict.flake_doubts, flaky=verdict)
-    elif space.ran_out_in(verdict.feedback()):
+    if space.ran_out_in(verdict.feedback()):
         _try_again_later(shift, entry, f"{problem} A disk seems to be full.", verdict.feedback())
     elif verdict.repairable:
         shift.decide(entry, outcomes.send_back, base.config, problem, verdict.feedback())
+    elif verdict.base_commit != base.commit:
+        return  # the difference was that of several plans; the next batch shows its own, which may be accepted already
     elif entry.fork == base.commit:
-        shift.decide(entry, outcomes.reject, f"{problem} Its pages differ from one screenshot to the next.")
+        judging.show_pages(shift, entry, verdict)
     else:
         # Pages look different in a way that nobody has seen. A run on the new base shows them to a person.
         merge = shift.clone.commit_tree(layer.tree, [entry.commit, base.commit], f"Merge {base.branch}")
         shift.lease.write()
         shift.clone.publish(entry.plan.branch, merge, entry.commit)
-        shift.decide(entry, outcomes.verify_again)
+        judging.verify_again(shift, entry, verdict)
 
 
 def _try_again_later(shift: Shift, entry: Entry, problem: str, output: str) -> None:
@@ -165,29 +158,3 @@ def _clear_of_local_edits(shift: Shift, entries: Sequence[Entry]) -> list[Entry]
         else:
             clear.append(entry)
     return clear
-
-
-def _with_known_gates(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:
-    """The base's config may have changed since a plan was verified, and under the profile none it never was."""
-    known = []
-    for entry in entries:
-        try:
-            gates = _gates_of(shift, entry)
-        except Invalid as error:
-            shift.decide(entry, outcomes.reject, f"{error} Then press Merge again.")
-            continue
-        changed = [change.path for change in shift.clone.changes(entry.fork, entry.commit)]
-        unseen = {
-            "`protect` now lists": sorted(selection.matching(shift.base.config.protect, changed)),
-            "No gate covers": selection.needed_for(gates, changed)[1],
-        }
-        doubts = [f"{why} {some_of(list(map(printable, paths)))}." for why, paths in unseen.items() if paths]
-        if doubts and entry.plan.landing_by == SYSTEM:
-            shift.decide(entry, outcomes.hold_for_review, doubts)
-        else:
-            known.append(entry)
-    return known
-
-
-def _gates_of(shift: Shift, entry: Entry) -> selection.Gates:
-    return selection.choose_gates(shift.base.config, ("standard", entry.plan.profile))

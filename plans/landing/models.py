@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from plans.models import Landing, Pause, PauseKind, Plan, State
+from plans.models import Annotation, Landing, Pause, PauseKind, Plan, State
 from tasks.models import Status, Task
 from tendril.core.leases import FREE, Leased
 from tendril.core.sql import Now
@@ -53,10 +53,21 @@ class MergeQueue(Leased):
         return f"merge queue of {self.repository}"
 
 
+def _has_new_comment() -> Exists:
+    """Whether a comment is open that the entry's consent does not cover."""
+    return Exists(Annotation.objects.filter(plan=OuterRef("pk"), is_open=True, pk__gt=OuterRef("last_comment")))
+
+
 class EntryQuerySet(models.QuerySet["Entry"]):
     def queued(self) -> "EntryQuerySet":
         """In the queue's order."""
         return self.filter(plan__landing=Landing.QUEUED).order_by("plan__queued_at", "pk")
+
+    def free_to_land(self) -> "EntryQuerySet":
+        return self.queued().filter(~_has_new_comment())
+
+    def commented(self) -> "EntryQuerySet":
+        return self.filter(_has_new_comment())
 
     def stuck(self) -> "EntryQuerySet":
         return self.queued().exclude(stuck_since=None)
@@ -75,6 +86,8 @@ class Entry(models.Model):
     fork = models.CharField(max_length=64)  # what lands is the difference between this and `commit`
     report = models.ForeignKey("verification.Report", models.PROTECT, null=True, related_name="entries")
     awaits_flake = models.BooleanField(default=False)  # nothing but a flake in `report` keeps it out of the queue
+    last_comment = models.BigIntegerField(default=0)  # the id of the newest one that a person's Merge has passed over
+    lost_tests = models.JSONField(default=list)  # as [gate, id]: those that the queue has shown to a person
     stuck_since = models.DateTimeField(null=True)  # while only a person is likely to get it moving
     not_before = models.DateTimeField(null=True)
     mishaps = models.PositiveIntegerField(default=0)  # tries that set-up, the machine or the remote spoilt

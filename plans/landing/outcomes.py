@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from plans import runs
+from plans import comments, runs
 from plans.landing.models import Entry, MergeQueue
 from plans.models import Landing, Plan, State
 from plans.states import NO_FAILURE, NO_LANDING, move
@@ -17,11 +17,12 @@ from worktrees.config import Config
 FEEDBACK_CHARS = 4000
 
 
-def enqueue(plan: Plan, actor: str) -> None:
+def enqueue(plan: Plan, actor: str, **accepted: Any) -> None:
+    """`accepted` goes on its entry: what a person's consent covers besides the commit."""
     MergeQueue.objects.open_missing()
-    _renew_entry(plan)
+    _renew_entry(plan, **accepted)
     place = plan.queued_at or timezone.now()
-    detail = "Waiting for its turn in the merge queue."
+    detail = f"Waiting for its turn in the merge queue. {comments.notice(plan)}".strip()
     move(plan, "queued", actor, landing=Landing.QUEUED, landing_detail=detail, landing_by=actor, queued_at=place)
 
 
@@ -43,8 +44,19 @@ def hold_for_review(plan: Plan, doubts: Sequence[str] = (), flaky: Report | None
         _renew_entry(plan, report=flaky, awaits_flake=True)
 
 
+def hold_for_lost_tests(plan: Plan, doubts: Sequence[str], report: Report, tests: Sequence[Sequence[str]]) -> None:
+    hold_for_review(plan, doubts)
+    _renew_entry(plan, report=report, lost_tests=tests)
+
+
+def pass_on_comments(plan: Plan) -> None:
+    """As when a person sends them: the run has fresh attempts, since the agent has not failed."""
+    runs.start(plan, SYSTEM)
+
+
 def merged(plan: Plan, commit: str, note: str = "", actor: str = SYSTEM, report: Report | None = None) -> None:
     _renew_entry(plan, report=report, branch_remains=True)
+    note = f"{note} {comments.notice(plan)}".strip()
     landed = {"landing": Landing.MERGED, "landing_detail": note, "landed_at": timezone.now(), "landed_commit": commit}
     move(plan, "merged", actor, commit, state=State.COMPLETED, **NO_FAILURE, **landed)
 
@@ -59,9 +71,9 @@ def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> Non
     reject(plan, f"{used}\n\n{output[:FEEDBACK_CHARS]}".strip())
 
 
-def verify_again(plan: Plan) -> None:
-    """Its branch has changed, which voids both the verdict and the consent."""
-    runs.start(plan, SYSTEM, attempt=plan.attempts, needs_turn=False)
+def verify_again(plan: Plan, profile: str = "") -> None:
+    """Its branch or its gates have changed, which voids both the verdict and the consent."""
+    runs.start(plan, SYSTEM, profile=profile, attempt=plan.attempts, needs_turn=False)
 
 
 def reject(plan: Plan, reason: str) -> None:
@@ -70,6 +82,13 @@ def reject(plan: Plan, reason: str) -> None:
 
 
 def _renew_entry(plan: Plan, **facts: Any) -> None:
-    fresh = {"report": None, "awaits_flake": False, "stuck_since": None, "not_before": None, "mishaps": 0}
-    values = {"commit": plan.commit, "fork": plan.base_commit, "red_base": "", **fresh, **facts}
+    fresh: dict[str, Any] = {
+        "report": None,
+        "awaits_flake": False,
+        "stuck_since": None,
+        "not_before": None,
+        "mishaps": 0,
+    }
+    fresh |= {"red_base": "", "last_comment": 0, "lost_tests": []}
+    values = {"commit": plan.commit, "fork": plan.base_commit, **fresh, **facts}
     Entry.objects.update_or_create(plan=plan, defaults=values)

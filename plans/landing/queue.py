@@ -9,7 +9,7 @@ from django.db import DatabaseError, InterfaceError
 from django.utils import timezone
 
 from plans import pauses
-from plans.landing import advancing, batches, lookups, outcomes, red_base
+from plans.landing import advancing, batches, judging, lookups, outcomes, red_base
 from plans.landing.models import Entry, MergeQueue
 from plans.landing.shift import Shift
 from tendril.core import leases
@@ -91,15 +91,18 @@ def _fit_to_land(shift: Shift, entries: Sequence[Entry]) -> list[Entry]:
         return []
     land = shift.base.config.land  # for a URL, reading the base fetches the plans' branches too
     fit, tips = [], lookups.plan_tips(shift.clone)
+    commented = set(Entry.objects.queued().commented().values_list("pk", flat=True))
     for entry in entries:
         plan = entry.plan
         if plan.branch not in tips:
             restore = f"To land it, restore the branch at {entry.commit} and press Merge again."
             shift.decide(entry, outcomes.reject, f"Its branch {plan.branch} has been deleted. {restore}")
+        elif entry.pk in commented:
+            shift.decide(entry, outcomes.pass_on_comments)
         elif tips[plan.branch] != entry.commit:
             shift.decide(entry, outcomes.verify_again)
         elif plan.landing_by == SYSTEM and land == "review":
             shift.decide(entry, outcomes.hold_for_review)
         elif not entry.not_before or entry.not_before <= timezone.now():
             fit.append(entry)
-    return fit
+    return judging.under_present_config(shift, red_base.hopeful(shift, fit))

@@ -26,6 +26,10 @@ def without_buttons(reason: str) -> str:
     return reason.replace("press Merge to land it", "merge it").replace("Press Merge to", "Merge it to")
 
 
+def open_comments(plan: Json) -> str:
+    return f"It has {plain.counted(plan['open_comments'], 'open comment')} that the agent has not worked on."
+
+
 def open_proposal(plan: Json) -> Json | None:
     proposal = _proposal(plan) if plan["state"] in ("Draft", "Approved") else None
     return None if not proposal or proposal["approved_at"] else proposal
@@ -59,6 +63,8 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
     elif plan["state"] == "Completed":
         yield without_buttons(plan["landing_detail"]) or "It is about to be queued or held."
         if plan["landing"] in (None, "rejected"):
+            if plan["open_comments"]:
+                yield f"{open_comments(plan)} Hand over: tendril plans revise {slug}"
             yield f"Read it: tendril plans diff {slug}"
             yield f"Land it: tendril plans merge {slug}"
     else:

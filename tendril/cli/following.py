@@ -18,6 +18,13 @@ OUTAGE_PATIENCE = 600  # seconds for which a restarting server is waited for
 FASTEST_POLL, SLOWEST_POLL = 0.05, 1.0
 BUSY_POLL = 0.25  # a worker stores the log no more often
 DECISION_PATIENCE = 15  # seconds for a worker to queue or hold a plan that has just been completed
+SOMEBODY_WAS_QUICKER = (
+    "COMMIT_CHANGED",
+    "PLAN_ALREADY_MERGED",
+    "PLAN_ALREADY_RUNNING",
+    "OPEN_COMMENTS",
+    "NO_OPEN_COMMENTS",
+)
 LOG_STYLES = {"tendril": "cyan", "tool": "dim", "notice": "yellow", "error": "red"}
 
 
@@ -110,6 +117,8 @@ def take_step(
     if detach:
         output.result(plan, as_json, "\n".join(describing.reasons(plan)))
         return
+    if step == "merge" and plan["open_comments"]:
+        output.note(f"{describing.open_comments(plan)} It lands as it is, unless you cancel it now.")
     to_land = merge or step == "merge"
     plan = _land(follower) if merge else follower.follow(through_landing=to_land)
     if as_json:
@@ -134,16 +143,19 @@ def exit_code(plan: Json, *, to_land: bool = False) -> Code:
 
 
 def _land(follower: Follower) -> Json:
-    """--merge is given before there is a diff, so it does not stand for a look at protected files or a doubt."""
+    """--merge is given before there is a diff, so it is no consent to protected files, doubts or open comments."""
     offered: set[str] = set()  # each commit once: a person may take it out of the queue again
     while True:
         plan = follower.follow(through_landing=True)
         needs_a_look = plan["protected_changes"] or plan["doubts"]
         if plan["state"] != "Completed" or plan["landing"] or needs_a_look or plan["commit"] in offered:
             return plan
-        offered.add(plan["commit"])
-        with expecting("COMMIT_CHANGED", "PLAN_ALREADY_MERGED", "PLAN_ALREADY_RUNNING"):  # somebody was quicker
-            api().post(plan_path(plan["id"], "merge"), commit=plan["commit"])
+        with expecting(*SOMEBODY_WAS_QUICKER):
+            if plan["open_comments"]:
+                api().post(plan_path(plan["id"], "revise"))
+            else:
+                api().post(plan_path(plan["id"], "merge"), commit=plan["commit"], despite_comments=False)
+                offered.add(plan["commit"])
 
 
 def _undecided(plan: Json) -> bool:

@@ -153,7 +153,12 @@ def comment(
 ) -> None:
     """Comment on a plan, or on a line of its diff."""
     added = api().post(plan_path(plan, "annotations"), text=common.or_stdin(text), path=path, line=line)
-    output.result(added, as_json, f"Noted. Hand the comments to the agent: tendril plans revise {plan}")
+    found = _get(plan)
+    if found["state"] == "Running" or found["landing"] in ("queued", "pr_open"):
+        next_step = "The plan will not land by itself before its agent has read this."
+    else:
+        next_step = f"Hand the comments to the agent: tendril plans revise {plan}"
+    output.result(added, as_json, f"Noted. {next_step}")
 
 
 @app.command()

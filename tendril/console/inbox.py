@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any
 
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, F, OuterRef, Prefetch, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from plans import pauses
+from plans import comments, pauses
 from plans.landing.models import AWAITS_A_PERSON
-from plans.models import Landing, Pause, PauseKind, Plan, Proposal, State
+from plans.models import Annotation, Landing, Pause, PauseKind, Plan, Proposal, State
 from plans.runs import CANCELLED
 from tasks.models import CLOSED, TENDRIL, Dependency, PullRequest, Status, Task
 from tendril.core.backoffice.display import url_of
@@ -78,6 +78,7 @@ def waiting_plans() -> QuerySet[Plan]:
 def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
     open_proposal = Proposal.objects.filter(plan=OuterRef("pk"), approved_at=None)
     plans = waiting_plans().annotate(waiting_since=F("moved_at"), has_proposal=Exists(open_proposal))
+    plans = plans.prefetch_related(Prefetch("annotations", Annotation.objects.filter(is_open=True).defer("text")))
     stuck = Plan.objects.filter(landing=Landing.QUEUED, entry__stuck_since__isnull=False)
     told_by_its_plan = [Exists(rows.exclude(task="").filter(task=OuterRef("pk"))) for rows in (waiting_plans(), stuck)]
     blocked = Task.objects.filter(*(~told for told in told_by_its_plan), status=Status.BLOCKED).exclude(hitl=True)
@@ -162,4 +163,4 @@ def _need_of(plan: Any) -> tuple[Kind, str]:
     if plan.doubts:
         return Kind.DOUBT, " ".join(plan.doubts)
     verdict = "It passed its gates." if plan.report_id else "No gates have run on it."
-    return Kind.REVIEW, f"{verdict} {plan.landing_detail}"
+    return Kind.REVIEW, " ".join(filter(None, (verdict, comments.notice(plan), plan.landing_detail)))

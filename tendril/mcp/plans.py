@@ -32,7 +32,10 @@ def plan_list(
 
 
 def plan_get(plan_id: PlanId, wait_seconds: Wait = 0, offset: TextOffset = 0) -> Json:
-    """Get a plan: its state, the verdict of its gates, why it failed or waits, and the end of its log."""
+    """Get a plan: its state, the verdict of its gates, why it failed or waits, and the end of its log.
+
+    `open_comments` counts the comments that its agent has not worked on. Tell the user of them before they merge it.
+    """
     deadline = time.monotonic() + min(wait_seconds, LONGEST_WAIT)
     while (plan := api().get(plan_path(plan_id)))["state"] == "Running" and time.monotonic() < deadline:
         time.sleep(0.5)

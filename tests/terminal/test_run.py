@@ -123,3 +123,12 @@ def test_following_rides_out_the_rate_limit_and_a_restart(new_user):
         assert run.wait(120) == 1
         assert "CANCELLED" in run.stdout.read()
         assert waits.count("Waiting.") >= 2  # once for the limit, once for the outage
+
+
+def test_an_open_comment_is_named_before_and_at_the_merge(user):
+    slug = user.json("run", "Please write quince")["slug"]
+    user.run("plans", "comment", slug, "make it longer")
+
+    assert "1 open comment" in user.run("plans", "why", slug).stdout
+    assert "1 open comment" in user.run("plans", "merge", slug).stderr
+    assert user.repo.show("main", "quince.txt") == "done"

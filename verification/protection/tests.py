@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from verification.models import Report
+from verification.models import GateResult, Report
 from verification.protection.names import TEST_FILES
 from verification.rounds import Job
 from verification.runs import PASSED, SKIPPED
@@ -18,6 +19,11 @@ from worktrees.errors import SetupFailed
 RUST_TESTS = re.compile(rb"#\[cfg\(test\)\]\s*(?:pub\S* )?mod \w+ \{.*", re.DOTALL)  # by custom, at the file's end
 MAX_LOST = 100
 ALL_TESTS = "(the tests of the base)"
+
+
+class Test(NamedTuple):
+    gate: str
+    id: str
 
 
 class Evidence:
@@ -41,6 +47,33 @@ class Evidence:
         lost = {self._file_of(gate, test) or test: f"no longer runs {test}" for gate, test in reversed(passed)}
         return lost | self._unknown
 
+    def lost_tests(self) -> set[Test]:
+        """As `lost`, but each one of them."""
+        lost = {Test(gate, test) for gate, test, outcome in self._not_run if outcome == PASSED}
+        return lost | {Test("", name) for name in self._unknown}
+
+    def lost_additions(self, part: Report) -> set[Test]:
+        """Tests that one of the changes in this tree added, that passed in its own report, and did not run now."""
+        gone = set()
+        for own in part.gates.all():
+            if own.name in self._now and own.tests_id != self._now[own.name].tests_id:
+                passed = {Test(own.name, test) for test, outcome in own.outcomes().items() if outcome == PASSED}
+                gone |= passed - self._ran_now
+        if not gone:
+            return gone
+        # Those that it did not add, the base has either dropped itself or answers for in `lost_tests`.
+        return gone - _ran(Evidence(self._job, part)._before)
+
+    def shown_with(self, part: Report | None, protected: Collection[str], lost: set[Test]) -> set[Test]:
+        """Those of `lost` that were among the protected changes of one change in this tree, whose report is `part`."""
+        if not lost or not protected:
+            return set()
+        own = Evidence(self._job, part) if part else None
+        # Where it had no results of its own, all that a person could see was the edit to the test's file.
+        untried = [test for test in lost if test.gate and not (own and test.gate in own._now)]
+        by_file = {test for test in untried if self._file_of(*test) in protected}
+        return by_file | (own.lost_tests() if own else set())
+
     def all_still_ran(self, path: str) -> bool:
         """Whether the results speak for this file, and show that no test of the base was dropped."""
         covering = {name for name, gate in self._gates.items() if gate.suite == "unit" and _covers(gate, path)}
@@ -56,6 +89,10 @@ class Evidence:
                 ran = ((test, outcome) for test, outcome in before.outcomes().items() if outcome != SKIPPED)
                 dropped += [(name, test, outcome) for test, outcome in ran if now.get(test, SKIPPED) == SKIPPED]
         return dropped
+
+    @cached_property
+    def _ran_now(self) -> set[Test]:
+        return _ran(self._now)
 
     @cached_property
     def _tested_files(self) -> set[str | None]:
@@ -107,6 +144,15 @@ def weakened(
 def only_adds_lines(before: Iterable[bytes], after: Iterable[bytes]) -> bool:
     remaining = iter(after)
     return all(line in remaining for line in before)
+
+
+def _ran(results: dict[str, GateResult]) -> set[Test]:
+    return {
+        Test(gate, test)
+        for gate, result in results.items()
+        for test, outcome in result.outcomes().items()
+        if outcome != SKIPPED
+    }
 
 
 def _covers(gate: Gate, path: str) -> bool:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from plans.landing import consent, outcomes, stacking
+from plans.landing import consent, judging, outcomes, red_base, stacking
 from plans.landing.github import client, limits, naming, records, wording
 from plans.landing.github.client import Client
 from plans.landing.github.heads import Head
@@ -19,11 +19,11 @@ from plans.landing.shift import Shift
 from plans.models import Landing, Plan
 from plans.states import move
 from tasks.models import stamp
+from tendril.core import space
 from tendril.core.errors import DomainError
 from tendril.core.events import SYSTEM
-from verification import verify
 from verification.feedback import printable, some_of
-from verification.models import Report, Trigger
+from verification.models import Report
 from worktrees import copies
 from worktrees.errors import BranchMoved, Stopped
 
@@ -67,7 +67,7 @@ def _submit(shift: Shift, github: Client, entry: Entry) -> None:
     if not _is_fit(shift, entry, head) or not (report := _evidence(shift, entry)) or not consent.still_holds([entry]):
         return
 
-    secrets = copies.secrets(clone, base.config)
+    secrets = copies.all_secrets(clone, base.config)
     shift.lease.write()
     tip = head.advance(entry.commit, wording.inert(stacking.message_for(entry, report.tree), secrets))
     section = wording.section(plan, report, secrets)
@@ -124,22 +124,22 @@ def _is_fit(shift: Shift, entry: Entry, head: Head) -> bool:
 
 
 def _evidence(shift: Shift, entry: Entry) -> Report | None:
-    """As in the merge queue, no profile gets a plan past the standard gates."""
-    plan = entry.plan
-    if plan.report and plan.profile in ("standard", "strict"):
-        return plan.report
-    report = verify.verify(
-        shift.clone,
-        entry.commit,
-        shift.base,
-        profiles=("standard", plan.profile),
-        subject=plan.pk,
-        trigger=Trigger.MERGE,
-        should_stop=shift.should_stop,
-    )
-    if report.success:
-        return report
-    shift.decide(entry, outcomes.send_back, shift.base.config, "It fails the standard gates.", report.feedback())
+    """The merge queue's verdict, on the tree that is pushed. The plan's own pass is reused wherever it still holds."""
+    if judging.changes_config(shift.clone, entry) and not judging.config_is_sound(shift, entry, entry.commit):
+        return None
+    verdict = judging.judge(shift, [entry], entry.commit, shift.should_stop, subject=entry.pk)
+    if isinstance(verdict, judging.Doubted):
+        judging.hold(shift, entry, verdict)
+    elif verdict.success:
+        return verdict
+    elif not verdict.repairable:
+        judging.show_pages(shift, entry, verdict)
+    else:
+        space.require()  # a full disk fails any gate
+        if not red_base.explains(shift, [entry], verdict):
+            shift.decide(
+                entry, outcomes.send_back, shift.base.config, "It fails the standard gates.", verdict.feedback()
+            )
     return None
 
 

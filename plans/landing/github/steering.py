@@ -10,7 +10,7 @@ from plans.landing.github import checks, opening, records, reviews
 from plans.landing.github.client import Client
 from plans.landing.github.models import Pull, Submission
 from plans.landing.github.replies import Comment, PullRequest, Review
-from plans.landing.models import Assignment
+from plans.landing.models import Assignment, Entry
 from plans.models import Landing, Plan, State
 from plans.states import changing, update
 from tasks.models import Status
@@ -33,8 +33,11 @@ def follow_open(lease: Lease[Pull], github: Client, pr: PullRequest, submissions
         return
     failed = checks.failures(github, pr) if pr.head.sha != pull.outdated_head else checks.Failures([], [])
     explain(lease, _summary(pr, standing, failed))
-    if plan := _plan_to_steer(submissions):
-        _send_back(lease, github, pr, plan, standing.requests, failed.own)
+    plans = _plans_to_steer(submissions)
+    if commented := Entry.objects.commented().filter(plan__in=plans).select_related("plan").first():
+        _pass_on_comments(lease, commented.plan)
+    elif plans:
+        _send_back(lease, github, pr, plans[-1], standing.requests, failed.own)
 
 
 def explain(lease: Lease[Pull], text: str) -> None:
@@ -80,13 +83,19 @@ def _pass_on_approval(
         lease.write(approved=approved)
 
 
-def _plan_to_steer(submissions: list[Submission]) -> Plan | None:
-    """The last to push, once none is at work. A task that was cancelled or taken back gets no more runs."""
+def _plans_to_steer(submissions: list[Submission]) -> list[Plan]:
+    """In the order of their pushes, once none is at work. A task that was cancelled or taken back gets no more runs."""
     plans = [submission.plan for submission in submissions]
     if any(assignments.is_under_way(plan) and plan.landing != Landing.PR_OPEN for plan in plans):
-        return None
+        return []
     worked = set(Assignment.objects.filter(plan__in=plans, withdrawn=False).values_list("plan", flat=True))
-    return next((p for p in reversed(plans) if p.landing == Landing.PR_OPEN and (not p.task or p.pk in worked)), None)
+    return [plan for plan in plans if plan.landing == Landing.PR_OPEN and (not plan.task or plan.pk in worked)]
+
+
+def _pass_on_comments(lease: Lease[Pull], plan: Plan) -> None:
+    with lease.guard(), suppress(NotFound), changing(plan):
+        if plan.landing == Landing.PR_OPEN:
+            outcomes.pass_on_comments(plan)
 
 
 def _send_back(
