@@ -63,8 +63,14 @@ class PauseSerializer(ResumeRequestSerializer):
     detail = serializers.CharField()
 
 
+class ProposedTasks(serializers.ListField):
+    def run_child_validation(self, data: Any) -> Any:
+        """`Graph` checks the items and stops at its limit. DRF would build an error for each of a million."""
+        return data
+
+
 class ProposalSerializer(serializers.Serializer):
-    tasks = serializers.ListField(
+    tasks = ProposedTasks(
         child=serializers.DictField(), help_text="Each has key, title, description, acceptance_criteria and depends_on."
     )
     approved_at = serializers.DateTimeField(read_only=True, allow_null=True)

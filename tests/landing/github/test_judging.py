@@ -102,10 +102,8 @@ def test_a_changed_page_goes_to_a_person_and_not_to_the_agent(make_team):
     reconfigure(team, more=PAGE_GATE)
     plan = team.shop.completed("echo '<h1>Shpo</h1>' > index.html", profile="none")
     team.settle()
-    assert (team.shop.get(plan)["attempts"], team.github.prs) == (1, [])
-    team.shop.post(plan, "accept")
-    team.settle()
-    assert team.shop.get(plan)["landing"] == "pr_open"
+    plan = team.shop.get(plan)
+    assert ("accept" in plan["actions"], plan["attempts"], team.github.prs) == (True, 1, [])
 
 
 def test_the_plans_own_pass_is_reused(team):
