@@ -12,11 +12,12 @@ from pathspec import GitIgnoreSpec
 
 from worktrees import large_files
 from worktrees.clones import Clone
+from worktrees.conversions import FILE_MODES
 from worktrees.git import nul_separated
 from worktrees.manifests import folders_above, is_within
+from worktrees.omissions import printable
 
 LINK = "120000"
-FILE_MODES = ("100644", "100755")
 
 # Patterns as in .gitignore, in lower case.
 LEFTOVERS = {
@@ -47,6 +48,10 @@ class Entry(NamedTuple):
 
 def junk_in(clone: Clone, fork: str, commit: str) -> dict[str, str]:
     """Each path, or folder with a closing slash, that should not land, with a phrase that says why."""
+    return {printable(path): printable(why) for path, why in _junk(clone, fork, commit).items()}
+
+
+def _junk(clone: Clone, fork: str, commit: str) -> dict[str, str]:
     entries = _entries(clone, fork, commit)
     removed = {(entry.old_blob, posixpath.basename(entry.path)) for entry in entries if entry.status == "D"}
     written = [entry for entry in entries if entry.status != "D"]

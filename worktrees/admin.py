@@ -62,7 +62,8 @@ class WorktreeAdmin(Desk):
             lambda worktree, actor: lifecycle.delete(worktree.pk, actor=actor),
             "removed.",
             needs="delete",
-            explain="Uncommitted changes are kept under Saved work first, and the branch stays. Ignored files go.",
+            explain="Uncommitted changes are kept under Saved work first, and the branch stays. Ignored files go, "
+            "except those that look like source code.",
         )
     }
 

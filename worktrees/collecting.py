@@ -1,18 +1,33 @@
 """Collecting what an agent did in a pooled checkout."""
 
 import logging
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from worktrees import disk, linked, private_git, saving, snapshots
+from worktrees import (
+    conversions,
+    disk,
+    large_files,
+    linked,
+    manifests,
+    nested_repositories,
+    private_git,
+    saving,
+    snapshots,
+    submodules,
+)
 from worktrees.berths import Berth, Phase
 from worktrees.errors import GitError
 from worktrees.history import Change
 from worktrees.importing import import_commits
+from worktrees.omissions import Omissions, printable
 
 logger = logging.getLogger(__name__)
+
+LEFT_OUT = "It was left out of the change."
 
 
 @dataclass
@@ -21,9 +36,17 @@ class Collector:
     log: Callable[[str], object] = logger.info
     # After `commit_work`: each path that is not in the commit although it looks like work, with a phrase that says why.
     left_out: dict[str, str] = field(default_factory=dict)
+    _omissions: Omissions = field(default_factory=Omissions)
+    _logged: set[str] = field(default_factory=set)
 
     def commit_work(self, message: str) -> str:
         """Return a commit of the files as they are now. It descends from the last, whatever the agent did with git."""
+        tip = self._collect(message)
+        self._log_omissions()
+        return tip
+
+    def _collect(self, message: str) -> str:
+        self._omissions = Omissions()
         berth, clone, state = self.berth, self.berth.clone, self.berth.state
         start, seen = state.tip, private_git.head(berth.private_git_dir)
         # Its own commits lack the user's filters, so with git-crypt they would put clear text in the history.
@@ -43,21 +66,25 @@ class Collector:
             state.tip = tip
             berth.enter(Phase.BORROWED)  # until this commit is known to be safe
             berth.set_head(tip)
+        self._set_aside(tip)
+        self.left_out = self._omissions.for_author()
         return tip
 
     def save_all(self, reason: str) -> None:
-        berth, state = self.berth, self.berth.state
+        state = self.berth.state
         self._relink()
-        message = f"Save unfinished work\n\n{reason}"
-        safe = state.tip if state.phase == Phase.RETURNED else state.commit
-        tip = self.commit_work(message)
-        git_dirs = {path: berth.pristine_modules / name for path, name in state.setup.submodules.items()}
-        if berth.path.is_dir() and snapshots.stage_submodule_edits(berth.git, git_dirs):
-            self.save(berth.clone.commit_tree(berth.git.text("write-tree"), [tip], message), "Edits in a submodule.")
+        was_collected = state.phase == Phase.RETURNED
+        safe = state.tip if was_collected else state.commit
+        tip = self._collect(f"Save unfinished work\n\n{reason}")
+        if not was_collected:  # or the run's log has these lines already
+            self._log_omissions()
+        self._save_what_was_set_aside()
         if tip != safe:
             self.save(tip, reason)
+        self._note.unlink(missing_ok=True)
 
     def save_tip(self, reason: str) -> None:
+        self._save_what_was_set_aside()
         if self.berth.state.tip != self.berth.state.commit:
             self.save(self.berth.state.tip, reason)
 
@@ -68,10 +95,88 @@ class Collector:
     def _stage(self, chosen: list[Change]) -> bool:
         """Whether an ignored file is tracked is the agent's choice, as with `git add -f` and `git rm --cached`."""
         berth, last_word = self.berth, {path: status for status, path in chosen}
-        added, dropped = ([path for path in last_word if last_word[path] == status] for status in "AD")
+        added, modified, dropped = ({path for path in last_word if last_word[path] == status} for status in "AMD")
         snapshots.unlock_path(berth.path)
-        edited = snapshots.stage(berth.clone, berth.git, berth.state.setup.exclusions, added=added, unlock=True)
-        return snapshots.untrack_ignored(berth.git, dropped) or edited
+        exclusions = berth.state.setup.exclusions
+        staged = snapshots.stage(
+            berth.clone, berth.git, exclusions, added=added, modified=modified, unlock=True, screen=True
+        )
+        staged.omissions.routine |= self._omissions.routine  # of its commits
+        self._omissions = staged.omissions
+        self._note_submodule_edits()
+        for path in staged.repositories:
+            self._save_commits_in(path, berth.path / path / ".git")
+        return snapshots.untrack_ignored(berth.git, dropped) or staged.edited
+
+    def _note_submodule_edits(self) -> None:
+        berth, filled = self.berth, self.berth.state.setup.submodules
+        pristine = {path: berth.pristine_modules / name for path, name in filled.items()}
+        moved = {}
+        for path, name in filled.items():
+            self._save_commits_in(path, berth.modules / name, pristine[path])
+            head = private_git.head(berth.modules / name)
+            if head and head != private_git.head(pristine[path]) and submodules.has(pristine[path], head):
+                moved[path] = head
+        for path in submodules.declared_in(berth.git).difference(filled):
+            git_dir = nested_repositories.git_dir_of(berth.path / path).resolve()
+            if git_dir.is_relative_to(berth.folder.resolve()) and git_dir.is_dir():
+                self._omissions.routine[f"{path}/"] = "is a new submodule, of which only the link is committed"
+                self._save_commits_in(path, git_dir)
+        if paths := [*snapshots.submodule_edits(berth.git, pristine, moved), *submodules.stray_files(berth.git)]:
+            after_setup, _ = berth.read_manifest()
+            for path in paths:
+                if manifests.signature(berth.path / path) != after_setup.get(path):
+                    self._omissions.add_work(path, "is in a submodule, whose files a change here cannot hold")
+
+    def _save_commits_in(self, path: str, git_dir: Path, pristine: Path | None = None) -> None:
+        """A change holds at most the files of a repository inside the checkout."""
+        if not disk.is_plain_folder(git_dir):
+            return
+        if not nested_repositories.may_hold_only_copy(self.berth.clone, git_dir, pristine):
+            return
+        for commit, name in nested_repositories.unpushed_tips(git_dir).items():
+            if pristine and submodules.has(pristine, commit):
+                continue
+            if imported := self._import(commit, git_dir):
+                self.save(imported, printable(f"The agent left it in the {name} of the repository at {path}."))
+
+    @property
+    def _note(self) -> Path:
+        """Names the commit of what was left out. That is saved only when the run ends: a later turn may add it."""
+        return self.berth.folder / "left-out"
+
+    def _set_aside(self, tip: str) -> None:
+        berth, clone = self.berth, self.berth.clone
+        sizes = {
+            path: (berth.path / path).lstat().st_size
+            for path in self._omissions.to_save
+            if os.path.lexists(berth.path / path)
+        }
+        large = {path: size for path, size in sizes.items() if size > large_files.MAX_BYTES}
+        self._omissions.notable |= {path: large_files.phrase_when_left_out(size) for path, size in large.items()}
+        if sizes.keys() == large.keys():
+            self._note.unlink(missing_ok=True)
+            return
+        with snapshots.spare_index(berth.git) as git:
+            files = snapshots.add_for_saving(clone, git, sizes.keys() - large.keys(), berth.state.setup.exclusions)
+            conversions.keep_exact_bytes(git, clone.hash_name, files, only=True)
+            tree = git.text("write-tree")
+        if self._noted()[:2] != [tip, tree]:
+            commit = clone.commit_tree(tree, [tip], f"Save unfinished work\n\n{LEFT_OUT}") if files else tip
+            disk.write_whole(self._note, f"{tip} {tree} {commit}".encode())
+
+    def _save_what_was_set_aside(self) -> None:
+        if noted := self._noted():
+            self.save(noted[-1], LEFT_OUT)
+
+    def _noted(self) -> list[str]:
+        return disk.read_plain(self._note, 1000).decode().split()
+
+    def _log_omissions(self) -> None:
+        for line in self._omissions.lines():
+            if line not in self._logged:
+                self._logged.add(line)
+                self.log(line)
 
     def _staged_since(self, start: str) -> list[Change]:
         index = self.berth.private_git_dir / "index"
@@ -89,13 +194,16 @@ class Collector:
             return [head]
         return [start] if meeting == head else [start, head]  # after a reset; after an amend or a switch
 
-    def _import(self, commit: str) -> str | None:
+    def _import(self, commit: str, git_dir: Path | None = None) -> str | None:
         berth, state = self.berth, self.berth.state
+        git_dir = git_dir or berth.private_git_dir
         try:
-            return import_commits(berth.clone, berth.private_git_dir, commit, state.tip, state.setup.exclusions)
+            imported = import_commits(berth.clone, git_dir, commit, state.tip, state.setup.exclusions, berth.path)
         except GitError as error:
             self.log(f"The agent's commit {commit[:12]} is unusable, so only its files are taken: {error.message}")
             return None
+        self._omissions.routine |= imported.dropped
+        return imported.head
 
     def _refs_given(self) -> bytes:
         return disk.read_plain(self.berth.folder / "refs-given", private_git.MAX_REFS_BYTES)

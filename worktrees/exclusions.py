@@ -24,6 +24,7 @@ LITTER = (
 # A folder that `setup` made and that holds more than this is an installation. In a smaller one, an agent may add work.
 INSTALLATION_ENTRIES = 200
 MAX_SECRET_BYTES = 10_000_000
+GIVEN = "comes from `setup`, `copy` or a tool's cache"
 
 
 @dataclass

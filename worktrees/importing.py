@@ -4,21 +4,29 @@ import hashlib
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from django.conf import settings
 
 from tendril.core.masking import Masker
-from worktrees import copies, disk, rewriting
+from worktrees import copies, disk, large_files, rewriting
 from worktrees.clones import Clone
-from worktrees.exclusions import Exclusions
+from worktrees.exclusions import GIVEN, Exclusions
 from worktrees.git import Git
+from worktrees.tool_output import ToolFolders
 
 # Git would believe these files, which the agent could have written among its objects.
 NO_SHORTCUTS = {"core.commitGraph": "false", "core.multiPackIndex": "false", "pack.useBitmaps": "false"}
 
 
-def import_commits(clone: Clone, git_dir: Path, head: str, start: str, exclusions: Exclusions) -> str:
-    """Return `head` as the repository now has it: another commit, if its history had to be rewritten."""
+class Imported(NamedTuple):
+    head: str  # as the repository now has it: another commit, if its history had to be rewritten
+    dropped: dict[str, str]  # the paths that were taken out of that history, each with a phrase that says why
+
+
+def import_commits(
+    clone: Clone, git_dir: Path, head: str, start: str, exclusions: Exclusions, checkout: Path
+) -> Imported:
     with TemporaryDirectory(dir=settings.TENDRIL_HOME) as folder:
         # New objects wait here, so that nothing reaches the repository before it is looked at.
         quarantine = Path(folder)
@@ -29,13 +37,13 @@ def import_commits(clone: Clone, git_dir: Path, head: str, start: str, exclusion
 
         parents = rewriting.commits_since(git, head, start, "--branches", "--remotes", "--tags")
         if not parents:
-            return head
-        forbidden = _forbidden_paths(git, list(parents), exclusions)
+            return Imported(head, {})
+        forbidden = _forbidden_paths(clone, git, list(parents), exclusions, checkout)
         secrets = copies.secrets_in(copies.folder(clone) / name for name in exclusions.copied)
         messages = git.text("cat-file", "--batch", stdin="\n".join(parents).encode()) if secrets else ""
         told = [secret for secret in secrets if secret in messages]
         if told or forbidden:
-            entries = _as_at_start(git, forbidden, start)
+            entries = _as_at_start(git, set(forbidden), start)
             head = rewriting.rewrite(git, parents, lambda _: entries, Masker(told))[head]
         edge = {parent for some in parents.values() for parent in some if parent not in parents}
         wanted = "".join([f"{head}\n", *(f"^{commit}\n" for commit in edge)]).encode()
@@ -44,15 +52,24 @@ def import_commits(clone: Clone, git_dir: Path, head: str, start: str, exclusion
             clone.git.run("unpack-objects", "-q", "--strict", stdin=pack)
     clone.git.run("rev-list", "--quiet", "--objects", head, "--not", *edge)  # whole, and what its name says
     _import_lfs_objects(clone, git_dir, head, edge)
-    return head
+    return Imported(head, forbidden)
 
 
-def _forbidden_paths(git: Git, commits: list[str], exclusions: Exclusions) -> set[str]:
+def _forbidden_paths(
+    clone: Clone, git: Git, commits: list[str], exclusions: Exclusions, checkout: Path
+) -> dict[str, str]:
     options = ("--stdin", "--no-commit-id", "--root", "-r", "-m", "-z", "--no-renames")
     fields = git.fields("diff-tree", *options, stdin="".join(f"{commit}\n" for commit in commits).encode())
-    changes = ((about.split()[3:], path) for about, path in zip(fields[::2], fields[1::2], strict=True))
-    secret = set(exclusions.secret_blobs)
-    return {path for (blob, how), path in changes if blob in secret or (how == "A" and exclusions.forbids_adding(path))}
+    changes = [(path, *about.split()[2:]) for about, path in zip(fields[::2], fields[1::2], strict=True)]
+    added = {path for path, _, _, how in changes if how == "A"}
+    forbidden = ToolFolders(checkout, added).phrases(added)
+    sizes = large_files.among_blobs(git, (blob for _, _, blob, _ in changes))
+    for path, old_blob, blob, how in changes:
+        if blob in exclusions.secret_blobs or (how == "A" and exclusions.forbids_adding(path)):
+            forbidden[path] = GIVEN
+        elif blob in sizes and large_files.is_new(clone.git, blob, old_blob):
+            forbidden[path] = large_files.phrase(sizes[blob])
+    return forbidden
 
 
 def _as_at_start(git: Git, paths: set[str], start: str) -> list[str]:

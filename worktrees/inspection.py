@@ -64,7 +64,7 @@ def present_content(clone: Clone, branch: str) -> str:
     here = Worktree.objects.filter(repository=clone.repository, host=settings.TENDRIL_HOST)
     for berth in pool.berths(clone, Purpose.AGENT):
         if berth.state.phase == Phase.BORROWED and berth.state.branch == branch:
-            return _with_edits(clone, berth.git, berth.state.tip, berth.state.setup.exclusions)
+            return _with_edits(clone, berth.git, berth.state.tip, berth.state.setup.exclusions, screen=True)
     for worktree in linked.having(clone, branch):
         if here.filter(path=str(worktree.path)).exists():
             return Workbench(clone, worktree.path).snapshot(UNCOMMITTED)
@@ -77,9 +77,9 @@ def present_content(clone: Clone, branch: str) -> str:
     raise Invalid("UNKNOWN_REF", f"There is no branch named {branch}.", "Run the plan first.")
 
 
-def _with_edits(clone: Clone, original: Git, head: str, exclusions: Exclusions) -> str:
+def _with_edits(clone: Clone, original: Git, head: str, exclusions: Exclusions, *, screen: bool = False) -> str:
     with snapshots.spare_index(original) as git:
-        snapshots.stage(clone, git, exclusions)
+        snapshots.stage(clone, git, exclusions, screen=screen)
         tree = git.text("write-tree")
     return head if tree == clone.tree(head) else clone.commit_tree(tree, [head], UNCOMMITTED)
 
@@ -105,7 +105,7 @@ def _look_at_agents(berth: Berth) -> Look | None:
         return None
     with snapshots.spare_index(berth.git, private / "index") as git:
         git = git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=private / "objects")
-        unstaged = [path for letters, path in snapshots.edits(git) if letters[1] != " "]
+        unstaged = [edit.path for edit in snapshots.edits(git) if edit.state[1] != " "]
         if not all(state.setup.exclusions.is_as_setup_left_it(berth.path, path) for path in unstaged):
             return state.branch, False
         staged = git.attempt("diff-index", "--cached", "--quiet", private_git.head(private) or state.tip).status

@@ -108,7 +108,7 @@ def delete_here(worktree_id: str, actor: str) -> list[int]:
 
 def _drop(row: Worktree, action: str, actor: str) -> None:
     with transaction.atomic():
-        events.record("worktree", row.pk, action, actor, branch=row.branch, path=row.path)
+        events.record("worktree", row.pk, action, actor, branch=row.branch, path=row.path, repo=row.repository.name)
         row.delete()
 
 

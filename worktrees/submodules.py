@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from worktrees import bases, disk, linked, private_git, sources
+from worktrees import bases, disk, linked, manifests, private_git, sources
 from worktrees.bases import ORIGIN
 from worktrees.clones import FETCH, Clone
 from worktrees.errors import GitError, SetupFailed
@@ -53,7 +53,7 @@ class Filler:
             url = overrides.get(f"submodule.{module}.url") or _absolute(url, origin)
             users_own = user_dir / "modules" / module
             try:
-                store = users_own if _has(users_own, commit) else self._mirror(url, commit)
+                store = users_own if has(users_own, commit) else self._mirror(url, commit)
                 git_dir = self.folder / str(len(self.git_dirs))
                 private_git.create(git_dir, store, commit, self.clone.settings)
                 inner = self._signed_in(Git(target, config=git.config)).at(target, git_dir)
@@ -71,11 +71,11 @@ class Filler:
         if self.clone.repository.is_url and not self.clone.repository.source.startswith("file:"):
             git = git.with_config({"protocol.file.allow": "never"})  # a remote repository may not name this disk
         with disk.locked(store, "remote"):
-            if not _has(store, commit):
+            if not has(store, commit):
                 store.mkdir(parents=True, exist_ok=True)
                 git.run("init", "--quiet", "--bare", "--template=")
                 git.run(*FETCH, "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-            if not _has(store, commit):
+            if not has(store, commit):
                 git.run(*FETCH, "--", url, f"{commit}:refs/pinned/{commit}")
         return store
 
@@ -87,6 +87,26 @@ def declared_in(git: Git) -> set[str]:
     """The paths in the checkout's own .gitmodules."""
     file = git.folder / FILE_NAME
     return set(_entries(git, "--file", file)) if file.is_file() and not file.is_symlink() else set()
+
+
+def has(store: Path, commit: str) -> bool:
+    return (store / "objects").is_dir() and Git(store, store).commit_id(commit) is not None
+
+
+def stray_files(git: Git) -> list[str]:
+    """The files in the folders of submodules that were never filled. Git does not look there."""
+    if not (declared := declared_in(git)):
+        return []
+    now = manifests.signatures(git.folder, declared.intersection(_links(git)))
+    folders = [git.folder / path for path in declared if manifests.is_folder(now.get(path))]
+    empty = [folder for folder in folders if not os.path.lexists(folder / ".git")]
+    return [path for folder in empty for path in files_under(git.folder, folder)]
+
+
+def files_under(root: Path, folder: Path) -> list[str]:
+    """As paths from `root`, and without what is in a `.git`."""
+    files = (Path(top, name).relative_to(root) for top, _, names in os.walk(folder) for name in names)
+    return [str(file) for file in files if ".git" not in file.parts]
 
 
 def _links(git: Git) -> dict[str, str]:
@@ -113,7 +133,3 @@ def _absolute(url: str, origin: str) -> str:
         return url
     server, path = re.fullmatch(r"(\w+://[^/]*|[^/]*:|)(.*)", origin, re.DOTALL).groups()  # type: ignore[union-attr]
     return server + posixpath.normpath(f"{path}/{url}")
-
-
-def _has(store: Path, commit: str) -> bool:
-    return (store / "objects").is_dir() and Git(store, store).commit_id(commit) is not None

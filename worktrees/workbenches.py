@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tendril.core.errors import DomainError, Invalid
-from worktrees import copies, disk, linked, manifests, saving, snapshots, submodules
+from worktrees import conversions, copies, disk, linked, manifests, nested_repositories, saving, snapshots, submodules
 from worktrees.clones import Clone
 from worktrees.config import Config
 from worktrees.errors import GitError
@@ -49,6 +49,10 @@ class Workbench:
     def _modules(self) -> dict[str, Path]:
         return {path: self.folder / "modules-pristine" / name for path, name in self._record["submodules"].items()}
 
+    @property
+    def _exclusions(self) -> Exclusions:
+        return Exclusions(**self._record["exclusions"])
+
     def build(self, branch: str, config: Config) -> list[str]:
         """Check the branch out, and return notes on what it goes without."""
         git_dir = linked.add(self.clone, self.path, branch)
@@ -80,25 +84,12 @@ class Workbench:
         clean = all(field.startswith("# ") for field in fields) and not snapshots.submodule_edits(git, self._modules)
         return branch, clean
 
-    def snapshot(self, message: str, *, to_keep: bool = False) -> str:
-        """HEAD plus the uncommitted edits. One `to_keep` also holds what is only staged, and edits in submodules."""
-        clone = self.clone
-        head = self.git.commit_id("HEAD")
+    def snapshot(self, message: str) -> str:
+        """HEAD plus the uncommitted edits, as a commit of them would be."""
         with snapshots.spare_index(self.git) as git:
-            staged = git.attempt("write-tree").output.decode().strip() if to_keep else ""  # none during a conflict
             snapshots.distrust_marks(git)
-            snapshots.stage(clone, git, Exclusions(**self._record["exclusions"]), unlock=to_keep)
-            if to_keep:
-                snapshots.stage_submodule_edits(git, self._modules)
-            tree = git.text("write-tree")
-        parents = [head] if head else []
-        if staged not in ("", tree, head and clone.tree(head)):
-            parents.append(clone.commit_tree(staged, parents, "Save what was staged"))
-        return (
-            head
-            if head and parents == [head] and tree == clone.tree(head)
-            else clone.commit_tree(tree, parents, message)
-        )
+            snapshots.stage(self.clone, git, self._exclusions)
+            return self._commit(git.text("write-tree"), self._head(), message)
 
     def save(self, branch: str, actor: str) -> SavedWork | None:
         reason = "Its worktree was removed."
@@ -107,16 +98,54 @@ class Workbench:
         if not self._is_linked():
             start = self.clone.git.commit_id(f"refs/heads/{branch}") or self.clone.base(fetch=False).commit
             self._record["git_dir"] = str(linked.relink(self.clone, self.path, start))
-        for path in submodules.declared_in(self.git).difference(self._modules):
-            if os.path.lexists(self.path / path / ".git"):
-                detail = f"The submodule {path} was added in this worktree, and Tendril cannot save what is in it."
-                raise Invalid("WORK_CANNOT_BE_SAVED", detail, "Push its work, empty that folder, and try again.")
-        commit = self.snapshot(f"Save unfinished work\n\n{reason}", to_keep=True)
+        self._refuse_what_cannot_be_saved()
+        commit = self._everything(f"Save unfinished work\n\n{reason}")
         return saving.keep(self.clone, commit, branch=branch, reason=reason, actor=actor)
 
     def discard(self) -> None:
         linked.remove(self.clone, self.path)
         disk.remove(self.folder)
+
+    def _head(self) -> list[str]:
+        """As parents: there is none on a branch without commits."""
+        head = self.git.commit_id("HEAD")
+        return [head] if head else []
+
+    def _commit(self, tree: str, parents: list[str], message: str) -> str:
+        if len(parents) == 1 and tree == self.clone.tree(parents[0]):
+            return parents[0]
+        return self.clone.commit_tree(tree, parents, message)
+
+    def _everything(self, message: str) -> str:
+        """The files byte for byte, with ignored sources and edits in submodules. What is only staged is a parent."""
+        clone, head = self.clone, self._head()
+        with snapshots.spare_index(self.git) as git:
+            staged = git.attempt("write-tree").output.decode().strip()  # none during a conflict
+            snapshots.distrust_marks(git)
+            omissions = snapshots.stage(clone, git, self._exclusions, unlock=True).omissions
+            others = (*omissions.to_save, *snapshots.submodule_edits(git, self._modules), *submodules.stray_files(git))
+            snapshots.add_for_saving(clone, git, others, self._exclusions)
+            tree = git.text("write-tree")
+            parents = head
+            if staged not in ("", tree, *map(clone.tree, head)):
+                parents = [*head, clone.commit_tree(staged, head, "Save what was staged")]
+            commit = self._commit(tree, parents, message)
+            changed = {path for _, path in clone.changes(head[0], commit)} if head else set(clone.files(commit))
+            if conversions.keep_exact_bytes(git, clone.hash_name, changed, never=self._exclusions.secret_blobs):
+                return self._commit(git.text("write-tree"), [commit], "Save the bytes that git would convert")
+        return commit
+
+    def _refuse_what_cannot_be_saved(self) -> None:
+        declared = submodules.declared_in(self.git)
+        for path in nested_repositories.everywhere(self.path):
+            if path in declared and path not in self._modules:
+                detail = f"The submodule {path} was added in this worktree, and Tendril cannot save what is in it."
+                raise Invalid("WORK_CANNOT_BE_SAVED", detail, "Push its work, empty that folder, and try again.")
+            git_dir = nested_repositories.git_dir_of(self.path / path)
+            if nested_repositories.may_hold_only_copy(self.clone, git_dir, self._modules.get(path)):
+                detail = f"The repository at {path} in this worktree has commits or stashes that may be nowhere else."
+                hint = "Push them and empty that folder, or move it out of the worktree. Then try again."
+                raise Invalid("WORK_CANNOT_BE_SAVED", detail, hint)
 
     def _is_linked(self) -> bool:
         return linked.belongs_to(Path(self._record["git_dir"]), self.path)
