@@ -134,7 +134,7 @@ def end(lease: Lease[Run], ending: Ending) -> None:
             actor = run.cancelled_by
             ending = Ending(CANCELLED, f"Cancelled by {actor}. Run it again to continue from the work so far.")
         lease.write(ended_at=timezone.now(), outcome=ending.code or "OK", in_hand=False)
-        if not ending.code:
+        if not ending.code or ending.plan_changes.get("visual_difference"):  # the agent has dealt with them
             run.plan.annotations.filter(pk__lte=run.last_comment).update(is_open=False)
         # A plan that was only being written out has not been approved, so it must not become runnable.
         state = State.DRAFT if run.kind != RunKind.WORK else State.FAILED if ending.code else State.COMPLETED

@@ -1,6 +1,7 @@
 """Borrowing a checkout that holds exactly one commit, plus what `setup` and `copy` put there."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -97,6 +98,16 @@ def borrow(
 def left_behind(clone: Clone, branch: str) -> str | None:
     """The commit of the latest work on `branch` that a killed worker left on this host, saved first if need be."""
     pool.recover_all(clone)
+    # That passes over a checkout which the upkeep is saving just now. A frozen worker's stays taken, hence the limit.
+    deadline = time.monotonic() + pool.DYING_SECONDS
+    while _is_borrowed(clone, branch) and time.monotonic() < deadline:
+        time.sleep(0.2)
+        pool.recover_all(clone)
     saved = clone.repository.saved_work.filter(host=settings.TENDRIL_HOST, branch=branch, reason=pool.WORKER_LOST)
     commit = saved.values_list("commit", flat=True).first()
     return commit and clone.git.commit_id(commit)
+
+
+def _is_borrowed(clone: Clone, branch: str) -> bool:
+    states = (berth.state for berth in pool.berths(clone, Purpose.AGENT))
+    return any(state.phase == Phase.BORROWED and state.branch == branch for state in states)

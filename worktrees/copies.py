@@ -5,8 +5,6 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from django.conf import settings
-
 from tendril.core import masking, processes
 from worktrees import disk
 from worktrees.clones import Clone
@@ -18,7 +16,7 @@ MAX_FILES = 10_000
 
 def folder(clone: Clone) -> Path:
     """Where they come from: the user's checkout or, where there is none, a folder that the operator fills."""
-    return settings.TENDRIL_HOME / "copy" / clone.repository.name if clone.is_bare else clone.path
+    return clone.copy_folder if clone.is_bare else clone.path
 
 
 def find(clone: Clone, config: Config) -> dict[str, Path]:

@@ -1,6 +1,5 @@
 """A plan's branch during a run. It only ever moves forward, so no attempt is lost."""
 
-import re
 from collections.abc import Callable
 
 from plans.models import Diff, Plan
@@ -11,13 +10,12 @@ from plans.states import update
 from tendril.core.errors import DomainError
 from tendril.core.masking import mask
 from verification.feedback import printable, some_of
+from verification.protection import markers
 from worktrees import checkouts, scrubbing
 from worktrees.checkouts import Checkout
 from worktrees.clones import Base, Clone, Merged
 from worktrees.errors import BranchMoved, GitError
 from worktrees.names import OWN_PREFIX
-
-MARKER = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 
 # Other work that a plan must build on, as (name, commit), given its tip. Pull requests supply it.
 companions: list[Callable[[Clone, Base, Plan, str], tuple[str, str] | None]] = []
@@ -99,7 +97,7 @@ class PlanBranch:
         if (plan.commit, plan.base_commit) == (self.tip, fork):
             return
         text = mask(self._clone.diff(fork, self.tip), self._active.secrets())
-        conflicts = [path for path in plan.conflicts if self._markers(self.tip, path) > self._markers(fork, path)]
+        conflicts = sorted({*plan.conflicts} & {*markers.added(self._clone, fork, self.tip)}) if plan.conflicts else []
         # A binary, deleted or displaced file has no markers, so only an edit shows that the agent saw to it.
         conflicted = {path: merge for path, merge in plan.conflicted.items() if self._is_untouched(path, merge)}
         with self._active.lease.guard():
@@ -188,9 +186,6 @@ class PlanBranch:
 
     def _fork(self) -> str:
         return self._clone.merge_base(self.tip, self._base.commit) or self._base.commit
-
-    def _markers(self, commit: str, path: str) -> int:
-        return len(MARKER.findall(self._clone.read(commit, path) or b""))
 
     def _message(self) -> str:
         subject = " ".join(self._plan.title.split())

@@ -1,5 +1,6 @@
 """The run loop: the agent works, the gates judge, and failures go back to the agent."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
 from tendril.core.errors import DomainError
-from verification import protection, selection, verify
+from verification import protection, verify
 from verification.feedback import printable
 from verification.models import Report
 from worktrees import checkouts
@@ -19,11 +20,17 @@ from worktrees.checkouts import Checkout
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import Purpose
 
+# Each may end a run before it starts, such as one whose work is in the base already. Landing supplies them.
+shortcuts: list[Callable[[ActiveRun], Ending | None]] = []
+
 
 def work(active: ActiveRun) -> Ending:
+    for shortcut in shortcuts:
+        if ending := shortcut(active):
+            return ending
     run, plan, config = active.run, active.plan, active.base.config
     if plan.profile != "none":
-        selection.choose_gates(config, (plan.profile,), "all")  # refuse before any money is spent
+        verify.require_runnable(config, plan.profile)  # refuse before any money is spent
     branch, checkout, told = PlanBranch(active), None, set[str]()
     branch.take_up_unpushed()
     if not run.needs_turn:
@@ -169,12 +176,13 @@ def _passed(active: ActiveRun, report: Report | None, objections: Objections) ->
     protected = protection.protected_changes(
         active.clone, active.base, active.plan.commit, report, **_supervision(active)
     )
+    doubts = protection.doubts(active.clone, active.base, active.plan.commit, report)
     unresolved = [printable(path) for path in active.plan.conflicted]
     for path in unresolved:
         active.log.say(f"Protected: {path} had a conflict, and is as the merge left it")
     changes: dict[str, Any] = {
         "protected_changes": sorted({*protected, *unresolved, *map(printable, objections.in_commit)}),
-        "doubts": [*(report.doubts if report else ()), *objections.sentences()],
+        "doubts": [*doubts, *objections.sentences()],
     }
     return Ending(plan_changes=changes | _verdict(report) if report else changes)
 

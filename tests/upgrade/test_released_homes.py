@@ -15,7 +15,6 @@ import httpx
 from tests.support.needs import need
 from tests.support.repos import Repo
 from tests.support.servers import Program, Server, tendril
-from tests.support.waiting import wait_for
 
 PATIENCE_SECONDS = 120
 # Lists to which today's code may add. Every other list must keep its length and order.
@@ -148,8 +147,6 @@ def the_export_imports(today):
 
 def work_under_way_goes_on_and_held_work_stays(today):
     today.repo("auto").write({"stuck": None})
-    saved = ("log", "--glob=refs/tendril/saved", "--format=%H", "--", "first-half")
-    wait_for(lambda: today.repo("shop").git(*saved))  # the new worker saves what the killed one left, even in a pause
     today.run("resume")
     today.wait_until("Completed merged", "queued", "stuck", "undecided")
     today.wait_until("Completed", "in-flight", "not-started", "ready")
