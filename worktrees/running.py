@@ -5,10 +5,11 @@ from pathlib import Path
 
 from tendril.core import processes
 from tendril.core.processes import Access, Command, Outcome
-from worktrees import copies, private_git
+from worktrees import copies, private_git, user_checkouts
 from worktrees.berths import Berth
 from worktrees.config import Config
 from worktrees.models import Purpose
+from worktrees.needed_paths import Needs
 
 
 class Runner:
@@ -18,6 +19,7 @@ class Runner:
         self.is_collected = False  # nothing has run since its work was committed
         self._env = {**config.variables(), **(env or {})}
         self.secrets = copies.secrets(berth.clone, config)
+        self._repositories = user_checkouts.registered()  # now, since commands may run in other threads
 
     def run(
         self,
@@ -36,17 +38,20 @@ class Runner:
     ) -> Outcome:
         """Run shell text or an argument list in the sandbox. Several may run at once."""
         self.is_collected = False
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(map(str, command))
+        env = env or {}
+        texts = [stdin, *map(str, {**self._env, **env}.values())]
         with processes.reserve_slot() as slot:
             described = Command(
-                argv=["/bin/sh", "-c", command] if isinstance(command, str) else command,
+                argv=argv,
                 cwd=self.path,
                 subfolder=dir,
                 scratch=self.scratch,
-                env={**self._env, **slot.env, **(env or {})},
+                env={**self._env, **slot.env, **env},
                 timeout=timeout,
                 idle_timeout=idle_timeout,
                 stdin=stdin,
-                access=self._access(read_only),
+                access=self._access(read_only) | self._hiding_checkouts(argv, texts),
                 secrets=(*self.secrets, *secrets),
                 home_links=home_links,
                 read_only=read_only,
@@ -60,10 +65,24 @@ class Runner:
         stores = (common / "objects", *map(Path, berth.state.setup.stores))
         objects = (folder for store in stores for folder in private_git.borrowed_folders(store))
         own = (berth.private_git_dir, berth.modules)
-        # An editable install of the user's checkout could make a broken change pass its gates.
-        users_files = berth.clone.path if berth.purpose == Purpose.GATES else berth.clone.path / ".env"
         return Access(
             writable=(*(() if read_only else own), *(Path(path).expanduser() for path in grants.write)),
             readable=(*own, *objects, common / "lfs", *(Path(path).expanduser() for path in grants.read)),
-            hidden=(common, users_files),  # the repository's config may hold a remote's login
+            hidden=(common, berth.clone.path / ".env"),  # the repository's config may hold a remote's login
+        )
+
+    def _hiding_checkouts(self, argv: Sequence[str], texts: Sequence[str]) -> Access:
+        """People's checkouts are hidden whole, which also covers the files that they get later."""
+        checkouts, git_dirs = user_checkouts.find(self._repositories)
+        toolchains = Needs(checkouts)
+        toolchains.add_toolchains()
+        # An editable install of the user's checkout could make a broken change pass its gates.
+        withheld = user_checkouts.find([self._berth.clone.path])[0] if self._berth.purpose == Purpose.GATES else []
+        needs = Needs(top for top in checkouts if top not in withheld)
+        needs.add_command(argv, texts)
+        return Access(
+            hidden=tuple(git_dirs),
+            checkouts=tuple(checkouts),
+            tools=(*toolchains.tools, *needs.tools),
+            single_files=tuple(needs.files),
         )

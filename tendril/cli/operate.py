@@ -35,12 +35,15 @@ def worker(workers: Workers = None) -> None:
     launch.work(workers)
 
 
-def backup(archive: Annotated[Path, Argument(help="The file to write, such as tendril.tar.gz.")]) -> None:
+def backup(
+    archive: Annotated[Path | None, Argument(help="The file to write. Default: one in TENDRIL_HOME/backups.")] = None,
+) -> None:
     """Save the database and secrets to one file, also while Tendril runs."""
-    archive = archive.absolute()
+    archive = archive.absolute() if archive else None
     load_django()
     from tendril.ops import backups
 
+    archive = archive or backups.new_archive()
     backups.save(archive)
     print(f"Saved {archive}")
 

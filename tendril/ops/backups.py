@@ -13,13 +13,23 @@ from pathlib import Path
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
+from django.utils import timezone
 
 from tendril.core.errors import Conflict, Invalid, Unavailable
+from tendril.core.ids import new_id
+from tendril.core.processes.rules import BACKUP_LINKS
 from tendril.ops import copying, database
 
 SNAPSHOT = "tendril.sqlite3"
 SECRETS = ("secret-key", "admin-token", "admin-password")
 ALIAS = "backup"
+
+
+def new_archive() -> Path:
+    """A name in the home, which agents cannot read."""
+    folder = settings.TENDRIL_HOME / "backups"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder / f"tendril-{timezone.now():%Y%m%d-%H%M%S}.tar.gz"
 
 
 def save(archive: Path) -> None:
@@ -37,6 +47,7 @@ def save(archive: Path) -> None:
                     tar.add(file, file.name)
             draft.flush()
             os.fsync(draft.fileno())
+            _hide_from_agents(archive)
             Path(draft.name).rename(archive)
             Path(draft.name).touch()  # for the `with` to remove
 
@@ -56,6 +67,17 @@ def restore(archive: Path) -> int:
             if (folder / name).exists():
                 (folder / name).replace(settings.TENDRIL_HOME / name)
     return rows
+
+
+def _hide_from_agents(archive: Path) -> None:
+    if archive.resolve().is_relative_to(settings.TENDRIL_HOME.resolve()):
+        return
+    links = settings.TENDRIL_HOME / BACKUP_LINKS
+    links.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for link in links.iterdir():
+        if not os.access(link, os.F_OK):  # that backup was deleted
+            link.unlink(missing_ok=True)
+    (links / new_id()).symlink_to(archive.resolve())
 
 
 def _snapshot(path: Path) -> None:

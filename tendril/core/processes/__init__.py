@@ -2,7 +2,7 @@
 
 from tendril.core.processes import sandbox
 from tendril.core.processes.command import Access, Command, Ending, Outcome
-from tendril.core.processes.environment import search_path
+from tendril.core.processes.environment import search_path, toolchains
 from tendril.core.processes.secret_values import known_secrets
 from tendril.core.processes.slots import Slot, reserve_slot
 from tendril.core.processes.supervisor import run
@@ -18,4 +18,5 @@ __all__ = [
     "run",
     "sandbox",
     "search_path",
+    "toolchains",
 ]

@@ -15,11 +15,13 @@ class Access:
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
+    # People's checkouts, as real paths. They are hidden too, but for what follows. That opens nothing else.
+    checkouts: tuple[Path, ...] = ()
+    tools: tuple[Path, ...] = ()
+    single_files: tuple[str, ...] = ()  # there may be thousands
 
     def __or__(self, other: "Access") -> "Access":
-        return Access(
-            (*self.writable, *other.writable), (*self.readable, *other.readable), (*self.hidden, *other.hidden)
-        )
+        return Access(**{name: paths + getattr(other, name) for name, paths in vars(self).items()})
 
 
 @dataclass(frozen=True)

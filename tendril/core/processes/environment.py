@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tendril.core.masking import is_own_secret
 from tendril.core.processes.command import Command
-from tendril.core.processes.homes import PROGRAM_FOLDERS
+from tendril.core.processes.homes import PROGRAM_FOLDERS, SEEDED_CACHES, TOOLCHAINS
+from tendril.core.processes.user_files import locate
 
 ALLOWED = re.compile(
     r"""
@@ -75,6 +76,13 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
 
 def inherited() -> dict[str, str]:
     return {name: os.environ[name] for name in os.environ if ALLOWED.fullmatch(name)}
+
+
+def toolchains() -> list[str]:
+    """Return where a command is told to find programs, libraries and certificates."""
+    named = os.pathsep.join([search_path(), *inherited().values()]).split(os.pathsep)
+    linked = (str(locate(name)) for name in (*TOOLCHAINS, *PROGRAM_FOLDERS, *SEEDED_CACHES))
+    return [*(path for path in named if path.startswith("/")), *linked]
 
 
 def search_path() -> str:

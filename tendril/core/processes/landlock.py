@@ -2,15 +2,14 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from py_landlock import AccessFs as Fs
 from py_landlock import LandlockError, PathBeneathAttr, RulesetAttr, Scope, add_rule, create_ruleset, get_abi_version
 from py_landlock.landlock_sys import RulesetFd
 
-from tendril.core.processes.rules import Level, Rules, level_of
+from tendril.core.processes.rules import Level, Rules
 
 CONNECT = 1 << 16  # to a Unix socket by its path: LANDLOCK_ACCESS_FS_RESOLVE_UNIX, newer than the library
 SINCE_ABI: dict[int, int] = {Fs.REFER: 2, Fs.TRUNCATE: 3, Fs.IOCTL_DEV: 5, CONNECT: 9}
@@ -38,7 +37,7 @@ def ruleset() -> Iterator[int]:
         os.close(descriptor)
 
 
-def add_rules(descriptor: int, rules: Rules) -> None:
+def add_rules(descriptor: int, rules: Rules, single_files: Iterable[str]) -> None:
     every_right = _every_right()
 
     def allow(path: str, rights: int) -> None:
@@ -53,10 +52,11 @@ def add_rules(descriptor: int, rules: Rules) -> None:
                 os.close(target)
 
     allow("/", int(Fs.READ_DIR))
-    for path, level in rules.items():
-        if level is not Level.HIDDEN:
-            for part in _around_exceptions(path, rules):
-                allow(part, every_right if level is Level.WRITE else READ_RIGHTS)
+    for level, rights in ((Level.READ, READ_RIGHTS), (Level.WRITE, every_right)):
+        for path in _covering(level, rules):
+            allow(path, rights)
+    for file in single_files:
+        allow(file, READ_RIGHTS)
 
 
 def _every_right() -> int:
@@ -64,20 +64,22 @@ def _every_right() -> int:
     return sum(right for right in (*Fs, CONNECT) if abi >= SINCE_ABI.get(right, 1))
 
 
-def _around_exceptions(root: Path, rules: Rules) -> Iterator[str]:
-    """Cover `root` but for the stricter rules below it. Landlock only allows, so that takes each of their siblings."""
-    prefix = str(root).rstrip("/") + "/"
-    exceptions = [
-        path
-        for path, level in rules.items()
-        if level < rules[root] and str(path).startswith(prefix) and level_of(path.parent, rules) >= rules[root]
-    ]
-    if not exceptions:
-        yield str(root)
-        return
-    on_the_way = {str(folder) for path in exceptions for folder in path.parents if folder.is_relative_to(root)}
-    left_out = on_the_way.union(map(str, exceptions))
-    for folder in on_the_way:
-        if level_of(Path(folder), rules) >= rules[root]:
-            with suppress(OSError), os.scandir(folder) as entries:
-                yield from (entry.path for entry in entries if entry.path not in left_out)
+def _covering(level: Level, rules: Rules) -> Iterator[str]:
+    """Cover what has at least this level. Landlock only allows, so a stricter rule takes each of its siblings."""
+    # As text, which is many times quicker. The root is "".
+    allowed = {str(path).rstrip("/"): rule >= level for path, rule in rules.items()}
+    on_the_way = {folder for path in allowed if not allowed[path] for folder in _folders_above(path)}
+    for path in on_the_way.union(allowed):
+        if not next(allowed[place] for place in (path, *_folders_above(path)) if place in allowed):
+            continue
+        if path not in on_the_way:
+            yield path or "/"
+            continue
+        with suppress(OSError), os.scandir(path or "/") as entries:
+            yield from (entry.path for entry in entries if entry.path not in on_the_way and entry.path not in allowed)
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path:
+        path = path.rpartition("/")[0]
+        yield path

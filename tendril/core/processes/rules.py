@@ -1,7 +1,9 @@
 """Which paths a command may read and write, whichever sandbox enforces it."""
 
 import os
+from collections.abc import Iterable
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 
 from django.conf import settings
@@ -11,6 +13,7 @@ from tendril.core.processes.command import Access, Command
 from tendril.core.processes.user_files import CREDENTIAL_VARIABLES, credential_stores
 
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
+BACKUP_LINKS = "backups/elsewhere"  # in TENDRIL_HOME: a link to each backup that was written outside it
 
 
 class Level(IntEnum):
@@ -23,8 +26,18 @@ class Level(IntEnum):
 Rules = dict[Path, Level]
 
 
-def rules_for(command: Command, extra: Access) -> Rules:
+def rules_for(command: Command, extra: Access) -> tuple[Rules, list[str]]:
+    """Return the rules, and the single files that are readable in spite of them."""
     access = command.access | extra
+    firm = _firm_rules(command, access)
+    rules = dict.fromkeys(access.checkouts, Level.HIDDEN) | firm
+    for tool in (Path(os.path.realpath(path)) for path in access.tools):
+        if level_of(tool, rules) is Level.HIDDEN and level_of(tool, firm) is not Level.HIDDEN:
+            rules.setdefault(tool, Level.READ)
+    return rules, _openable(access.single_files, firm)
+
+
+def _firm_rules(command: Command, access: Access) -> Rules:
     hidden = (Path("/dev"), *credential_stores(), *access.hidden)  # root could read the disks in /dev
     passed_on = [Path(value) for name in CREDENTIAL_VARIABLES if (value := command.env.get(name))]
     own = (command.home, command.tmp, command.cache_folder, *(Path("/dev", name) for name in DEVICES))
@@ -41,6 +54,18 @@ def rules_for(command: Command, extra: Access) -> Rules:
     return rules
 
 
+def _openable(files: Iterable[str], firm: Rules) -> list[str]:
+    """Leave out what a rule hides, and what has become a folder or is reached through a link."""
+
+    @cache
+    def is_open(folder: str) -> bool:
+        return os.path.realpath(folder) == folder and level_of(Path(folder), firm) is not Level.HIDDEN
+
+    ruled = set(map(str, firm))
+    candidates = (file for file in files if file not in ruled and is_open(file.rpartition("/")[0]))
+    return [file for file in candidates if os.path.isfile(file)]  # noqa: PTH113 - pathlib is slow
+
+
 def level_of(path: Path, rules: Rules) -> Level:
     return next(rules[folder] for folder in (path, *path.parents) if folder in rules)
 
@@ -53,4 +78,5 @@ def _tendril_files() -> list[Path]:
     for folder in (Path(__file__).parents[3], os.environ.get("PWD", "/")):
         if os.access(dotenv := Path(folder, ".env"), os.F_OK):
             files.append(dotenv)
+    files += [link for link in (settings.TENDRIL_HOME / BACKUP_LINKS).glob("*") if os.access(link, os.F_OK)]
     return files

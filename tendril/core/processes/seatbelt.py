@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
 from tendril.core.processes.rules import Level, Rules
 
@@ -17,11 +19,17 @@ def problem() -> str | None:
     return None if os.access(PROGRAM, os.X_OK) else f"{PROGRAM} is missing."
 
 
-def profile(rules: Rules) -> str:
+def profile(rules: Rules, single_files: Sequence[str] = ()) -> str:
     lines = ["(version 1)", "(allow default)", "(deny signal)", "(allow signal (target same-sandbox))"]
     # The last rule that matches wins, so longer paths come later.
     for path in sorted(rules, key=lambda path: path.parts):
-        quoted = json.dumps(str(path), ensure_ascii=False)
-        lines += [f"({clause} (subpath {quoted}))" for clause in CLAUSES[rules[path]]]
+        lines += [f"({clause} (subpath {_quoted(path)}))" for clause in CLAUSES[rules[path]]]
+    # To list a folder is to read it, and Python lists the one that it imports from.
+    folders = {str(Path(file).parent) for file in single_files}
+    lines += [f"(allow file-read-data (literal {_quoted(path)}))" for path in sorted(folders.union(single_files))]
     lines.append('(allow file-read-data file-write* (subpath "/dev/fd") (regex #"^/dev/(ttys[0-9]+|dtracehelper)$"))')
     return "\n".join(lines)
+
+
+def _quoted(path: Path | str) -> str:
+    return json.dumps(str(path), ensure_ascii=False)
