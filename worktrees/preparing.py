@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from tendril.core.processes import Ending
@@ -78,6 +79,11 @@ def _set_up(berth: Berth, config: Config, key: str, log: Log, should_stop: Calla
         raise
     if files or config.setup or state.setup.submodules:
         _record(berth, before)
+    made = [
+        top for top in state.setup.tops if top not in files and not manifests.is_within(top, state.setup.submodules)
+    ]
+    if setup_inputs.is_editable_install(berth.path, made):
+        replace(Inputs.load(berth.inputs_record), only_installs=True).save(berth.inputs_record)
     state.setup.key = key
     berth.enter(Phase.READY)
 

@@ -25,6 +25,7 @@ LOOKED_FOR = re.compile(
     )$""",
     re.VERBOSE,
 )
+MODULE = re.compile(r"(?<!/__init__)\.pyi?$")
 WORD = re.compile(r"[\w.@+/-]+")
 LONGEST_SCRIPT = 64 * 1024
 
@@ -38,6 +39,7 @@ class Inputs:
     folders: list[str] = field(default_factory=list)  # those that it listed
     links: list[str] = field(default_factory=list)  # every tracked link, since following one cannot be observed
     complete: bool = True
+    only_installs: bool = False  # see `is_editable_install`
 
     @classmethod
     def load(cls, record: Path) -> Self:
@@ -58,9 +60,15 @@ class Inputs:
         if not self.command or not came_or_went:
             return False
         listed = set(self.folders)
-        if any(posixpath.dirname(path) in listed or LOOKED_FOR.search(path) for path in came_or_went):
+        entries = self._without_modules(came_or_went) if self.only_installs else came_or_went
+        if any(posixpath.dirname(path) in listed for path in entries) or any(map(LOOKED_FOR.search, came_or_went)):
             return True
         return not set(came_or_went).isdisjoint(self._named_paths(checkout))
+
+    def _without_modules(self, paths: Collection[str]) -> list[str]:
+        """Python's build tools list every package, but an editable install finds a new module in one by itself."""
+        significant = {"", *map(posixpath.dirname, self.files)}
+        return [path for path in paths if not MODULE.search(path) or posixpath.dirname(path) in significant]
 
     def _named_paths(self, checkout: Path) -> Iterator[str]:
         """What it may have looked for, as `test -f local.json` does: the words of its command, scripts and links."""
@@ -92,6 +100,18 @@ def recording(command: str, checkout: Path, tracked: manifests.Manifest, git_dir
         if str(git_dir / "index") not in reads.files:  # `git ls-files` lists every folder
             folders = [folder for folder in folders if str(checkout / folder) in reads.folders]
         Inputs(command, files, folders, links, reads.complete).save(record)
+
+
+def is_editable_install(checkout: Path, made: Collection[str]) -> bool:
+    """Whether all that was `made` is Python environments, which hold the project's packages only as editable ones."""
+    environments = [path for path in made if os.path.lexists(checkout / path / "pyvenv.cfg")]
+    if not all(path in environments or path.endswith((".egg-info", ".lock")) for path in made):
+        return False
+    # Only a package that came from a folder or a URL has this file.
+    notes = (note for path in environments for note in (checkout / path).glob("lib/*/site-packages/*/direct_url.json"))
+    origins = [disk.read_plain(note, LONGEST_SCRIPT).replace(b" ", b"") for note in notes]
+    from_folders = [origin for origin in origins if b'"dir_info"' in origin]
+    return bool(from_folders) and all(b'"editable":true' in origin for origin in from_folders)
 
 
 def _links_in(checkout: Path, folders: list[str]) -> list[str]:

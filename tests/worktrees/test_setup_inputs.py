@@ -111,3 +111,28 @@ def test_a_checkout_from_before_reads_were_watched_is_set_up_again(repo, clone, 
     berth.inputs_record.unlink()
     (berth.path / "out").write_text("stale")
     assert [made(), made()] == [(["1"], True), (["1"], False)]
+
+
+@pytest.mark.parametrize(
+    ("editable", "more", "added", "runs"),
+    [
+        (True, "", "src/new.py", False),
+        (True, "", "src/__init__.py", True),
+        (True, "", "src/package/new.py", True),
+        (True, "", "new.py", True),
+        (True, "cat src/*", "src/new.py", True),
+        (True, "ls src > registry", "src/new.py", True),
+        (False, "", "src/new.py", True),
+    ],
+)
+def test_an_editable_install_stays_warm_for_a_new_module(repo, borrow, editable, more, added, runs):
+    """The script stands in for pip, and leaves what it would."""
+    info, origin = ".venv/lib/python3/site-packages/shop.dist-info", json.dumps({"dir_info": {"editable": editable}})
+    script = f"ls . src; mkdir -p {info}; touch .venv/pyvenv.cfg; echo '{origin}' > {info}/direct_url.json; {more}"
+    repo.commit({".tendril.toml": 'setup = "sh tools/install"', "tools/install": script, **FILES})
+    with borrow(purpose="gates"):
+        pass
+    repo.commit({added: ""})
+    lines = []
+    with borrow(purpose="gates", log=lines.append):
+        assert bool(lines) == runs
