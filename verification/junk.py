@@ -15,7 +15,6 @@ from worktrees.clones import Clone
 from worktrees.conversions import FILE_MODES
 from worktrees.git import nul_separated
 from worktrees.manifests import folders_above, is_within
-from worktrees.omissions import printable
 
 LINK = "120000"
 
@@ -48,10 +47,6 @@ class Entry(NamedTuple):
 
 def junk_in(clone: Clone, fork: str, commit: str) -> dict[str, str]:
     """Each path, or folder with a closing slash, that should not land, with a phrase that says why."""
-    return {printable(path): printable(why) for path, why in _junk(clone, fork, commit).items()}
-
-
-def _junk(clone: Clone, fork: str, commit: str) -> dict[str, str]:
     entries = _entries(clone, fork, commit)
     removed = {(entry.old_blob, posixpath.basename(entry.path)) for entry in entries if entry.status == "D"}
     written = [entry for entry in entries if entry.status != "D"]

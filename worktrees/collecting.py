@@ -23,7 +23,7 @@ from worktrees.berths import Berth, Phase
 from worktrees.errors import GitError
 from worktrees.history import Change
 from worktrees.importing import import_commits
-from worktrees.omissions import Omissions, printable
+from worktrees.omissions import Omissions, on_one_line
 
 logger = logging.getLogger(__name__)
 
@@ -138,7 +138,7 @@ class Collector:
             if pristine and submodules.has(pristine, commit):
                 continue
             if imported := self._import(commit, git_dir):
-                self.save(imported, printable(f"The agent left it in the {name} of the repository at {path}."))
+                self.save(imported, on_one_line(f"The agent left it in the {name} of the repository at {path}."))
 
     @property
     def _note(self) -> Path:

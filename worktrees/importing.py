@@ -68,7 +68,7 @@ def _forbidden_paths(
         if blob in exclusions.secret_blobs or (how == "A" and exclusions.forbids_adding(path)):
             forbidden[path] = GIVEN
         elif blob in sizes and large_files.is_new(clone.git, blob, old_blob):
-            forbidden[path] = large_files.phrase(sizes[blob])
+            forbidden[path] = f"{large_files.phrase(sizes[blob])}, as the agent committed it"
     return forbidden
 
 

@@ -33,8 +33,8 @@ class Omissions:
         return lines
 
 
-def printable(text: str) -> str:
-    """A path may hold any bytes."""
+def on_one_line(text: str) -> str:
+    """A path may hold any bytes, and a line break would start a false line in the log."""
     decoded = os.fsencode(text).decode(errors="replace")
     return "".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in decoded)
 
@@ -42,7 +42,7 @@ def printable(text: str) -> str:
 def _by_phrase(reasons: dict[str, str]) -> dict[str, list[str]]:
     paths = defaultdict(list)
     for path, why in reasons.items():
-        paths[printable(why)].append(printable(path))
+        paths[on_one_line(why)].append(on_one_line(path))
     return paths
 
 

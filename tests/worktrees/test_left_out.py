@@ -29,7 +29,7 @@ class Turn:
                 before(checkout.path)
             sh(checkout, script)
             self.tip = checkout.commit_work("Work")
-            self.left_out = checkout._collector.left_out
+            self.left_out = checkout.left_out
             clone.publish("tendril/a", self.tip, None)
         pool.settle()
         self.log = "\n".join(lines)
@@ -102,7 +102,7 @@ def test_an_ignored_file_that_a_later_turn_adds_is_not_saved(repo, clone, borrow
         checkout.commit_work("First")
         sh(checkout, "git add -f web/lib/api.js")
         clone.publish("tendril/a", checkout.commit_work("Second"), None)
-        assert checkout._collector.left_out == {}
+        assert checkout.left_out == {}
     assert not SavedWork.objects.exists()
 
 
@@ -223,6 +223,8 @@ CONVERSIONS = [
     ("* text eol=lf", b"a\r\nb\r\n"),
     ("* text eol=crlf", b"a\r\nb\n"),
     ("* ident", b"$Id: 0123 $\n"),
+    ("old working-tree-encoding=UTF-16", "a\n".encode("utf-16")),
+    ("* text=auto", b"a\r\n"),
     ("old filter=shout", b"quiet\n"),
     ("old filter=lfs -text", b"no pointer\n"),
 ]
