@@ -9,14 +9,15 @@ from typing import Any
 from django.conf import settings
 
 from tendril.core.errors import Invalid, Unavailable
-from worktrees import bases, disk, linked, renaming, sources
-from worktrees.bases import ORIGIN, Base
+from worktrees import bases, disk, linked, merging, renaming, sources
+from worktrees.bases import ORIGIN, Base, BaseMissing
 from worktrees.config import Config
 from worktrees.errors import BranchMoved, EditsInTheWay, GitError
 from worktrees.git import Git, without_logins
-from worktrees.history import Change, History, Merged
+from worktrees.history import Change, History
+from worktrees.merging import Merged
 from worktrees.models import Repository
-from worktrees.names import OWN_PREFIX, checked
+from worktrees.names import OWN_PREFIX, checked, is_branch_name
 
 __all__ = ["Base", "BranchMoved", "Change", "Clone", "EditsInTheWay", "Merged", "open_clone"]
 
@@ -35,6 +36,7 @@ class Clone(History):
         # Called at the last moment before a branch changes, after any wait. It raises to prevent that.
         self.fence: Callable[[], object] = lambda: None
         self.branch_prefix = f"refs/remotes/{ORIGIN}/" if repository.is_url else "refs/heads/"
+        self._base_commit = ""  # as last seen
 
     def base(self, fetch: bool = True) -> Base:
         if fetch and self.repository.is_url:
@@ -43,13 +45,21 @@ class Clone(History):
             base = bases.find(self, fetch=fetch)
             base = base._replace(config=self._complete(base))
         except Invalid as error:
-            self._remember(config_error=error.detail)
+            self._remember(config_error=error.detail, base_is_missing=False)
+            raise
+        except BaseMissing as error:
+            if self.repository.is_url and not fetch:  # another host may have followed the remote to a newer branch
+                return self.base()
+            self._remember(base_is_missing=True, note=str(error))
             raise
         is_current = fetch or not self.repository.is_url  # a clone that lags behind would undo a rename
         if is_current and (refusal := self._take_name(base.config.name)):
             base = base._replace(note=f"{base.note} {refusal}".strip())
         config = base.config.model_dump(mode="json")
-        self._remember(base_branch=base.branch, config=config, config_error="", note=base.note)
+        branches = {"base_branch": base.branch, "default_branch": base.default_branch}
+        soundness = {"config_error": "", "base_is_missing": False, "note": base.note}
+        self._remember(config=config, followed_head=base.followed_head, **branches, **soundness)
+        self._base_commit = base.commit
         self.repository.base_commit = base.commit  # stored by the upkeep, so that no run waits for that write
         return base
 
@@ -72,6 +82,11 @@ class Clone(History):
         """Without its login."""
         return without_logins(self.settings.get(f"remote.{remote}.url", "")) or None
 
+    def merge_trees(self, ours: str, theirs: str) -> Merged:
+        """Merge two commits without a checkout. With conflicts, the tree holds their markers."""
+        base = self._base_commit or self.base(fetch=False).commit
+        return merging.merge(self, self._id(ours), self._id(theirs), base)
+
     def present_content(self, branch: str) -> str:
         """A commit of the branch's tip plus the uncommitted edits of whichever worktree on this host has it."""
         from worktrees import inspection  # it builds on this module
@@ -85,12 +100,12 @@ class Clone(History):
         ref = f"refs/heads/{checked(branch)}"
         with disk.locked(self.common_dir, "worktrees"):
             checkouts = linked.having(self, branch) if old else []
+            if old:
+                linked.require_at_rest(self, branch, checkouts)
             if old and checkouts:
                 if self.git.commit_id(ref) != old or not self.is_ancestor(old, new):
                     raise BranchMoved(branch)
                 self._fast_forward(checkouts[0], new, old)
-            elif old and linked.is_being_rebased(self, branch):
-                raise EditsInTheWay(self.path, reason=f"{branch} is being rebased")
             else:
                 self._update_ref(branch, old, "-m", "tendril", ref, new, old or "")
 
@@ -104,11 +119,7 @@ class Clone(History):
     def delete_local_branch(self, branch: str, old: str) -> None:
         ref = f"refs/heads/{checked(branch)}"
         with disk.locked(self.common_dir, "worktrees"):
-            if (
-                self.git.commit_id(ref)
-                and not linked.having(self, branch)
-                and not linked.is_being_rebased(self, branch)
-            ):
+            if self.git.commit_id(ref) and not linked.having(self, branch) and not linked.borrowing(self, branch):
                 self._update_ref(branch, old, "-d", ref, old)
 
     def _update_ref(self, branch: str, old: str | None, *args: str) -> None:
@@ -142,6 +153,17 @@ class Clone(History):
     def fetch_all(self, *options: str) -> None:
         with disk.locked(self.common_dir, "remote"):
             self.git.run(*FETCH, "--prune", *options, ORIGIN)
+
+    def remote_head(self, remote: str) -> str | None:
+        """The remote's default branch now, if it has one that could be a base."""
+        place = self.path / (self.remote_url(remote) or "").removeprefix("file://")
+        if place.name == ".git" or os.path.lexists(place / ".git"):
+            return None  # somebody's checkout, whose HEAD is only what they are working on
+        for line in self.git.text("ls-remote", "--symref", checked(remote), "HEAD").splitlines():
+            if line.startswith("ref: refs/heads/") and line.endswith("\tHEAD"):
+                name = line.removeprefix("ref: refs/heads/").removesuffix("\tHEAD")
+                return name if is_branch_name(name) and not name.startswith(OWN_PREFIX) else None
+        return None
 
     def fetch_branch(self, remote: str, branch: str) -> str | None:
         """The branch's tip on the remote now, or None if it has none."""

@@ -22,11 +22,6 @@ class Change(NamedTuple):
     path: str
 
 
-class Merged(NamedTuple):
-    tree: str
-    conflicts: list[str]
-
-
 class History:
     def __init__(self, git: Git, common_dir: Path) -> None:
         self.git, self.common_dir = git, common_dir
@@ -85,16 +80,6 @@ class History:
         options = [word for parent in parents for word in ("-p", parent)]
         text = message.replace("\0", "").strip().encode(errors="replace") + b"\n"
         return self.git.with_config(self.identity).text("commit-tree", "--no-gpg-sign", *options, tree, stdin=text)
-
-    def merge_trees(self, ours: str, theirs: str) -> Merged:
-        """Merge two commits without a checkout. With conflicts, the tree holds their markers."""
-        options = ("--write-tree", "--name-only", "--no-messages", "-z")
-        reply = self.git.attempt("merge-tree", *options, self._id(ours), self._id(theirs))
-        tree, *conflicts = os.fsdecode(reply.output).rstrip("\0").split("\0")
-        if not tree:
-            raise GitError("merge-tree", reply.message)
-        # Some conflicts, such as a folder renamed in two ways, belong to no one file.
-        return Merged(tree, conflicts or (["(renamed folders)"] if reply.status else []))
 
     def _id(self, revision: str) -> str:
         if OBJECT_ID.fullmatch(revision):

@@ -4,10 +4,12 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from worktrees import disk
+from worktrees.errors import EditsInTheWay
 from worktrees.git import Git
 
 if TYPE_CHECKING:
@@ -27,6 +29,31 @@ PLAIN_CHECKOUT = {
 }
 LFS_FILTER = {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
 _FILTER = re.compile(r"filter\.(?!lfs\.).+\.(clean|smudge|process)")
+
+# What git leaves in a worktree's git directory until a command is finished. The first that is there names it.
+UNFINISHED = {
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "rebase-merge": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+    "BISECT_START": "bisect",
+}
+# Files with a line for each branch that a command will come back to: the command, and how it spells the branch.
+RETURNS_TO = {
+    "rebase-merge/head-name": ("rebase", "refs/heads/"),
+    "rebase-merge/update-refs": ("rebase", "refs/heads/"),
+    "rebase-apply/head-name": ("rebase", "refs/heads/"),
+    "BISECT_START": ("bisect", ""),
+}
+
+
+class Unfinished(EditsInTheWay):
+    def __init__(self, checkout: Path, branch: str, command: str) -> None:
+        super().__init__(checkout, reason=f"{branch} is in the middle of a git {command}")
+        self.hint = "Finish or abort that, and it goes on by itself."
 
 
 class Linked(NamedTuple):
@@ -49,10 +76,24 @@ def having(clone: "Clone", branch: str) -> list[Linked]:
     return [worktree for worktree in found if worktree.path.is_dir()]
 
 
-def is_being_rebased(clone: "Clone", branch: str) -> bool:
-    git_dirs = [clone.common_dir, *clone.common_dir.glob("worktrees/*")]
-    notes = (git_dir / kind / "head-name" for git_dir in git_dirs for kind in ("rebase-merge", "rebase-apply"))
-    return any(disk.read_plain(note, 4096).strip() == f"refs/heads/{branch}".encode() for note in notes)
+def require_at_rest(clone: "Clone", branch: str, checkouts: Sequence[Linked]) -> None:
+    """Refuse while git is halfway through something on the branch. `checkouts` are the worktrees that have it."""
+    for checkout in checkouts:
+        for sign, command in UNFINISHED.items():
+            if (checkout.git_dir / sign).exists():
+                raise Unfinished(checkout.path, branch, command)
+    if found := borrowing(clone, branch):
+        raise found
+
+
+def borrowing(clone: "Clone", branch: str) -> Unfinished | None:
+    """A rebase or a bisection leaves its branch for a while, so that no worktree seems to have it."""
+    for git_dir in (clone.common_dir, *clone.common_dir.glob("worktrees/*")):
+        for note, (command, prefix) in RETURNS_TO.items():
+            if os.fsencode(prefix + branch) in disk.read_plain(git_dir / note, 1_000_000).splitlines():
+                link = os.fsdecode(disk.read_plain(git_dir / "gitdir", 8192)).rstrip("\n")
+                return Unfinished((git_dir / link).parent if link else clone.path, branch, command)
+    return None
 
 
 def git_dir_of(clone: "Clone", path: Path) -> Path | None:
@@ -72,9 +113,14 @@ def git_for(clone: "Clone", path: Path, git_dir: Path) -> Git:
 
 def users_filters(clone: "Clone") -> dict[str, str]:
     """A filter's command may name a script in the tree. Run it as in the user's checkout, not where an agent was."""
-    at_home = f"unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; cd {shlex.quote(str(clone.path))} || exit; "
+    start = at_home(clone)
     filters = ((key, command) for key, command in clone.settings.items() if command and _FILTER.fullmatch(key))
-    return {key: (at_home if key.endswith("process") else at_home.replace("%", "%%")) + text for key, text in filters}
+    return {key: (start if key.endswith("process") else start.replace("%", "%%")) + text for key, text in filters}
+
+
+def at_home(clone: "Clone") -> str:
+    """The start of a shell command that runs as if git had started it in the user's checkout."""
+    return f"unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE; cd {shlex.quote(str(clone.path))} || exit; "
 
 
 def lfs_filter() -> dict[str, str]:

@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from tendril.core import events
 from tendril.core.errors import DomainError, Invalid
 from worktrees import clones, sources
-from worktrees.bases import ORIGIN
+from worktrees.bases import ORIGIN, BaseMissing
 from worktrees.config import Config
 from worktrees.errors import GitError
 from worktrees.git import Git
@@ -72,6 +72,8 @@ def all_refreshed() -> list[Repository]:
     for repository in registered:
         try:
             known_config(repository)
+        except BaseMissing:
+            pass  # its `note` says so
         except DomainError as error:
             repository.config_error = error.detail
     return registered
@@ -81,6 +83,8 @@ def known_config(repository: Repository) -> Config:
     """The effective config, without the network: current for a path, as a worker last saw it for a URL."""
     if not repository.is_url:
         return clones.open_clone(repository).base(fetch=False).config
+    if repository.base_is_missing:
+        raise BaseMissing(repository.note)
     if repository.config_error:
         raise Invalid(
             "BAD_CONFIG", repository.config_error, "Correct it on the base branch; workers look every minute."
@@ -115,6 +119,8 @@ def _first_look(repository: Repository) -> Iterator[clones.Clone]:
 def _read_base(clone: clones.Clone) -> None:
     try:
         clone.base(fetch=False)
+    except BaseMissing:
+        pass  # a new login may be what lets a worker find it
     except Invalid as error:
         if error.code != "BAD_CONFIG":  # that one is on the row now, and runs are refused until it is mended
             raise

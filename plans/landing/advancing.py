@@ -86,8 +86,8 @@ def clean_up(shift: Shift) -> None:
 
 
 def _branches_stand(shift: Shift, entries: Sequence[Entry]) -> bool:
-    if shift.repository.is_url:
-        shift.clone.fetch_all()
+    if shift.clone.base().branch != shift.base.branch:  # for a URL, this fetches the plans' branches too
+        return False
     tips = lookups.plan_tips(shift.clone)
     return all(tips.get(entry.plan.branch) == entry.commit for entry in entries)
 

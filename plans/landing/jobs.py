@@ -36,7 +36,7 @@ def wake_for_task(event: Event) -> None:
 
 @events.subscribe("plan")
 def wake_for_plan(event: Event) -> None:
-    if event.action in ("queued", "merged", "failed"):
+    if event.action in ("queued", "merged", "failed", "commented"):
         repository = Plan.objects.filter(pk=event.subject_id).values("repository")
         MergeQueue.objects.filter(repository__in=repository, nudged=False).update(nudged=True)
         merges.wake()

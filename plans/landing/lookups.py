@@ -22,11 +22,16 @@ def trailers(clone: Clone, since: str, tip: str, key: str) -> dict[str, str]:
 
 
 class LocalEdits:
-    """The user's uncommitted work in the checkout that has the base, if one has it."""
+    """The user's uncommitted work in the checkout that has the base, if one has it.
+
+    Making one raises while the user is in the middle of a git command on the base, since then nothing can land.
+    """
 
     def __init__(self, clone: Clone, base: Base) -> None:
         self._clone, self._base = clone, base
-        self.checkout = next(iter(linked.having(clone, base.branch)), None)
+        checkouts = linked.having(clone, base.branch)
+        linked.require_at_rest(clone, base.branch, checkouts)
+        self.checkout = next(iter(checkouts), None)
         self._edited: set[str] = set()
         if self.checkout:
             git = clone.git.at(self.checkout.path, self.checkout.git_dir).with_env(GIT_OPTIONAL_LOCKS="0")

@@ -114,7 +114,7 @@ def test_a_branch_that_is_being_rebased_waits(repo, clone, aside):
     old = repo.commit({"second": ""})
     new = aside({"new": ""})
     repo.git("-c", "sequence.editor=echo break >", "rebase", "-i", "HEAD~")
-    with pytest.raises(EditsInTheWay, match="being rebased"):
+    with pytest.raises(EditsInTheWay, match="in the middle of a git rebase"):
         clone.move_branch("main", new, old)
 
 
