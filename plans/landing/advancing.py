@@ -9,13 +9,13 @@ from typing import Any
 
 from django.utils import timezone
 
-from plans.landing import assignments, consent, faults, lookups, outcomes
+from plans.landing import assignments, consent, faults, lookups, outcomes, recognising, trailers
 from plans.landing.models import Assignment, Entry
 from plans.landing.shift import Shift
-from plans.landing.stacking import SOURCE_TRAILER
 from plans.models import Landing, State
-from plans.states import changing
+from plans.states import announce, changing
 from tendril.core.errors import DomainError, NotFound
+from tendril.core.events import SYSTEM
 from verification.models import Report
 from worktrees.errors import BranchMoved, EditsInTheWay
 
@@ -58,7 +58,7 @@ def recognise_landed(shift: Shift) -> None:
 
     @cache
     def landings_since(fork: str) -> dict[str, str]:
-        return lookups.trailers(shift.clone, fork, shift.base.commit, SOURCE_TRAILER)
+        return lookups.trailers(shift.clone, fork, shift.base.commit, trailers.SOURCE)
 
     in_flight = shift.lease.row.in_flight
     for entry in {*shift.queued(), *Entry.objects.filter(pk__in=in_flight).select_related("plan")}:
@@ -66,6 +66,8 @@ def recognise_landed(shift: Shift) -> None:
             with shift.lease.guard():
                 _record(entry, commit, Report.objects.filter(repository=shift.repository, commit=commit).first())
             _bring_local_base_along(shift)
+        elif landed := recognising.find(shift.clone, shift.base, entry.plan):  # at a later commit, or as another plan
+            shift.decide(entry, recognising.mark_merged, shift.base, landed)
     if in_flight:
         shift.lease.write(in_flight=[])
 
@@ -111,8 +113,12 @@ def _record(entry: Entry, commit: str, report: Report | None) -> None:
     """Also for a plan that was withdrawn an instant too late: the base is the truth."""
     plan = entry.plan
     with suppress(NotFound), changing(plan):
-        if plan.commit == entry.commit and plan.state != State.RUNNING and plan.landing != Landing.MERGED:
+        if plan.landing == Landing.MERGED:
+            return
+        if plan.commit == entry.commit and plan.state != State.RUNNING:
             outcomes.merged(plan, commit, report=report)
+        else:
+            announce(plan, recognising.LANDED_IN_PART, SYSTEM, commit)
 
 
 def _touches(shift: Shift, entry: Entry, paths: Sequence[str]) -> bool:

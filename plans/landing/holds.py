@@ -16,7 +16,7 @@ from tendril.core.errors import DomainError
 from tendril.core.models import Worker
 from tendril.core.processes import sandbox
 from tendril.core.sql import Now
-from verification import selection
+from verification import verify
 from worktrees import repositories
 from worktrees.models import Repository
 
@@ -106,7 +106,7 @@ def _outlook(kind: Kind) -> Outlook:
     repository = repositories.choose(kind.repo)
     config = repositories.known_config(repository)
     agent = choosing.agent_for(kind.agent_hint or "", config).name
-    selection.choose_gates(config)
+    verify.require_runnable(config)
     sandbox.require()
     space.require()
     if spent := budgets.day_is_spent(repository.pk, config.budget):

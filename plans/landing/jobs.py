@@ -1,9 +1,10 @@
 from django.conf import settings
 
-from plans.landing import consent, holds, queue, renaming
+from plans.landing import consent, holds, queue, recognising, renaming
 from plans.landing import dispatch as dispatching
 from plans.landing.models import MergeQueue
 from plans.models import Plan
+from plans.running import work
 from tasks.models import TENDRIL
 from tendril.core import events, sweeps
 from tendril.core.lanes import Lane
@@ -13,6 +14,8 @@ from worktrees.renaming import followers
 QUEUES_AT_ONCE = 4
 
 followers.append(renaming.follow)
+work.shortcuts.append(recognising.end_needless_run)
+sweeps.every(sweeps.HOUSEKEEPING_SECONDS)(recognising.settle_resting_plans)
 
 dispatch = Lane(
     "dispatch",

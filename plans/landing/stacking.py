@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from plans.landing import outcomes
+from plans.landing import outcomes, trailers
 from plans.landing.models import Entry
 from plans.landing.shift import Shift
 from plans.models import Landing, State
+from tasks.models import Task, stamp
 from tendril.core.errors import Invalid
 from tendril.core.masking import mask
 from verification.feedback import printable, some_of
-from worktrees import config
+from worktrees import config, copies
 from worktrees.clones import Clone, Merged
 
-SOURCE_TRAILER = "Tendril-Source"  # names the plan's own commit, which is how a landing is found again after a crash
+SOURCE_TRAILER = trailers.SOURCE
 MOST_PLANS = 64  # in one batch
 SUBJECT_CHARS = 100
 SUMMARY_CHARS = 600
@@ -52,32 +53,36 @@ def stack(shift: Shift, entries: Sequence[Entry]) -> list[Layer]:
 
 def commits_for(shift: Shift, layers: Sequence[Layer]) -> list[str]:
     """The commits that would land. Each names the last one's tree, since that is the one that the gates judge."""
-    commits = [shift.base.commit]
+    commits, secrets = [shift.base.commit], copies.all_secrets(shift.clone, shift.base.config)
     for entry, tree in layers:
-        commits.append(shift.clone.commit_tree(tree, commits[-1:], message_for(entry, layers[-1].tree)))
+        commits.append(shift.clone.commit_tree(tree, commits[-1:], message_for(entry, layers[-1].tree, secrets)))
     return commits[1:]
 
 
-def message_for(entry: Entry, verified_tree: str) -> str:
+def message_for(entry: Entry, verified_tree: str, secrets: Sequence[str] = ()) -> str:
     plan = entry.plan
-    subject = _shorten(plan.title, SUBJECT_CHARS)
+    subject = _shorten(plan.title, SUBJECT_CHARS, secrets)
     description = plan.description.replace("\r", "").strip()
     first_line, _, rest = description.partition("\n")  # `tendril run` takes the title from there
     paragraphs = filter(str.strip, (rest if first_line.strip() == plan.title else description).split("\n\n"))
-    summary = _shorten(next((text for text in paragraphs if not text.lstrip().startswith("#")), ""), SUMMARY_CHARS)
-    trailers = {
-        "Tendril-Plan": plan.pk,
-        "Tendril-Task": " ".join(plan.task.split()),
+    first_paragraph = next((text for text in paragraphs if not text.lstrip().startswith("#")), "")
+    summary = _shorten(first_paragraph, SUMMARY_CHARS, secrets)
+    task = Task.objects.filter(pk=plan.task, created_at__lte=plan.created_at)  # not a later one with that id
+    task_created = task.values_list("created_at", flat=True).first()
+    facts = {
+        trailers.PLAN: plan.pk,
+        trailers.TASK: trailers.spelling(plan.task),
+        trailers.TASK_CREATED: stamp(task_created) if task_created else "",
         "Tendril-Agent": plan.agent,
         "Tendril-Verified-Tree": verified_tree,
-        SOURCE_TRAILER: entry.commit,
+        trailers.SOURCE: entry.commit,
     }
     body = textwrap.fill(summary, 72, break_long_words=False, break_on_hyphens=False) if summary != subject else ""
-    return "\n\n".join(filter(None, (subject, body, "\n".join(f"{k}: {v}" for k, v in trailers.items() if v))))
+    return "\n\n".join(filter(None, (subject, body, "\n".join(f"{k}: {v}" for k, v in facts.items() if v))))
 
 
-def _shorten(text: str, limit: int) -> str:
-    line = " ".join(mask(text).split())
+def _shorten(text: str, limit: int, secrets: Sequence[str]) -> str:
+    line = " ".join(mask(text, secrets).split())
     return line if len(line) <= limit else f"{line[: limit - 1].rstrip()}…"
 
 
