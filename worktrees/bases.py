@@ -112,8 +112,10 @@ def _on_remote(clone: "Clone", remote: str, name: str, config: Config, *, fetch:
 
 def _fetch_default(clone: "Clone", remote: str, known: str) -> tuple[str, str | None]:
     """The remote's default branch, or the base that its config names, with its tip."""
+    commit = clone.fetch_branch(remote, known)
     name = clone.remote_head(remote) or known
-    commit = clone.fetch_branch(remote, name)
+    if name != known:
+        commit = clone.fetch_branch(remote, name)
     config = _committed(clone.common_dir, commit) if commit else None
     if config and config.base and config.base != name:
         return config.base, clone.fetch_branch(remote, config.base)
@@ -141,9 +143,7 @@ def _missing(clone: "Clone", name: str, remote: str | None, *, is_pinned: bool =
 def _default_by_url(clone: "Clone", *, fetch: bool) -> Default:
     """The remote is asked each time, because a fetch leaves origin/HEAD as it was."""
     head = clone.remote_head(ORIGIN) if fetch else None
-    if head and (branch := _branch(clone, head)):
-        return Default(head, branch)
-    name = clone.repository.default_branch or _first_default(clone)
+    name = head or clone.repository.default_branch or _first_default(clone)
     return Default(name, _branch(clone, name))
 
 
