@@ -16,7 +16,7 @@ from tendril.core import events
 from tendril.core.errors import DomainError, Invalid
 from tendril.core.processes import sandbox
 from worktrees import disk, inspection, lifecycle, manifests, pool, preparing
-from worktrees.bases import Base
+from worktrees.bases import Base, BaseMissing
 from worktrees.berths import Berth, Phase
 from worktrees.clones import Clone, open_clone
 from worktrees.errors import SetupFailed, Stopped
@@ -82,7 +82,7 @@ def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
         for berth in pool.berths(clone, purpose):
             if dormant or (berth.number > 1 and berth.idle_seconds > SPARE_SECONDS):
                 pool.retire(berth)
-    with suppress(Invalid):  # a config error is on the repository's row, and refuses runs by itself
+    with suppress(Invalid, BaseMissing):  # either is on the repository's row, and refuses runs by itself
         base = clone.base(fetch=clone.repository.is_url)  # the user's own remotes are fetched only for a run
         stale = Repository.objects.filter(pk=clone.repository.pk).exclude(base_commit=base.commit)
         if stale.exists():
