@@ -1,19 +1,16 @@
 """Who lets a completed plan into the merge queue: a person, or the repository's `land` setting."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 from plans import comments, pauses
 from plans.landing import assignments, faults, outcomes
 from plans.landing.models import UNDECIDED, Assignment, Entry
-from plans.models import Diff, Landing, Plan, State
+from plans.models import Landing, Plan, State
 from plans.states import changing, move
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 from verification import flakes
-
-ADDED_MARKERS = (re.compile(r"^\+<{7} ", re.MULTILINE), re.compile(r"^\+>{7} ", re.MULTILINE))
 
 
 def merge(plan: Plan, actor: str, commit: str | None = None, *, despite_comments: bool = True) -> Plan:
@@ -65,12 +62,11 @@ def settle_flakes() -> None:
 
 
 def _decide(plan: Plan) -> None:
-    markers = ["It adds lines that look like conflict markers."] if _adds_conflict_markers(plan) else []
     by_itself = plan.repository.config.get("land", "review") != "review"
     if by_itself and comments.open_on(plan):
         outcomes.pass_on_comments(plan)
-    elif plan.protected_changes or markers:
-        outcomes.hold_for_review(plan, [*plan.doubts, *markers])
+    elif plan.protected_changes:
+        outcomes.hold_for_review(plan, plan.doubts)
     elif plan.doubts:
         only_flakes = plan.report and plan.report.flakes_explain(plan.doubts)
         outcomes.hold_for_review(plan, plan.doubts, flaky=plan.report if only_flakes else None)
@@ -78,9 +74,3 @@ def _decide(plan: Plan) -> None:
         outcomes.enqueue(plan, SYSTEM)
     else:
         outcomes.hold_for_review(plan)
-
-
-def _adds_conflict_markers(plan: Plan) -> bool:
-    """A run mends the conflicts that Tendril brought in. These are the agent's own, or a test's sample."""
-    diff = Diff.objects.filter(plan=plan).first()
-    return diff is not None and all(marker.search(diff.text) for marker in ADDED_MARKERS)

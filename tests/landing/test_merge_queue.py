@@ -116,6 +116,13 @@ def test_no_conflict_marker_lands(auto_shop):
     assert "other" not in shop.repo.files()
 
 
+def test_a_conflict_marker_beyond_the_end_of_the_stored_diff_does_not_land(auto_shop):
+    plan = auto_shop.completed("seq 900000 > a-large.txt", "echo '>>>>>>> theirs' > z.txt")
+    auto_shop.settle()
+    assert "conflict markers to z.txt" in auto_shop.get(plan)["landing_detail"]
+    assert "z.txt" not in auto_shop.repo.files()
+
+
 def test_a_commit_made_during_the_gates_is_kept_and_tested(make_shop, after_the_gates):
     shop = make_shop("attempts = 1")
     plans = [shop.completed("touch a"), shop.completed("touch left-1")]

@@ -3,7 +3,8 @@
 import json
 import signal
 
-from tests.support.terminal import read_until
+from tests.fixtures.factory import config_text
+from tests.support.terminal import AGENT, read_until
 from tests.support.waiting import wait_for
 
 
@@ -132,3 +133,17 @@ def test_an_open_comment_is_named_before_and_at_the_merge(user):
     assert "1 open comment" in user.run("plans", "why", slug).stdout
     assert "1 open comment" in user.run("plans", "merge", slug).stderr
     assert user.repo.show("main", "quince.txt") == "done"
+
+
+def test_merge_given_in_advance_hands_a_comment_to_the_agent_first(new_user, tmp_path):
+    user, signals = new_user(), tmp_path / "signals"
+    signals.mkdir()
+    gate = f"until [ -e {signals}/go ]; do sleep 0.05; done"
+    user.repo.commit({".tendril.toml": config_text(AGENT, gate=gate, more=f"[sandbox]\nread = ['{signals}']")})
+
+    with user.started("run", "Please write fig", "--merge") as run:
+        read_until(run.stdout, "Running the gates")
+        user.run("plans", "comment", "please-write-fig", "make it longer")
+        (signals / "go").touch()
+        assert run.wait(120) == 0
+    assert user.repo.show("main", "fig.txt") == "done\nlonger"

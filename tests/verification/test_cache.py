@@ -72,6 +72,8 @@ def test_a_build_that_passed_runs_again_for_a_gate_that_needs_its_files(gated_re
         [gates.looks]
         suite = 'visual'
         run = 'test -f built'
+        [profiles]
+        standard = ['make', 'tests']
     """)
     commit = project.change()
     project.verify(commit)
