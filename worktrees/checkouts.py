@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from worktrees import disk, manifests, pool, preparing
+from worktrees import disk, manifests, partial_clones, pool, preparing
 from worktrees.berths import Berth, Phase
 from worktrees.clones import Clone
 from worktrees.collecting import Collector
@@ -77,6 +77,8 @@ def borrow(
 
     Afterwards, work of an agent's that is on no branch goes under refs/tendril/.
     """
+    if purpose == Purpose.AGENT:
+        partial_clones.fill_history(clone, commit, log)
     key = prefer and disk.short_hash(prefer)
     with pool.claim(clone, Purpose(purpose), commit, key, log, should_stop) as berth:
         preparing.prepare(berth, commit, config, log, should_stop)

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from plans.landing import outcomes, trailers
+from plans.landing import judging, outcomes, trailers
 from plans.landing.models import Entry
 from plans.landing.shift import Shift
 from plans.models import Landing, State
 from tasks.models import Task, stamp
-from tendril.core.errors import Invalid
 from tendril.core.masking import mask
 from verification.feedback import printable, some_of
-from worktrees import config, copies
+from worktrees import copies
 from worktrees.clones import Clone, Merged
 
 SOURCE_TRAILER = trailers.SOURCE
@@ -42,9 +41,9 @@ def stack(shift: Shift, entries: Sequence[Entry]) -> list[Layer]:
             shift.decide(entry, outcomes.merged, shift.base.commit, f"{shift.base.branch} already held this change.")
         elif merged.conflicts:
             _return_conflict(shift, entry, [printable(path) for path in merged.conflicts])
-        elif not _changes_config(clone, entry):
+        elif not judging.changes_config(clone, entry):
             layers.append(Layer(entry, top := merged.tree))
-        elif _config_is_sound(shift, entry, merged.tree):
+        elif judging.config_is_sound(shift, entry, merged.tree):
             return [*layers, Layer(entry, merged.tree)]  # later plans must pass the new gates
         if len(layers) == MOST_PLANS:
             break
@@ -109,17 +108,3 @@ def _return_conflict(shift: Shift, entry: Entry, paths: list[str]) -> None:
         return
     shift.wait([entry], problem, resolving=paths)
     shift.decide(entry, outcomes.send_back, shift.base.config, problem)
-
-
-def _changes_config(clone: Clone, entry: Entry) -> bool:
-    return any(change.path == config.FILE_NAME for change in clone.changes(entry.fork, entry.commit))
-
-
-def _config_is_sound(shift: Shift, entry: Entry, tree: str) -> bool:
-    """A base with a broken config could take no plan, not even the one that mends it."""
-    try:
-        config.parse(shift.clone.read(tree, config.FILE_NAME) or b"")
-    except Invalid as error:
-        shift.decide(entry, outcomes.send_back, shift.base.config, f"It breaks the config. {error.detail}")
-        return False
-    return True

@@ -3,7 +3,7 @@
 import pytest
 
 from plans import choosing
-from plans.landing import assignments, briefs, jobs
+from plans.landing import assignments, briefs, consent, jobs
 from tasks.models import Task
 from tendril.core.models import Event
 
@@ -72,4 +72,14 @@ def test_a_task_that_cannot_be_released_stops_no_other(auto_shop, spoil):
     shop.add("GOOD")
     shop.settle()
     assert shop.task("GOOD")["status"] == "merged"
+    assert "a bad row" in shop.task("BAD")["blockedReason"]
+
+
+def test_a_plan_that_cannot_be_decided_waits_for_a_person(auto_shop, spoil):
+    shop = auto_shop
+    spoil(consent, "_decide", lambda plan: plan.task == "BAD")
+    shop.add("BAD")
+    shop.add("GOOD")
+    shop.settle()
+    assert [shop.task(name)["status"] for name in ("BAD", "GOOD")] == ["blocked", "merged"]
     assert "a bad row" in shop.task("BAD")["blockedReason"]

@@ -27,7 +27,6 @@ def test_an_agent_can_read_the_history(partial, repo, leaving_out):
         repo.commit({"deep/file": f"version {number + 1}\n"})
         Repo(clone.path).git("pull")
         base = clone.base()
-        partial_clones.fill_history(clone, base.commit)
         with checkouts.borrow(clone, base.commit, base.config) as checkout:
             sh(checkout, 'git blame deep/file && git log -p > "$TMPDIR/log" && grep "version 0" "$TMPDIR/log"')
 
