@@ -10,11 +10,11 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from plans import logs
-from plans.landing.models import Entry
+from plans.merge_queue.models import Entry
 from plans.models import Annotation, Diff, LogLine, Plan, Proposal, Run, Turn
 from tasks.models import Dependency, PullRequest, Task, stamp
-from tendril.core import sql
-from tendril.core.backoffice.display import url_for, url_of
+from tendril.core.admin.display import url_for, url_of
+from tendril.core.db import sql
 from tendril.core.ids import new_id
 from tendril.core.models import Event, Token, Worker
 from verification.models import Flake, GateResult, Report
@@ -194,8 +194,8 @@ def pages() -> dict[str, str]:
     request = HttpRequest()
     request.user = User(is_superuser=True)
     lists = {
-        str(model._meta.verbose_name_plural): (url_for(model, "changelist"), desk.get_queryset(request).first())
-        for model, desk in admin.site._registry.items()
+        str(model._meta.verbose_name_plural): (url_for(model, "changelist"), model_admin.get_queryset(request).first())
+        for model, model_admin in admin.site._registry.items()
     }
     found = {"inbox": "/admin/", "agents": "/admin/agents/", "charts": "/admin/charts/"}
     for name, (url, row) in lists.items():

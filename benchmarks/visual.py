@@ -35,9 +35,9 @@ def steadiness(stage: Stage) -> Iterator[Figure]:
     repo.commit({"index.html": PAGE, "items.txt": "<li>Tea and biscuits" * 40, "spinner.gif": gif.getvalue()})
     join(stage.serve(repo))
     from verification.verify import verify
-    from worktrees import clones, repositories
+    from worktrees.repositories import clones, registry
 
-    clone = clones.open_clone(repositories.choose(None))
+    clone = clones.open_clone(registry.choose(None))
     base = clone.base()
     repo.git("switch", "--detach")
     commit = repo.commit({"README.md": "The page is as it was.\n"})

@@ -2,19 +2,19 @@
 
 from contextlib import suppress
 
-from plans import states
+from plans import lifecycle
 from plans.models import Pause, PauseKind, Plan
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
 from tendril.core.errors import NotFound
 
 
 def find(reference: str, caller: Caller) -> Plan:
     """Look a plan up by its ULID or its slug. One of a repository beyond the caller's reach does not exist."""
     with suppress(NotFound):
-        plan = states.find(reference)
+        plan = lifecycle.find(reference)
         if caller.reaches(plan.repository.name):
             return plan
-    raise states.not_found(reference)
+    raise lifecycle.not_found(reference)
 
 
 def pauses(caller: Caller) -> list[Pause]:

@@ -8,12 +8,14 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
-from plans import editing, forms, pauses, proposals, runs, states
+from plans import editing, forms, lifecycle, pauses, runs
+from plans.drafting import proposals
+from plans.merge_queue import consent
 from plans.models import Landing, Pause, Plan, Proposal, State, Turn
-from tendril.core.backoffice import filters
-from tendril.core.backoffice.desks import Desk
-from tendril.core.backoffice.display import badge, code, column, dollars, two_lines, url_of, when
-from tendril.core.backoffice.verbs import Verb, page, require
+from tendril.core.admin import filters
+from tendril.core.admin.actions import Action, page, require
+from tendril.core.admin.display import badge, code, column, dollars, two_lines, url_of, when
+from tendril.core.admin.model_admin import ActionAdmin
 from tendril.core.errors import Conflict, DomainError
 from worktrees.models import Repository
 
@@ -23,7 +25,7 @@ TURNS_SHOWN = REVISIONS_SHOWN = 20
 @contextmanager
 def as_seen(plan: Plan, seen: str | None) -> Iterator[None]:
     """Decide on the plan only if it is still what the person was shown. A bulk action shows no more than titles."""
-    with states.changing(plan):
+    with lifecycle.changing(plan):
         if seen not in (None, forms.version(plan)):
             raise Conflict("PLAN_CHANGED", "The plan has changed since that page was loaded.", "Look at it again.")
         yield
@@ -48,8 +50,16 @@ def accept_visual(plan: Plan, actor: str, seen: str) -> None:
         runs.accept_visual(plan, actor)
 
 
+def merge(plan: Plan, actor: str, commit: str, warnings: str) -> None:
+    with lifecycle.changing(plan, "merge"):
+        if commit == plan.commit and warnings and warnings != forms.warnings_of(plan):
+            detail = "Its open comments or its doubts have changed since that page was loaded."
+            raise Conflict("PLAN_CHANGED", detail, "Look at it again.")
+        consent.merge(plan, actor, commit)
+
+
 def comment(plan: Plan, actor: str, commit: str, **fields: Any) -> None:
-    with states.changing(plan):
+    with lifecycle.changing(plan):
         if fields["line"] and commit != plan.commit:
             raise Conflict("COMMIT_CHANGED", "The diff has changed, and its lines with it.", "Comment on the new one.")
         editing.annotate(plan, actor, **fields)
@@ -64,7 +74,7 @@ def latest(plan: Plan) -> str:
 
 
 @admin.register(Plan)
-class PlanAdmin(Desk):
+class PlanAdmin(ActionAdmin):
     subject_type = "plan"
     page_template = "console/plan.html"
     when_empty = "A plan is a piece of work for one agent. Write one, or queue a task for Tendril."
@@ -90,22 +100,24 @@ class PlanAdmin(Desk):
         column("Landed as", lambda plan: plan.landed_commit and code(plan.landed_commit[:10])),
         column("Written by", lambda plan: plan.created_by),
     )
-    add = Verb("New plan", create, "The plan is saved as a draft.", forms.NewPlanForm, button="Save as a draft")
-    verbs = {
-        "start": Verb("Approve and run", approve_and_run, "approved, and running.", forms.SeenForm, bulk=True),
-        "approve": Verb("Approve", approve, "approved.", forms.SeenForm, bulk=True),
-        "run": Verb("Run", runs.run, "running.", bulk=True),
-        "run_with": Verb("Run with other gates", runs.run, "running.", forms.ProfileForm),
-        "cancel": Verb("Cancel", runs.cancel, "cancelled. The work so far is kept.", bulk=True),
-        "icebox": Verb("Icebox", editing.icebox, "put in the icebox.", bulk=True),
-        "draft": Verb("Have an agent write it out", runs.draft, "an agent is writing it out."),
-        "split": Verb("Split into tasks", runs.split, "an agent is splitting it."),
-        "discard": Verb("Discard the tasks", proposals.discard, "the proposed tasks are discarded."),
-        "answer": Verb("Answer", runs.answer, "answered, and running again.", forms.AnswerForm),
-        "accept": Verb("Accept the difference", accept_visual, "the difference is accepted.", forms.SeenForm),
-        "comment": Verb("Comment", comment, "comment added.", forms.CommentForm),
-        "revise": Verb("Send to agent", runs.revise, "the agent has your comments."),
-        "edit": Verb(
+    add = Action("New plan", create, "The plan is saved as a draft.", forms.NewPlanForm, button="Save as a draft")
+    page_actions = {
+        "start": Action("Approve and run", approve_and_run, "approved, and running.", forms.SeenForm, bulk=True),
+        "approve": Action("Approve", approve, "approved.", forms.SeenForm, bulk=True),
+        "run": Action("Run", runs.run, "running.", bulk=True),
+        "run_with": Action("Run with other gates", runs.run, "running.", forms.ProfileForm),
+        "cancel": Action("Cancel", runs.cancel, "cancelled. The work so far is kept.", bulk=True),
+        "icebox": Action("Icebox", editing.icebox, "put in the icebox.", bulk=True),
+        "draft": Action("Have an agent write it out", runs.draft, "an agent is writing it out."),
+        "split": Action("Split into tasks", runs.split, "an agent is splitting it."),
+        "discard": Action("Discard the tasks", proposals.discard, "the proposed tasks are discarded."),
+        "answer": Action("Answer", runs.answer, "answered, and running again.", forms.AnswerForm),
+        "accept": Action("Accept the difference", accept_visual, "the difference is accepted.", forms.SeenForm),
+        "comment": Action("Comment", comment, "comment added.", forms.CommentForm),
+        "revise": Action("Send to agent", runs.revise, "the agent has your comments."),
+        # Never in bulk: consent is for a commit that the person was shown.
+        "merge": Action("Merge", merge, "in the merge queue.", forms.ConsentForm),
+        "edit": Action(
             "Edit",
             editing.edit,
             "saved.",
@@ -113,7 +125,9 @@ class PlanAdmin(Desk):
             button="Save",
             explain="A new text needs approval again.",
         ),
-        "delete": Verb("Delete", editing.delete, "deleted.", needs="delete", explain="Its log goes. Its branch stays."),
+        "delete": Action(
+            "Delete", editing.delete, "deleted.", needs="delete", explain="Its log goes. Its branch stays."
+        ),
     }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Plan]:
@@ -127,7 +141,7 @@ class PlanAdmin(Desk):
         comments = list(row.annotations.all())
         return {
             "status": status(row),
-            "steps": states.allowed_steps(row),
+            "steps": lifecycle.allowed_steps(row),
             "comments": comments,
             "open_comments": sum(comment.is_open for comment in comments),
             "revisions": row.revisions.order_by("-id")[:REVISIONS_SHOWN],
@@ -172,14 +186,16 @@ def pause(_: None, actor: str, agent: str, reason: str) -> None:
 
 
 @admin.register(Pause)
-class PauseAdmin(Desk):
+class PauseAdmin(ActionAdmin):
     when_empty = "Nothing is paused."
     ordering = ("since",)
     facts = (column("Why", pauses.explain), when("Since", "since"))
     list_display = (column("Paused", lambda pause: pause.name or "The factory"), *facts)
-    add = Verb("Pause", pause, "Paused.", forms.PauseForm, explain="Agents finish their turn, and nothing new starts.")
-    verbs = {
-        "resume": Verb(
+    add = Action(
+        "Pause", pause, "Paused.", forms.PauseForm, explain="Agents finish their turn, and nothing new starts."
+    )
+    page_actions = {
+        "resume": Action(
             "Resume",
             lambda pause, actor: pauses.resume(pause.kind, pause.name, actor),
             "resumed.",

@@ -5,8 +5,10 @@ from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 
-from plans import access, checks, editing, logs, pauses, proposals, runs
+from plans import access, editing, logs, manual_checks, pauses, runs
 from plans import serializers as shapes
+from plans.drafting import proposals
+from plans.merge_queue import consent
 from plans.models import Diff, Pause, Plan, Proposal, State
 from plans.serializers import PlanSerializer, in_full, valid
 from tendril.core.errors import Invalid
@@ -17,12 +19,12 @@ from worktrees.access import choose_repository
 FILTERS = [OpenApiParameter("status", enum=State.values), OpenApiParameter("repo"), OpenApiParameter("task")]
 
 
-def step(operation_id: str, description: str, verb: Callable[[Plan, str], Plan]) -> Callable[..., Reply]:
+def step(operation_id: str, description: str, action: Callable[[Plan, str], Plan]) -> Callable[..., Reply]:
     """An operation that takes no body and answers with the plan."""
 
     @extend_schema(operation_id=operation_id, description=description, request=None, responses=PlanSerializer)
     def operation(self: ApiViewSet, request: ApiRequest, id: str) -> Reply:
-        return Reply(in_full(verb(access.find(id, request.auth), request.auth.name)))
+        return Reply(in_full(action(access.find(id, request.auth), request.auth.name)))
 
     return operation
 
@@ -84,6 +86,15 @@ class PlanViewSet(ApiViewSet):
     split = step("splitPlan", "Have a read-only agent propose dependent tasks.", runs.split)
     accept = step("acceptPlanVisuals", "Accept the visual differences of its commit as intended.", runs.accept_visual)
 
+    @extend_schema(operation_id="mergePlan", request=shapes.MergePlanRequestSerializer, responses=PlanSerializer)
+    def merge(self, request: ApiRequest, id: str) -> Reply:
+        """Put a Completed plan in the merge queue. This is your consent to its commit, protected changes included.
+
+        It passes over the comments that are open now; the reply's `open_comments` and `landing_detail` say so.
+        """
+        options = valid(shapes.MergePlanRequestSerializer, request.data)
+        return Reply(in_full(consent.merge(access.find(id, request.auth), request.auth.name, **options)))
+
     @extend_schema(operation_id="answerPlan", request=shapes.AnswerRequestSerializer, responses=PlanSerializer)
     def answer_question(self, request: ApiRequest, id: str) -> Reply:
         """Answer the agent's question, which resumes the plan."""
@@ -142,7 +153,7 @@ class PlanViewSet(ApiViewSet):
     def verify(self, request: ApiRequest) -> Reply:
         """Run the gates on a plan's present content, uncommitted edits included, and wait for the result."""
         asked = valid(shapes.RunVerificationRequestSerializer, request.data)
-        return Reply(checks.check(access.find(asked["plan_id"], request.auth), asked["suite"]))
+        return Reply(manual_checks.check(access.find(asked["plan_id"], request.auth), asked["suite"]))
 
 
 class ProposalViewSet(ApiViewSet):

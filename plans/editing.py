@@ -6,11 +6,11 @@ from django.db import IntegrityError, transaction
 from django.utils.text import slugify
 
 from plans import choosing
+from plans.lifecycle import NO_OUTCOME, announce, changing, move, update
 from plans.models import Annotation, Landing, Plan, Revision, State
-from plans.states import NO_OUTCOME, announce, changing, move, update
 from tendril.core.errors import Invalid
-from worktrees import repositories
 from worktrees.models import Repository
+from worktrees.repositories import registry
 
 MAX_TITLE = 500
 MAX_DESCRIPTION = 500_000
@@ -104,4 +104,4 @@ def _put_in(state: State, plan: Plan, step: str, action: str, actor: str) -> Pla
 
 def _check_agent(repository: Repository, name: str) -> None:
     if name and name not in choosing.BUILT_IN:
-        choosing.agent_named(name, repositories.known_config(repository))
+        choosing.agent_named(name, registry.known_config(repository))

@@ -1,14 +1,15 @@
 """The console's forms for plans."""
 
+import hashlib
 from typing import Any
 
 from django import forms
 
-from plans import editing
+from plans import comments, editing
 from plans.agents import BUILT_IN
-from plans.documents import MAX_TASKS
+from plans.drafting.documents import MAX_TASKS
 from plans.models import Plan
-from tendril.core.backoffice.forms import EditForm, Lines, Prose, Suggesting, VerbForm
+from tendril.core.admin.forms import ActionForm, EditForm, Lines, Prose, Suggesting
 from worktrees.models import Repository
 
 
@@ -21,7 +22,13 @@ def version(plan: Plan) -> str:
     return f"{plan.moved_at.timestamp():.6f}"
 
 
-class PlanFields(VerbForm):
+def warnings_of(plan: Plan) -> str:
+    """A digest of what Merge passes over, all of which can change while the commit stays."""
+    open_comments = [comment.pk for comment in comments.open_on(plan)]
+    return hashlib.sha256(repr((plan.protected_changes, plan.doubts, open_comments)).encode()).hexdigest()
+
+
+class PlanFields(ActionForm):
     title = forms.CharField(max_length=editing.MAX_TITLE)
     description = Prose(
         rows=12,
@@ -43,7 +50,7 @@ class EditPlanForm(PlanFields, EditForm):
     pass
 
 
-class SeenForm(VerbForm):
+class SeenForm(ActionForm):
     """Ties a decision to the plan as the person saw it."""
 
     seen = forms.CharField(widget=forms.HiddenInput)
@@ -52,7 +59,16 @@ class SeenForm(VerbForm):
         self.initial["seen"] = version(self.row)
 
 
-class ProfileForm(VerbForm):
+class ConsentForm(ActionForm):
+    commit = forms.CharField(widget=forms.HiddenInput)
+    warnings = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def prepare(self) -> None:
+        self.initial["commit"] = self.row.commit
+        self.initial["warnings"] = warnings_of(self.row)
+
+
+class ProfileForm(ActionForm):
     profile = forms.ChoiceField(help_text="Which gates judge the work. The merge queue runs “standard” in any case.")
 
     def prepare(self) -> None:
@@ -61,11 +77,11 @@ class ProfileForm(VerbForm):
         self.initial["profile"] = self.row.profile
 
 
-class AnswerForm(VerbForm):
+class AnswerForm(ActionForm):
     text = Prose(rows=2, label="Answer", max_length=editing.MAX_COMMENT, placeholder="Your answer")
 
 
-class CommentForm(VerbForm):
+class CommentForm(ActionForm):
     text = Prose(rows=2, label="Comment", max_length=editing.MAX_COMMENT, placeholder="What should the agent change?")
     path = forms.CharField(widget=forms.HiddenInput, max_length=4096, required=False, strip=False)
     line = forms.IntegerField(widget=forms.HiddenInput, min_value=1, max_value=2**31 - 1, required=False)
@@ -75,13 +91,13 @@ class CommentForm(VerbForm):
         self.initial["commit"] = self.row.commit
 
 
-class PauseForm(VerbForm):
+class PauseForm(ActionForm):
     from_address = ("agent",)
     agent = agent_field(required=False, help_text="Empty pauses the whole factory.")
     reason = forms.CharField(max_length=500, required=False, help_text="Shown wherever work waits for it.")
 
 
-class ProposedTaskForm(VerbForm):
+class ProposedTaskForm(ActionForm):
     key = forms.CharField(help_text="A short name")
     title = forms.CharField()
     depends_on = Lines(rows=3, help_text="Keys, one on each line")

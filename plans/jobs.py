@@ -1,16 +1,45 @@
+"""The lanes that carry a task to the base, what wakes each, and the sweeps that cover for a lost wake-up."""
+
 from datetime import timedelta
 
 from django.conf import settings
 from django.utils import timezone
 
-from plans import checks  # noqa: F401  # registers its errand
-from plans.models import LogLine, Phase, Run
+from plans import manual_checks  # noqa: F401  # registers its remote call
+from plans.dispatch import holds, renaming, starting
+from plans.merge_queue import already_landed, consent, queue
+from plans.merge_queue.models import MergeQueue
+from plans.models import LogLine, Phase, Plan, Run
+from plans.pull_requests import following, opening
+from plans.pull_requests.models import Pull
 from plans.running.execute import execute_next
-from tendril.core import events, sweeps
-from tendril.core.lanes import Lane
+from tasks.models import TENDRIL
+from tendril.core import events
+from tendril.core.jobs import sweeps
+from tendril.core.jobs.lanes import Lane
 from tendril.core.models import Event
 
+QUEUES_AT_ONCE = 4
+
+dispatch = Lane(
+    "dispatch",
+    slots=1,
+    work_one=starting.work_once,
+    waiting=starting.has_work,
+    every=min(settings.TENDRIL_CLAIM_TTL_SECONDS / 8, 2),
+)
 runs = Lane("runs", slots=settings.TENDRIL_WORKERS, work_one=execute_next, waiting=lambda: Run.objects.due().count())
+merges = Lane(
+    "merges",
+    slots=QUEUES_AT_ONCE,
+    work_one=lambda: queue.work_next(opening.land),
+    waiting=lambda: MergeQueue.objects.due().count(),
+)
+# One slot, since GitHub asks for requests one after the other.
+pulls = Lane("pulls", slots=1, work_one=following.work_next, waiting=following.waiting)
+
+sweeps.every(3)(following.find_outside_pulls)
+sweeps.every(sweeps.HOUSEKEEPING_SECONDS)(already_landed.settle_resting_plans)
 
 
 @events.subscribe("plan")
@@ -25,6 +54,54 @@ def end_waits(event: Event) -> None:
         waiting = Run.objects.live().filter(plan__phase=Phase.WAITING)
         for _ in range(min(waiting.update(not_before=None), runs.slots)):
             runs.wake()
+
+
+@events.subscribe("task")
+def wake_for_task(event: Event) -> None:
+    """Outside agents' own tasks are most of the traffic, and wake nobody."""
+    detail = event.detail
+    if detail.get("assignee") == TENDRIL or detail.get("awaited") or "assignee" in detail.get("fields", ()):
+        dispatch.wake()
+
+
+@events.subscribe("plan")
+def wake_for_plan(event: Event) -> None:
+    if event.action in ("queued", "merged", "failed", "commented"):
+        repository = Plan.objects.filter(pk=event.subject_id).values("repository")
+        MergeQueue.objects.filter(repository__in=repository, nudged=False).update(nudged=True)
+        merges.wake()
+    on_its_own_way = event.action in ("approved", "started") and "task" not in event.detail  # it frees no slot
+    if event.action not in ("created", "commented", "stuck") and not on_its_own_way:
+        dispatch.wake()
+
+
+@events.subscribe("pause", "repository", "verification")
+def wake_for_new_conditions(event: Event) -> None:
+    if event.subject_type == "pause":
+        MergeQueue.objects.open_missing()
+        MergeQueue.objects.update(nudged=True)
+        merges.wake()
+    dispatch.wake()
+
+
+@events.subscribe("plan")
+def wake_for_comment(event: Event) -> None:
+    if event.action == "commented":
+        Pull.objects.followed().filter(submissions__plan=event.subject_id).look_now()
+        pulls.wake()
+
+
+@events.subscribe("repository", in_transaction=True)
+def follow_rename(event: Event) -> None:
+    if event.action == "renamed":
+        renaming.follow(event.detail["was"], event.detail["name"])
+
+
+@sweeps.every(5)
+def explain_waits() -> None:
+    MergeQueue.objects.open_missing()
+    consent.settle_flakes()
+    holds.explain_all()
 
 
 @sweeps.every(3600)

@@ -10,8 +10,8 @@ from django.db import Error
 from django.db.models import QuerySet, Sum
 
 from plans.models import LogLine, Plan, Run
-from tendril.core.leases import Lease
-from tendril.core.sql import Param, Query
+from tendril.core.db.leases import Lease
+from tendril.core.db.sql import Param, Query
 
 KB, MB = 1000, 1000_000
 START_BYTES = 15 * MB  # kept from the start of a run,

@@ -2,9 +2,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from tendril.core.db.leases import FREE, Leased
+from tendril.core.db.sql import Now
 from tendril.core.ids import new_id
-from tendril.core.leases import FREE, Leased
-from tendril.core.sql import Now
 
 
 class State(models.TextChoices):
@@ -168,7 +168,7 @@ class Proposal(models.Model):
     """The tasks that an agent would split a plan into. None is queued until a person approves them."""
 
     plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="proposal")
-    tasks = models.JSONField()  # as `plans.proposals.Graph` describes them
+    tasks = models.JSONField()  # as `plans.drafting.proposals.Graph` describes them
     created_at = models.DateTimeField(default=timezone.now)
     approved_at = models.DateTimeField(null=True)
 

@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from plans.models import Pause, PauseKind
 from tendril.core import events
+from tendril.core.back_off import BackOff
 from worktrees.models import Repository
 
 FAILURES_TO_PAUSE = 3
-FIRST_PROBE = timedelta(seconds=30)
-LONGEST_PROBE = timedelta(minutes=30)
+PROBE = BackOff(timedelta(seconds=30), timedelta(minutes=30))
 OF_A_REPOSITORY = (PauseKind.SETUP, PauseKind.BASE)
 
 
@@ -130,5 +130,4 @@ def _enforce(pause: Pause, reason: str, actor: str) -> Pause:
 
 
 def _next_probe(pause: Pause) -> datetime:
-    doublings = min(pause.failures - FAILURES_TO_PAUSE, 16)
-    return timezone.now() + min(FIRST_PROBE * 2**doublings, LONGEST_PROBE)
+    return timezone.now() + PROBE.after(pause.failures - FAILURES_TO_PAUSE)

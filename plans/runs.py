@@ -7,13 +7,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from plans import choosing
+from plans.lifecycle import NO_LANDING, NO_OUTCOME, changing, move, refusal
 from plans.models import Landing, Phase, Plan, Run, RunKind, State
-from plans.states import NO_LANDING, NO_OUTCOME, changing, move, refusal
-from tendril.core import events, leases
+from tendril.core import events
+from tendril.core.db import leases
+from tendril.core.db.leases import Lease
 from tendril.core.errors import Invalid
-from tendril.core.leases import Lease
-from verification import selection, visual
-from worktrees import repositories
+from verification.gates import selection
+from verification.visual import comparing
+from worktrees.repositories import registry
 
 CANCELLED = "CANCELLED"
 NEEDS_ANSWER = "NEEDS_ANSWER"
@@ -34,7 +36,7 @@ def run(plan: Plan, actor: str, profile: str | None = None) -> Plan:
     if refused := refusal(plan, "run"):
         raise refused
     profile = profile or plan.profile
-    config = repositories.known_config(plan.repository)
+    config = registry.known_config(plan.repository)
     if name := plan.agent or config.agent:
         choosing.agent_named(name, config)
     if profile != "none":
@@ -83,7 +85,7 @@ def accept_visual(plan: Plan, actor: str) -> Plan:
     """Accept the screenshots as intended. The gates then judge the same commit again; no agent runs."""
     with changing(plan, "accept"):
         assert plan.report
-        visual.accept(plan.report, actor)
+        comparing.accept(plan.report, actor)
         start(plan, actor, attempt=plan.attempts, needs_turn=False)
     return plan
 

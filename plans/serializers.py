@@ -7,9 +7,9 @@ from typing import Any
 from rest_framework import serializers
 
 from plans import budgets, editing, logs
+from plans.lifecycle import allowed_steps
 from plans.models import Annotation, Landing, PauseKind, Phase, Plan, State
-from plans.states import allowed_steps
-from tendril.core.sql import AnyOf, Query
+from tendril.core.db.sql import AnyOf, Query
 
 
 class Text(serializers.CharField):
@@ -38,6 +38,13 @@ class CreatePlanRequestSerializer(EditPlanRequestSerializer):
 
 class RunPlanRequestSerializer(serializers.Serializer):
     verification_profile = Text(100, optional=True, help_text="standard, strict, none, or one from .tendril.toml.")
+
+
+class MergePlanRequestSerializer(serializers.Serializer):
+    commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
+    despite_comments = serializers.BooleanField(
+        default=True, help_text="With false, the call fails with OPEN_COMMENTS if a comment is open."
+    )
 
 
 class RunVerificationRequestSerializer(serializers.Serializer):

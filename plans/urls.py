@@ -2,7 +2,7 @@ from django.urls import path
 
 from plans.api import PauseViewSet, PlanViewSet, ProposalViewSet
 
-STEPS = ("run", "approve", "icebox", "cancel", "revise", "draft", "split", "accept")
+STEPS = ("run", "approve", "icebox", "cancel", "revise", "draft", "split", "accept", "merge")
 
 urlpatterns = [
     path("api/v1/plans", PlanViewSet.as_view({"get": "list", "post": "create"})),

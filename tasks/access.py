@@ -6,9 +6,9 @@ from typing import Any
 from django.db.models import Q
 
 from tasks.models import Task
-from tendril.core.callers import ADMIN, Caller
+from tendril.core.auth.callers import ADMIN, Caller
+from tendril.core.db.sql import AnyOf, Param
 from tendril.core.errors import Conflict, Forbidden, Invalid
-from tendril.core.sql import AnyOf, Param
 
 # The same rule twice: for lists, which take `viewer(caller)`, and for a task in hand.
 VISIBLE = (
@@ -35,7 +35,7 @@ def in_pool_of(caller: Caller, task: Task) -> bool:
 
 
 def admin(name: str) -> Caller:
-    """The caller for a verb that Tendril itself, or a person in the admin, calls in-process."""
+    """The caller for an action that Tendril itself, or a person in the admin, calls in-process."""
     return replace(ADMIN, name=name)
 
 

@@ -10,10 +10,10 @@ from tasks import access, claims, creation, editing, prs, why, wire
 from tasks.forms import AnswerForm, ClaimForm, EditTaskForm, NewTaskForm
 from tasks.models import CLOSED, OPEN, TENDRIL, PullRequest, Status, Task, TaskQuerySet, stamp
 from tasks.validation import read_time
-from tendril.core.backoffice import filters
-from tendril.core.backoffice.desks import Desk
-from tendril.core.backoffice.display import ago, badge, code, column, dollars, link, two_lines, when
-from tendril.core.backoffice.verbs import Verb
+from tendril.core.admin import filters
+from tendril.core.admin.actions import Action
+from tendril.core.admin.display import ago, badge, code, column, dollars, link, two_lines, when
+from tendril.core.admin.model_admin import ActionAdmin
 
 STATES = {
     "open": filters.where("Open", status__in=OPEN),
@@ -55,7 +55,7 @@ def waits(task: Any) -> str:
 
 
 @admin.register(Task)
-class TaskAdmin(Desk):
+class TaskAdmin(ActionAdmin):
     subject_type = "task"
     page_template = "console/task.html"
     change_list_template = "console/tasks.html"
@@ -87,7 +87,7 @@ class TaskAdmin(Desk):
         column("Cost", lambda task: None if task.cost_usd is None else dollars(task.cost_usd)),
         when("Created", "created_at"),
     )
-    add = Verb(
+    add = Action(
         "New task",
         create,
         "The task is queued.",
@@ -95,15 +95,15 @@ class TaskAdmin(Desk):
         button="Queue the task",
         template="console/task_form.html",
     )
-    verbs = {
-        "clear_hitl": Verb(
+    page_actions = {
+        "clear_hitl": Action(
             "Clear HITL",
             lambda task, actor, answer="": editing.clear_hitl(task.pk, access.admin(actor), answer),
             "cleared.",
             AnswerForm,
             bulk=True,
         ),
-        "release": Verb(
+        "release": Action(
             "Release",
             release,
             "released, and back in the queue.",
@@ -111,22 +111,22 @@ class TaskAdmin(Desk):
             when=lambda task: is_open(task) and (task.claimed_by or task.status != Status.PENDING),
             bulk=True,
         ),
-        "let_through": Verb(
+        "let_through": Action(
             "Let through",
             lambda task, actor: editing.let_through(task.pk, access.admin(actor)),
             "let through.",
             when=lambda task: task.status == Status.PENDING and task.assignee == TENDRIL and task.waiting_reason,
             bulk=True,
         ),
-        "hand_over": Verb(
+        "hand_over": Action(
             "Hand to Tendril",
             lambda task, actor: edit(task, actor, assignee=TENDRIL),
             "handed to Tendril.",
             when=lambda task: task.status == Status.PENDING and task.assignee != TENDRIL,
             bulk=True,
         ),
-        "edit": Verb("Edit", edit, "saved.", EditTaskForm, button="Save"),
-        "complete": Verb(
+        "edit": Action("Edit", edit, "saved.", EditTaskForm, button="Save"),
+        "complete": Action(
             "Mark done",
             lambda task, actor: claims.complete(task.pk, access.admin(actor)),
             "done.",
@@ -134,7 +134,7 @@ class TaskAdmin(Desk):
             explain="Tasks that depend on it can then start, whether or not its change has landed.",
             bulk=True,
         ),
-        "cancel": Verb(
+        "cancel": Action(
             "Cancel task",
             lambda task, actor: edit(task, actor, status=Status.CANCELLED.value, cancelled_at=stamp()),
             "cancelled.",
@@ -142,7 +142,7 @@ class TaskAdmin(Desk):
             explain="Its run and its merge stop. The work so far stays on its branch.",
             bulk=True,
         ),
-        "delete": Verb(
+        "delete": Action(
             "Delete",
             lambda task, actor: editing.delete(task.pk, access.admin(actor)),
             "deleted.",
@@ -169,7 +169,7 @@ def unblock(pr: PullRequest, actor: str) -> None:
 
 
 @admin.register(PullRequest)
-class PullRequestAdmin(Desk):
+class PullRequestAdmin(ActionAdmin):
     heading = "Pull requests"
     subject_type = "pr"
     page_template = "console/pull_request.html"
@@ -187,13 +187,13 @@ class PullRequestAdmin(Desk):
     )
     list_display = (column("Pull request", lambda pr: two_lines(pr, pr.blocked_reason or pr.task_id or "")), *summary)
     facts = (*summary, "phase", "blocked_reason", "commit_sha", "review_cycles", "patch_cycles")
-    verbs = {
-        "release": Verb(
+    page_actions = {
+        "release": Action(
             "Release",
             lambda pr, actor: prs.release(pr.pk, access.admin(actor)),
             "released.",
             when=lambda pr: pr.claimed_by,
             bulk=True,
         ),
-        "unblock": Verb("Unblock", unblock, "unblocked.", when=lambda pr: pr.blocked, bulk=True),
+        "unblock": Action("Unblock", unblock, "unblocked.", when=lambda pr: pr.blocked, bulk=True),
     }

@@ -7,8 +7,8 @@ from django.db.models import Q
 from tasks import access, dependencies, late_calls, rows
 from tasks.models import CLOSED, TENDRIL, Status, Task, claim_cutoff, stamp
 from tasks.validation import MAX_INTEGER
-from tendril.core import commits, sql
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
+from tendril.core.db import sql, transactions
 from tendril.core.errors import Conflict
 
 RELEASED: dict[str, Any] = {"status": Status.PENDING, **rows.UNCLAIMED}
@@ -20,7 +20,7 @@ _next_assigned = sql.Query(_next_up.filter(_assigned))
 _next_assigned_or_pooled = sql.Query(_next_up.filter(_assigned | Q(assignee=None)))
 
 
-@commits.writes
+@transactions.writes
 def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch: int | None = None) -> Task:
     task = rows.lock(task_id)
     if not access.in_pool_of(caller, task):  # losing the race for a pool task is a conflict, not a trespass
@@ -38,7 +38,7 @@ def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch:
     return _take(task, holder, caller)
 
 
-@commits.writes
+@transactions.writes
 def claim_next(caller: Caller, claimed_by: str | None = None) -> Task | None:
     """Claim the best ready task that is assigned to the claimant or is in its pool."""
     holder = access.claimant(caller, claimed_by)
@@ -46,12 +46,12 @@ def claim_next(caller: Caller, claimed_by: str | None = None) -> Task | None:
         candidates = _next_visible
     else:
         candidates = _next_assigned if holder == TENDRIL else _next_assigned_or_pooled
-    commits.one_at_a_time("claim-next")  # or two callers could each start a task on one branch
+    transactions.one_at_a_time("claim-next")  # or two callers could each start a task on one branch
     task = candidates.first(cutoff=claim_cutoff(), holder=holder, **access.viewer(caller))
     return _take(task, holder, caller) if task else None
 
 
-@commits.writes
+@transactions.writes
 def heartbeat(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch, as_holder=True)
     if task.status == Status.PENDING:
@@ -62,21 +62,21 @@ def heartbeat(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task
     return task
 
 
-@commits.writes
+@transactions.writes
 def complete(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch, as_holder=True)
     rows.require_no_hitl(task, caller)
     return rows.change(task, "completed", caller.name, {"status": Status.DONE, "completed_at": stamp()})
 
 
-@commits.writes
+@transactions.writes
 def fail(task_id: str, caller: Caller, reason: str | None = None, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch, as_holder=True)
     changes = {"status": Status.BLOCKED, "blocked_at": stamp()} | ({} if reason is None else {"blocked_reason": reason})
     return rows.change(task, "failed", caller.name, changes, reason=reason)
 
 
-@commits.writes
+@transactions.writes
 def release(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch)
     if task.status in CLOSED and not caller.is_admin:
@@ -84,7 +84,7 @@ def release(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     return rows.change(task, "released", caller.name, RELEASED, late_calls.ending_by(caller, task))
 
 
-@commits.writes
+@transactions.writes
 def skip(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch)
     count = min(task.skip_count + 1, MAX_INTEGER)
@@ -94,7 +94,7 @@ def skip(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     return rows.change(task, "skipped", caller.name, changes)
 
 
-@commits.writes
+@transactions.writes
 def reset_skips(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch)
     return rows.change(task, "skips_reset", caller.name, {"skip_count": 0, "last_skipped_at": None})

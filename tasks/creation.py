@@ -6,8 +6,8 @@ from typing import Any
 
 from tasks import access, bodies, dependencies, late_calls, rows, wire
 from tasks.models import Task, next_position, now
-from tendril.core import commits, sql
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
+from tendril.core.db import sql, transactions
 from tendril.core.errors import Conflict, Invalid
 
 _existing = sql.Query(Task.objects.filter(sql.AnyOf("id", "ids")).values_list("pk"))
@@ -80,7 +80,7 @@ def _new_task(body: object, caller: Caller) -> Task:
     return unsaved(fields)
 
 
-@commits.writes
+@transactions.writes
 def _add(tasks: Sequence[Task], actor: str) -> list[str]:
     new, skipped = insert_missing(tasks)
     rows.record(new, "created", actor)

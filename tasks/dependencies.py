@@ -11,9 +11,9 @@ from django.db.models import OuterRef, Subquery
 
 from tasks.models import TENDRIL, Dependency, Status, Task
 from tasks.wire import Json
-from tendril.core import commits, sql
+from tendril.core.db import sql, transactions
+from tendril.core.db.sql import AnyOf
 from tendril.core.errors import Invalid
-from tendril.core.sql import AnyOf
 
 SHOWN_OF_A_CYCLE = 100
 
@@ -57,7 +57,7 @@ def awaited_by_tendril(task: Task) -> bool:
 
 def hold_graph() -> None:
     """Keep other transactions from adding tasks or edges, since two of them could each add half of a cycle."""
-    commits.one_at_a_time("task graph")
+    transactions.one_at_a_time("task graph")
 
 
 def link(tasks: Iterable[Task]) -> None:

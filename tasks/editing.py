@@ -5,12 +5,12 @@ from typing import Any
 from tasks import access, bodies, claims, dependencies, late_calls, rows, wire
 from tasks.models import TENDRIL, Status, Task
 from tasks.validation import parse
-from tendril.core import commits
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
+from tendril.core.db import transactions
 from tendril.core.errors import Conflict, Invalid
 
 
-@commits.writes
+@transactions.writes
 def update(task_id: str, body: object, caller: Caller, *, epoch: int | None = None) -> Task:
     """Write the keys of `body`, which is spelt as on the wire (see `wire.body`)."""
     task = rows.lock_for(task_id, caller, epoch)
@@ -28,7 +28,7 @@ def update(task_id: str, body: object, caller: Caller, *, epoch: int | None = No
     return task
 
 
-@commits.writes
+@transactions.writes
 def delete(task_id: str, caller: Caller, *, epoch: int | None = None) -> None:
     task = rows.lock_for(task_id, caller, epoch)
     rows.require_no_hitl(task, caller)
@@ -36,7 +36,7 @@ def delete(task_id: str, caller: Caller, *, epoch: int | None = None) -> None:
     task.delete()
 
 
-@commits.writes
+@transactions.writes
 def clear_hitl(task_id: str, caller: Caller, answer: str | None = None, *, epoch: int | None = None) -> Task:
     """Let a task that waited for a person go on. The answer joins the description, which every agent reads."""
     task = rows.lock_for(task_id, caller, epoch)
@@ -51,7 +51,7 @@ def clear_hitl(task_id: str, caller: Caller, answer: str | None = None, *, epoch
     return rows.change(task, "hitl_cleared", caller.name, changes, answer=answer)
 
 
-@commits.writes
+@transactions.writes
 def let_through(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     """Have dispatch start a task that it is holding back, such as the fix for a red base branch."""
     task = rows.lock_for(task_id, caller, epoch)

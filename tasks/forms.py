@@ -3,11 +3,11 @@
 from django import forms
 
 from tasks.models import PRIORITIES, TENDRIL
-from tendril.core.backoffice.forms import EditForm, Lines, Prose, Suggesting, VerbForm, optional
+from tendril.core.admin.forms import ActionForm, EditForm, Lines, Prose, Suggesting, optional
 from worktrees.models import Repository
 
 
-class TaskFields(VerbForm):
+class TaskFields(ActionForm):
     title = forms.CharField()
     description = Prose(rows=8, required=False, empty_value=None, help_text="The agent's prompt, in Markdown.")
     acceptance_criteria = Lines(rows=3, help_text="One on each line.")
@@ -39,11 +39,11 @@ class EditTaskForm(TaskFields, EditForm):
     pass
 
 
-class AnswerForm(VerbForm):
+class AnswerForm(ActionForm):
     answer = Prose(rows=2, required=False, placeholder="Your answer, which the agent receives")
 
 
-class ClaimForm(VerbForm):
+class ClaimForm(ActionForm):
     """Ties a release to the claim that the person saw, and not to a later one."""
 
     epoch = forms.IntegerField(widget=forms.HiddenInput, required=False)

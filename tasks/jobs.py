@@ -1,7 +1,7 @@
 from django.conf import settings
 
 from tasks import reaper
-from tendril.core import sweeps
+from tendril.core.jobs import sweeps
 
 
 @sweeps.every(min(settings.TENDRIL_CLAIM_TTL_SECONDS / 4, 15))

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from tasks.models import UNDER_WAY, Claimable, Status, Task
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
 from tendril.core.errors import Conflict
 
 

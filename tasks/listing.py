@@ -14,8 +14,8 @@ from tasks import access, dependencies, wire
 from tasks.models import CLOSED, OLDEST_FIRST, OPEN, UNDER_WAY, PullRequest, Status, Task, claim_cutoff
 from tasks.validation import MAX_EXACT_INTEGER, Body, Integer, one_of, parse, read_time
 from tasks.wire import Json
-from tendril.core.callers import Caller
-from tendril.core.sql import AnyOf, Param, Query
+from tendril.core.auth.callers import Caller
+from tendril.core.db.sql import AnyOf, Param, Query
 
 DEFAULT_LIMIT, MAX_LIMIT = 50, 10_000
 MAX_DISTINCT = 100

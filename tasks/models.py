@@ -1,4 +1,4 @@
-"""Tasks and PR records. Read them through the querysets here; change them through the verbs beside this file."""
+"""Tasks and PR records. Read them through the querysets here; change them through the functions beside this file."""
 
 import time
 from datetime import UTC, datetime, timedelta

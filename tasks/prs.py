@@ -10,8 +10,9 @@ from tasks import access, late_calls, pr_bodies, rows, wire
 from tasks.late_calls import Ending
 from tasks.models import OLDEST_FIRST, Finding, PullRequest, PullRequestEvent, claim_cutoff, stamp
 from tasks.validation import parse
-from tendril.core import commits, events, sql
-from tendril.core.callers import Caller
+from tendril.core import events
+from tendril.core.auth.callers import Caller
+from tendril.core.db import sql, transactions
 from tendril.core.errors import Conflict, Invalid, NotFound
 
 State, ReviewState, Phase = PullRequest.State, PullRequest.ReviewState, PullRequest.Phase
@@ -33,7 +34,7 @@ def get(pr_id: str, *, lock: bool = False) -> PullRequest:
     return pr
 
 
-@commits.writes
+@transactions.writes
 def claim(body: object, caller: Caller) -> tuple[PullRequest, bool]:
     """Claim a PR for one phase. Return its record, and whether this claim made it."""
     asked = parse(pr_bodies.PrClaim, body)
@@ -54,11 +55,11 @@ def claim(body: object, caller: Caller) -> tuple[PullRequest, bool]:
     return _change(pr, "create", None, caller, changes | {"pr_created_at": asked.pr_created_at}), True
 
 
-@commits.writes
+@transactions.writes
 def claim_next(body: object, caller: Caller) -> PullRequest | None:
     asked = parse(pr_bodies.PrClaimNext, body)
     holder = access.claimant(caller, asked.agent_id, "agentId")
-    commits.one_at_a_time("claim-next PR")  # or an agent's racing calls could pass its limit
+    transactions.one_at_a_time("claim-next PR")  # or an agent's racing calls could pass its limit
     if PullRequest.objects.filter(claimed_by=holder, heard_at__gte=claim_cutoff()).count() >= asked.max_concurrent:
         return None
     free = PullRequest.objects.filter(state=State.OPEN, claimed_by=None, review_state__in=NEXT_PHASE)
@@ -74,7 +75,7 @@ def claim_next(body: object, caller: Caller) -> PullRequest | None:
     return _change(pr, "claimNext", holder, caller, changes)
 
 
-@commits.writes
+@transactions.writes
 def track(repo: str, pr_number: int, body: object, caller: Caller) -> PullRequest:
     """Keep the record of a PR that Tendril itself opened or follows, making it without a claim if there is none."""
     access.require_admin(caller, "make a PR record without claiming it")
@@ -83,7 +84,7 @@ def track(repo: str, pr_number: int, body: object, caller: Caller) -> PullReques
     return update(pr.id, body, caller)
 
 
-@commits.writes
+@transactions.writes
 def update(pr_id: str, body: object, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     changes = parse(pr_bodies.PrChanges, body).sent()
@@ -98,14 +99,14 @@ def update(pr_id: str, body: object, caller: Caller) -> PullRequest:
     return _change(pr, "update", None, caller, changes, _ending_by_update(pr, changes, caller))
 
 
-@commits.writes
+@transactions.writes
 def heartbeat(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_as_holder(pr_id, caller)
     rows.save(pr, heartbeat_at=stamp())
     return pr
 
 
-@commits.writes
+@transactions.writes
 def complete(pr_id: str, caller: Caller) -> PullRequest:
     pr, moment = _lock_as_holder(pr_id, caller), stamp()
     changes = {"review_cycles": pr.review_cycles + 1, "reviewed_at": moment, "ready_for_patch_at": moment}
@@ -119,7 +120,7 @@ def complete(pr_id: str, caller: Caller) -> PullRequest:
     )
 
 
-@commits.writes
+@transactions.writes
 def patch(pr_id: str, body: object, caller: Caller) -> PullRequest:
     """Record that a patch cycle has ended."""
     pr = _lock_as_holder(pr_id, caller)
@@ -135,14 +136,14 @@ def patch(pr_id: str, body: object, caller: Caller) -> PullRequest:
     return _change(pr, "patch", _holder(pr), caller, changes, _ending_by_result(pr, caller))
 
 
-@commits.writes
+@transactions.writes
 def release(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     access.require_no_other_holder(caller, pr.claimed_by, str(pr))
     return _change(pr, "release", _holder(pr), caller, released(pr), late_calls.ending_by(caller, pr))
 
 
-@commits.writes
+@transactions.writes
 def skip(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     count = pr.skip_count + 1
@@ -152,7 +153,7 @@ def skip(pr_id: str, caller: Caller) -> PullRequest:
     return _change(pr, "recordSkip", _holder(pr), caller, changes)
 
 
-@commits.writes
+@transactions.writes
 def reset_skips(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
     changes: dict[str, Any] = {"skip_count": 0, "last_skipped_at": None}
@@ -161,7 +162,7 @@ def reset_skips(pr_id: str, caller: Caller) -> PullRequest:
     return _change(pr, "resetSkip", _holder(pr), caller, changes)
 
 
-@commits.writes
+@transactions.writes
 def add_finding(pr_id: str, body: object, caller: Caller) -> Finding:
     pr = _lock_for(pr_id, caller)
     sent = parse(pr_bodies.NewFinding, body)

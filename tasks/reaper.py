@@ -4,7 +4,8 @@ from django.db.models import QuerySet
 
 from tasks import claims, prs, rows
 from tasks.models import PullRequest, Task, claim_cutoff
-from tendril.core import commits, events
+from tendril.core import events
+from tendril.core.db import transactions
 
 BATCH = 200  # rows in one transaction, so that other writers get their turn
 
@@ -16,13 +17,13 @@ def reap() -> None:
         _reap_prs()
 
 
-@commits.writes
+@transactions.writes
 def _reap_tasks() -> None:
     for task in Task.objects.abandoned().select_for_update().order_by("pk")[:BATCH]:
         rows.change(task, "reaped", events.SYSTEM, claims.RELEASED | {"started_at": None}, holder=task.claimed_by)
 
 
-@commits.writes
+@transactions.writes
 def _reap_prs() -> None:
     for pr in _abandoned_prs().select_for_update().order_by("pk")[:BATCH]:
         events.record("pr", pr.id, "reaped", events.SYSTEM, pr=str(pr), state=pr.state, holder=pr.claimed_by)

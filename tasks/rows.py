@@ -7,8 +7,9 @@ from tasks import access, dependencies, late_calls
 from tasks.late_calls import Ending
 from tasks.models import CLOSED, IN_REVIEW, Claimable, Status, Task, now, stamp
 from tasks.validation import read_time
-from tendril.core import events, sql
-from tendril.core.callers import Caller
+from tendril.core import events
+from tendril.core.auth.callers import Caller
+from tendril.core.db import sql
 from tendril.core.errors import Conflict, Forbidden, NotFound
 
 UNCLAIMED = {"claimed_by": None, "claimed_at": None, "heartbeat_at": None}

@@ -16,7 +16,8 @@ from tasks import bodies, creation, wire
 from tasks.json_stream import JsonStream
 from tasks.models import Task
 from tasks.validation import read_time
-from tendril.core import commits, events, sql
+from tendril.core import events
+from tendril.core.db import sql, transactions
 from tendril.core.errors import Invalid, TooLarge
 
 MAX_IMPORT_BYTES = 2**30
@@ -55,7 +56,7 @@ def import_tasks(source: IO[bytes], actor: str) -> tuple[int, int]:
         return _insert(iter(lambda: pickle.load(checked), []), actor)
 
 
-@commits.writes
+@transactions.writes
 def _insert(batches: Iterator[list[dict[str, Any]]], actor: str) -> tuple[int, int]:
     inserted = skipped = 0
     for batch in batches:

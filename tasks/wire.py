@@ -33,5 +33,5 @@ pr_event = Shape(PullRequestEvent)
 
 
 def body(**fields: Any) -> Json:
-    """Spell model fields as the verbs take them: `body(merge_commit=sha)` is `{"mergeCommit": sha}`."""
+    """Spell model fields as the functions take them: `body(merge_commit=sha)` is `{"mergeCommit": sha}`."""
     return {to_camel(name): value for name, value in fields.items()}

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from tendril import home
+from tendril.core import home
 from tendril.core.errors import DomainError, Invalid, NotFound, Unavailable
 
 Json = dict[str, Any]

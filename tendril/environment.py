@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from tendril import home
+from tendril.core import home
 
 Value = TypeVar("Value")
 _env = environ.Env()

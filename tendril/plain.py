@@ -1,6 +1,7 @@
-"""Text from agents and users, made harmless for a terminal or a message."""
+"""Text from agents and users, shortened, and made harmless for a terminal, a message or a database."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters but tab and newline, the marks that reorder text, and halves of surrogate pairs.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -23,7 +24,30 @@ def spelt_out(value: str) -> str:
 
 
 def shorten(value: str, most: int) -> str:
-    return value if len(value) <= most else value[: most - 1] + "…"
+    return value if len(value) <= most else value[: most - 1].rstrip() + "…"
+
+
+def shorten_middle(value: str, most: int) -> str:
+    """For output, whose end tends to matter most."""
+    if len(value) <= most:
+        return value
+    start = most // 4
+    return f"{value[:start]}\n[{len(value) - most} characters left out]\n{value[start - most :]}"
+
+
+def storable(value: str) -> str:
+    """PostgreSQL refuses NUL, and no database takes half of a surrogate pair."""
+    return value.replace("\0", "").encode(errors="replace").decode()
+
+
+def some_of(names: Sequence[str], shown: int = 5) -> str:
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
+
+
+def printable(path: str) -> str:
+    """Git allows file names that are not UTF-8; databases and JSON do not."""
+    return path.encode(errors="backslashreplace").decode()
 
 
 def counted(number: int, noun: str) -> str:

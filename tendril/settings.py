@@ -35,8 +35,9 @@ INSTALLED_APPS = [
     "tasks",
     "verification",
     "plans",
-    "plans.landing",
-    "plans.landing.github",
+    "plans.dispatch",
+    "plans.merge_queue",
+    "plans.pull_requests",
     "tendril.ops",
 ]
 
@@ -100,8 +101,8 @@ SPECTACULAR_SETTINGS = {
 
 OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.Application"
 OAUTH2_PROVIDER = {
-    "SCOPES_BACKEND_CLASS": "tendril.core.oauth.policy.GrantedScopes",
-    "OAUTH2_VALIDATOR_CLASS": "tendril.core.oauth.views.Validator",
+    "SCOPES_BACKEND_CLASS": "tendril.core.auth.oauth_scopes.GrantedScopes",
+    "OAUTH2_VALIDATOR_CLASS": "tendril.core.http.oauth.Validator",
     "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
     "REFRESH_TOKEN_EXPIRE_SECONDS": 30 * 86400,
     "REFRESH_TOKEN_REUSE_PROTECTION": True,

@@ -9,7 +9,6 @@ to_console = RedirectView.as_view(url="/admin/")
 urlpatterns = [
     path("", include("tasks.urls")),
     path("", include("plans.urls")),
-    path("", include("plans.landing.urls")),
     path("", include("worktrees.urls")),
     path("", include("verification.urls")),
     path("", include("tendril.core.urls")),

@@ -7,16 +7,16 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from tendril.core.backoffice import filters
-from tendril.core.backoffice.desks import Desk
-from tendril.core.backoffice.display import badge, code, column, duration, two_lines, when
-from tendril.core.backoffice.verbs import Verb, require
-from verification import flakes
+from tendril.core.admin import filters
+from tendril.core.admin.actions import Action, require
+from tendril.core.admin.display import badge, code, column, duration, two_lines, when
+from tendril.core.admin.model_admin import ActionAdmin
+from verification.gates import flakes
 from verification.models import Artifact, Flake, Report, Trigger
 
 
 @admin.register(Report)
-class ReportAdmin(Desk):
+class ReportAdmin(ActionAdmin):
     heading = "Gate reports"
     subject_type = "verification"
     page_template = "console/report.html"
@@ -41,8 +41,8 @@ class ReportAdmin(Desk):
         when("Ran", "created_at"),
     )
     facts = (*list_display, column("Tree", lambda report: code(report.tree[:10])))
-    verbs = {
-        "accept_flakes": Verb(
+    page_actions = {
+        "accept_flakes": Action(
             "Accept the flake",
             flakes.accept,
             "the flake is accepted, and nobody is asked about it again.",
@@ -59,7 +59,7 @@ class ReportAdmin(Desk):
 
 
 @admin.register(Flake)
-class FlakeAdmin(Desk):
+class FlakeAdmin(ActionAdmin):
     when_empty = "A gate that fails and then passes on the same tree is listed here."
     list_select_related = ("repository",)
     ordering = ("-id",)

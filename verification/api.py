@@ -4,7 +4,7 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
 from tendril.core.errors import NotFound
 from tendril.core.http import paging
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply

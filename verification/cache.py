@@ -4,10 +4,10 @@ import orjson
 from django.db.models import Case, When
 from django.utils.crypto import salted_hmac
 
+from verification.gates.selection import Gates, builds
 from verification.models import GateResult, Status
 from verification.rounds import Job
-from verification.selection import Gates, builds
-from worktrees import copies
+from worktrees.repositories import copies
 
 # They differ on every run. With them in the key, the merge queue could never reuse a plan's pass.
 PER_RUN = ("TENDRIL_PLAN_ID", "TENDRIL_ATTEMPT")

@@ -1,6 +1,4 @@
-from tendril.core import sweeps
-from verification import detection, retention
-from worktrees import clones
+from tendril.core.jobs import sweeps
+from verification import retention
 
-clones.detector = detection.complete
 sweeps.every(3600)(retention.prune)

@@ -7,7 +7,11 @@ from django.db import models
 from django.utils import timezone
 
 from tendril.core.ids import new_id
-from verification import feedback
+from tendril.plain import some_of
+from verification.excerpts import excerpt
+
+FEEDBACK_CHARS = 24_000
+TESTS_SHOWN = 10
 
 
 class Trigger(models.TextChoices):
@@ -83,7 +87,7 @@ class Report(models.Model):
     @property
     def doubts(self) -> list[str]:
         """Why a person must look at this pass before it lands."""
-        uncovered = [f"No gate covers {feedback.some_of(self.uncovered)}."] if self.uncovered else []
+        uncovered = [f"No gate covers {some_of(self.uncovered)}."] if self.uncovered else []
         return self.flake_doubts + uncovered
 
     @property
@@ -108,16 +112,18 @@ class Report(models.Model):
         return [test for test in asked if test not in known]
 
     def feedback(self) -> str:
-        return feedback.for_agent(self.failures)
+        failures = self.failures
+        return "\n\n".join(gate.for_agent(FEEDBACK_CHARS // len(failures)) for gate in failures)
 
     def as_result(self) -> dict[str, Any]:
         gates = list(self.gates.all())
+        causes = [gate.excerpt for gate in gates if gate.excerpt and not gate.success]
         return {
             "id": self.id,
             "success": self.success,
             "plan_id": self.subject,
             "exit_code": next((gate.exit_code or 1 for gate in gates if not gate.success), 0),
-            "summary": feedback.summary(gates),
+            "summary": "\n\n".join(["\n".join(map(str, gates)), *causes])[:FEEDBACK_CHARS],
             "commit": self.commit,
             "tree": self.tree,
             "gates": [gate.as_result() for gate in gates],
@@ -165,8 +171,17 @@ class GateResult(models.Model):
 
     @property
     def flake_doubt(self) -> str:
-        where = f" ({feedback.some_of(self.flaky_tests)})" if self.flaky_tests else ""
+        where = f" ({some_of(self.flaky_tests)})" if self.flaky_tests else ""
         return f"The gate {self.name} failed and then passed{where}, and has not flaked without this change."
+
+    def for_agent(self, limit: int) -> str:
+        parts = [f"## Gate {self}", f"Command: {self.command}"]
+        if tests := self.failed_tests[:TESTS_SHOWN]:
+            each = limit // 2 // len(tests)
+            parts += [f"Failed test: {test['id']}\n{excerpt(test['message'], each)}" for test in tests]
+        if self.excerpt:
+            parts.append(f"Output:\n{excerpt(self.excerpt, limit // 2)}")
+        return "\n\n".join(parts)
 
     def outcomes(self) -> dict[str, str]:
         """Each test's id, and "passed", "failed" or "skipped". Empty without per-test results."""

@@ -10,16 +10,17 @@ from queue import SimpleQueue
 
 from django.conf import settings
 
-from verification import commands, locks, pages
-from verification.feedback import printable, some_of
+from tendril.plain import printable, some_of
+from verification.gates import commands, locks
+from verification.gates.runs import GateRun
+from verification.gates.selection import Gates, builds
 from verification.models import Status
-from verification.runs import GateRun
-from verification.selection import Gates, builds
-from worktrees import checkouts
-from worktrees.checkouts import Checkout
-from worktrees.clones import Clone
+from verification.visual import pages
 from worktrees.config import Config, Gate
 from worktrees.errors import Stopped
+from worktrees.pool import checkouts
+from worktrees.pool.checkouts import Checkout
+from worktrees.repositories.clones import Clone
 
 POLL_SECONDS = 0.1
 

@@ -6,15 +6,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from django.conf import settings
 from django.db import transaction
 
-from verification import cache, flakes, locks, pages, results, selection, visual
-from verification.feedback import printable
+from tendril.plain import printable
+from verification import cache
+from verification.gates import flakes, locks, results, selection
+from verification.gates.runs import GateRun
+from verification.gates.selection import Gates
 from verification.models import GateResult, Report, Status, Trigger
 from verification.rounds import Job, run_round
-from verification.runs import GateRun
-from verification.selection import Gates
-from worktrees.clones import Base, Clone
+from verification.visual import comparing, pages
 from worktrees.config import Config
-from worktrees.errors import Stopped
+from worktrees.errors import SetupFailed, Stopped
+from worktrees.repositories.bases import Base
+from worktrees.repositories.clones import Clone
 
 
 def verify(
@@ -159,7 +162,7 @@ def _run_until_settled(job: Job, report: Report, gates: Gates) -> dict[str, list
     due = gates
     while due:
         latest = run_round(job, report.commit, due)
-        visual.compare_with_base(job, report, due, latest)
+        _compare_with_base(job, report, due, latest)
         for name, run in latest.items():
             runs[name].append(run)
         failed = [name for name, run in latest.items() if run.failed]
@@ -170,3 +173,16 @@ def _run_until_settled(job: Job, report: Report, gates: Gates) -> dict[str, list
             job.log(f"Gate {name} {latest[name].reason}; running it once more on a clean checkout")
         due = selection.with_builds(gates, again + [name for name in latest if latest[name].status == Status.NOT_RUN])
     return runs
+
+
+def _compare_with_base(job: Job, report: Report, gates: Gates, runs: dict[str, GateRun]) -> None:
+    working = [name for name, gate in gates.items() if gate.serve and runs[name].passed]
+    if not working or report.commit == report.base_commit:
+        return
+    job.log("Taking the same screenshots of the base")
+    try:
+        on_base = run_round(job, report.base_commit, selection.with_builds(gates, working))
+    except SetupFailed:  # the change may be what mends it
+        on_base = dict.fromkeys(working, GateRun(Status.NOT_RUN, "did not run, because set-up failed"))
+    for name in working:
+        comparing.compare(report, name, runs[name], on_base[name])

@@ -1,13 +1,13 @@
 """The repositories and worktrees that a caller of the API can reach. Any other does not exist."""
 
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
 from tendril.core.errors import NotFound
-from worktrees import repositories
 from worktrees.models import Repository, Worktree
+from worktrees.repositories import registry
 
 
 def choose_repository(name: str | None, caller: Caller) -> Repository:
-    return repositories.choose(name, among=caller.within_reach(Repository.objects.all(), "name"))
+    return registry.choose(name, among=caller.within_reach(Repository.objects.all(), "name"))
 
 
 def find_worktree(worktree_id: str, caller: Caller) -> Worktree:

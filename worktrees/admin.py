@@ -4,21 +4,22 @@ from django import forms
 from django.contrib import admin
 from django.template.defaultfilters import filesizeformat
 
-from tendril.core.backoffice import filters
-from tendril.core.backoffice.desks import Desk
-from tendril.core.backoffice.display import badge, code, column, two_lines, when
-from tendril.core.backoffice.forms import VerbForm
-from tendril.core.backoffice.verbs import Verb
-from worktrees import lifecycle, repositories
+from tendril.core.admin import filters
+from tendril.core.admin.actions import Action
+from tendril.core.admin.display import badge, code, column, two_lines, when
+from tendril.core.admin.forms import ActionForm
+from tendril.core.admin.model_admin import ActionAdmin
 from worktrees.models import Purpose, Repository, SavedWork, Worktree
+from worktrees.on_request import managing
+from worktrees.repositories import registry
 
 
-class SourceForm(VerbForm):
+class SourceForm(ActionForm):
     source = forms.CharField(max_length=2000, help_text="A path on the server, or a git URL.")
 
 
 @admin.register(Repository)
-class RepositoryAdmin(Desk):
+class RepositoryAdmin(ActionAdmin):
     subject_type = "repository"
     page_template = "console/repository.html"
     when_empty = "Register a path or a git URL, and Tendril finds its base branch and gates."
@@ -29,16 +30,16 @@ class RepositoryAdmin(Desk):
         column("Gates", lambda repository: ", ".join(repository.config.get("gates", ())) or "none"),
     )
     list_display = (column("Repository", lambda repository: two_lines(repository, repository.source), "name"), *facts)
-    add = Verb(
+    add = Action(
         "Register a repository",
-        lambda _, actor, source: repositories.register(source, actor),
+        lambda _, actor, source: registry.register(source, actor),
         "The repository is registered.",
         SourceForm,
     )
 
 
 @admin.register(Worktree)
-class WorktreeAdmin(Desk):
+class WorktreeAdmin(ActionAdmin):
     subject_type = "worktree"
     when_empty = "Tendril makes worktrees as agents and gates need them, and keeps a few warm."
     list_select_related = ("repository",)
@@ -56,10 +57,10 @@ class WorktreeAdmin(Desk):
         *summary,
     )
     facts = (column("Path", lambda worktree: code(worktree.path)), *summary, when("Made", "created_at"))
-    verbs = {
-        "delete": Verb(
+    page_actions = {
+        "delete": Action(
             "Remove",
-            lambda worktree, actor: lifecycle.delete(worktree.pk, actor=actor),
+            lambda worktree, actor: managing.delete(worktree.pk, actor=actor),
             "removed.",
             needs="delete",
             explain="Uncommitted changes are kept under Saved work first, and the branch stays. Ignored files go, "
@@ -69,7 +70,7 @@ class WorktreeAdmin(Desk):
 
 
 @admin.register(SavedWork)
-class SavedWorkAdmin(Desk):
+class SavedWorkAdmin(ActionAdmin):
     page_template = "console/saved_work.html"
     when_empty = "Before a worktree is reset or removed, whatever was not committed is saved, and listed here."
     list_select_related = ("repository",)

@@ -2,8 +2,11 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
-from worktrees import access, inspection, lifecycle, repositories, sources
+from worktrees import access
+from worktrees.git import sources
 from worktrees.models import Repository, SavedWork, Worktree
+from worktrees.on_request import inspection, managing
+from worktrees.repositories import registry
 
 TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
@@ -78,7 +81,7 @@ class WorktreeViewSet(ApiViewSet):
         (form := CreateWorktreeRequestSerializer(data=request.data)).is_valid(raise_exception=True)
         asked = form.validated_data
         repository = access.choose_repository(asked.get("repo"), request.auth)
-        worktree = lifecycle.create(repository, asked["branch"], asked["base_ref"], actor=request.auth.name)
+        worktree = managing.create(repository, asked["branch"], asked["base_ref"], actor=request.auth.name)
         return Reply(WorktreeSerializer(worktree).data, status=201)
 
     @extend_schema(
@@ -89,7 +92,7 @@ class WorktreeViewSet(ApiViewSet):
     def destroy(self, request: ApiRequest, id: str) -> Reply:
         """Save its uncommitted work under refs/tendril/, then remove it. The branch stays."""
         forget = TRUTH.get(request.GET.get("forget", "").lower(), False)
-        saved = lifecycle.delete(access.find_worktree(id, request.auth).pk, actor=request.auth.name, forget=forget)
+        saved = managing.delete(access.find_worktree(id, request.auth).pk, actor=request.auth.name, forget=forget)
         return Reply(RemovedWorktreeSerializer({"id": id, "saved": saved}).data)
 
 
@@ -99,7 +102,7 @@ class RepositoryViewSet(ApiViewSet):
     @extend_schema(operation_id="listRepositories", responses=RepositorySerializer(many=True))
     def list(self, request: ApiRequest) -> Reply:
         """The registered repositories, each with its effective config."""
-        return Reply(RepositorySerializer(repositories.all_refreshed(), many=True).data)
+        return Reply(RepositorySerializer(registry.all_refreshed(), many=True).data)
 
     @extend_schema(
         operation_id="registerRepository",
@@ -109,5 +112,5 @@ class RepositoryViewSet(ApiViewSet):
     def create(self, request: ApiRequest) -> Reply:
         """Register a repository. Repeating the call is harmless, and replaces the login of a URL."""
         (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
-        repository = repositories.register(form.validated_data["source"], request.auth.name)
+        repository = registry.register(form.validated_data["source"], request.auth.name)
         return Reply(RepositorySerializer(repository).data, status=201)

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic_core import ErrorDetails
 
 from tendril.core.errors import Invalid
-from worktrees.names import is_branch_name
+from worktrees.git.names import is_branch_name
 
 FILE_NAME = ".tendril.toml"
 MAX_BYTES = 256 * 1024

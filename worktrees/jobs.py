@@ -1,6 +1,7 @@
-from tendril.core import events, lanes, sweeps
+from tendril.core import events
+from tendril.core.jobs import lanes, sweeps
 from tendril.core.models import Event
-from worktrees import errands, upkeep
+from worktrees import remote_calls, upkeep
 
 
 def _tend() -> bool:
@@ -16,7 +17,7 @@ def _follow() -> bool:
 
 lanes.Lane("worktrees.follow", slots=1, work_one=_follow, waiting=lambda: len(upkeep.moved_bases()), every=0.25)
 upkeep_lane = lanes.Lane("worktrees.upkeep", slots=1, work_one=_tend, waiting=lambda: 1, every=20)
-sweeps.every(600)(errands.prune)
+sweeps.every(600)(remote_calls.prune)
 
 
 @events.subscribe("repository")

@@ -3,8 +3,8 @@ from collections.abc import Sequence
 
 from django.db import models
 
+from tendril.core.db.leases import Leased
 from tendril.core.ids import new_id
-from tendril.core.leases import Leased
 
 
 class RepositoryQuerySet(models.QuerySet["Repository"]):
@@ -107,7 +107,7 @@ class SavedWork(models.Model):
         return shlex.join(["git", "-C", self.clone_path, "branch", f"restored/{self.commit[:12]}", self.ref])
 
 
-class Errand(Leased):
+class RemoteCall(Leased):
     """A request that only a worker can answer, because the clone or the worktree is on its disk."""
 
     host = models.CharField(max_length=200, blank=True)  # blank: any worker

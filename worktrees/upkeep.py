@@ -15,12 +15,14 @@ from django.db.models.functions import Now
 from tendril.core import events
 from tendril.core.errors import DomainError, Invalid
 from tendril.core.processes import sandbox
-from worktrees import disk, inspection, lifecycle, manifests, pool, preparing
-from worktrees.bases import Base, BaseMissing
-from worktrees.berths import Berth, Phase
-from worktrees.clones import Clone, open_clone
+from worktrees import disk, manifests
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import Purpose, Repository, Worktree
+from worktrees.on_request import inspection, managing
+from worktrees.pool import allocation, preparing
+from worktrees.pool.pooled_worktree import Phase, PooledWorktree
+from worktrees.repositories.bases import Base, BaseMissing
+from worktrees.repositories.clones import Clone, open_clone
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +62,9 @@ def follow(repository_id: int, should_stop: Callable[[], bool] = lambda: False) 
     with suppress(DomainError, Stopped, Repository.DoesNotExist):  # the next round of upkeep reports it
         clone = open_clone(Repository.objects.get(pk=repository_id))
         base = clone.base(fetch=False)
-        if ready := [berth for berth in pool.berths(clone, Purpose.AGENT) if berth.state.phase == Phase.READY]:
+        if ready := [
+            pooled for pooled in allocation.worktrees_of(clone, Purpose.AGENT) if pooled.state.phase == Phase.READY
+        ]:
             _warm(ready[0], base, should_stop)
 
 
@@ -75,13 +79,13 @@ def tend_all(should_stop: Callable[[], bool]) -> None:
 
 
 def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
-    pool.recover_all(clone)
+    allocation.recover_all(clone)
     last_use = _last_use(clone)
     dormant = time.time() - last_use > DORMANT_SECONDS
     for purpose in POOLED:
-        for berth in pool.berths(clone, purpose):
-            if dormant or (berth.number > 1 and berth.idle_seconds > SPARE_SECONDS):
-                pool.retire(berth)
+        for pooled in allocation.worktrees_of(clone, purpose):
+            if dormant or (pooled.number > 1 and pooled.idle_seconds > SPARE_SECONDS):
+                allocation.retire(pooled)
     with suppress(Invalid, BaseMissing):  # either is on the repository's row, and refuses runs by itself
         base = clone.base(fetch=clone.repository.is_url)  # the user's own remotes are fetched only for a run
         stale = Repository.objects.filter(pk=clone.repository.pk).exclude(base_commit=base.commit)
@@ -90,53 +94,53 @@ def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
         if not dormant and not sandbox.problem():
             _watched[clone.repository.pk] = _Watch.on(clone, base)
             for purpose in POOLED:
-                for berth in pool.berths(clone, purpose) or [pool.berth_at(clone, purpose, 1)]:
-                    if berth.idle_seconds > BUSY_SECONDS or not berth.state.setup.key:
-                        _recheck(berth)
-                        _warm(berth, base, should_stop)
+                for pooled in allocation.worktrees_of(clone, purpose) or [allocation.numbered(clone, purpose, 1)]:
+                    if pooled.idle_seconds > BUSY_SECONDS or not pooled.state.setup.key:
+                        _recheck(pooled)
+                        _warm(pooled, base, should_stop)
     _take_stock(clone)
 
 
 def _last_use(clone: Clone) -> float:
-    uses = (note.stat().st_mtime for note in pool.folder(clone).glob("*.used"))
+    uses = (note.stat().st_mtime for note in allocation.folder(clone).glob("*.used"))
     return max([clone.repository.created_at.timestamp(), *uses])
 
 
-def _recheck(berth: Berth) -> None:
+def _recheck(pooled: PooledWorktree) -> None:
     """A person or a power cut may have been at an idle checkout."""
-    with pool.holding(berth.busy) as free:
-        due = free and berth.load().phase == Phase.READY and _is_due(berth.folder)
-        if due and pool.recover(berth, thorough=True):
-            preparing.clean(berth)
+    with allocation.holding(pooled.busy) as free:
+        due = free and pooled.load().phase == Phase.READY and _is_due(pooled.folder)
+        if due and allocation.recover(pooled, thorough=True):
+            preparing.clean(pooled)
 
 
-def _warm(berth: Berth, base: Base, should_stop: Callable[[], bool]) -> None:
-    with pool.holding(berth.busy) as free:
-        berth.load()
-        if not free or berth.may_hold_work:
+def _warm(pooled: PooledWorktree, base: Base, should_stop: Callable[[], bool]) -> None:
+    with allocation.holding(pooled.busy) as free:
+        pooled.load()
+        if not free or pooled.may_hold_work:
             return
         attempt = ""
         try:
-            attempt = disk.short_hash(base.commit, preparing.setup_key(berth, base.config))
-            if berth.state.failed_warming != attempt:
-                preparing.prepare(berth, base.commit, base.config, logger.debug, should_stop)
+            attempt = disk.short_hash(base.commit, preparing.setup_key(pooled, base.config))
+            if pooled.state.failed_warming != attempt:
+                preparing.prepare(pooled, base.commit, base.config, logger.debug, should_stop)
         except SetupFailed as error:
-            logger.warning("Cannot set up a checkout of %s: %s", berth.clone.repository.name, error.detail)
+            logger.warning("Cannot set up a checkout of %s: %s", pooled.clone.repository.name, error.detail)
             if attempt:
-                berth.state.failed_warming = attempt
-                berth.enter(Phase(berth.state.phase))
+                pooled.state.failed_warming = attempt
+                pooled.enter(Phase(pooled.state.phase))
 
 
 def _take_stock(clone: Clone) -> None:
     """Keep this host's rows true, for the console."""
     rows = clone.repository.worktrees.filter(host=settings.TENDRIL_HOST)
     known = set(rows.values_list("path", flat=True))
-    for berth in (berth for purpose in POOLED for berth in pool.berths(clone, purpose)):
-        if str(berth.path) not in known:
-            about = {"repository": clone.repository, "purpose": berth.purpose}
-            Worktree.objects.get_or_create(about, host=settings.TENDRIL_HOST, path=str(berth.path))
+    for pooled in (pooled for purpose in POOLED for pooled in allocation.worktrees_of(clone, purpose)):
+        if str(pooled.path) not in known:
+            about = {"repository": clone.repository, "purpose": pooled.purpose}
+            Worktree.objects.get_or_create(about, host=settings.TENDRIL_HOST, path=str(pooled.path))
     for row in rows.filter(purpose=Purpose.USER, branch="", created_at__lt=Now() - HALF_MADE):
-        lifecycle.delete_here(row.pk, events.SYSTEM)
+        managing.delete_here(row.pk, events.SYSTEM)
 
     unmeasured = rows.filter(disk_bytes=None)
     due = list(rows if _is_due(clone.common_dir) else unmeasured)

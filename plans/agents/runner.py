@@ -10,6 +10,7 @@ from plans.agents.transcript import Transcript
 from plans.agents.turns import Session, Step, Turn, TurnEnding, TurnResult, Usage, Workspace
 from tendril.core.masking import Masker
 from tendril.core.processes import Ending, Outcome
+from tendril.plain import shorten_middle, storable
 
 # A prompt that began with "/" would be taken for one of the CLI's own commands, and never reach the model.
 FIRST_LINE = "Your task, from Tendril:"
@@ -61,7 +62,7 @@ def take_turn(
     ending = failure.ending if failure else TurnEnding.DONE
     return TurnResult(
         ending=ending,
-        detail=explain(agent, ending, shorten(mask(failure.message), DETAIL_LIMIT)) if failure else "",
+        detail=explain(agent, ending, shorten_middle(storable(mask(failure.message)), DETAIL_LIMIT)) if failure else "",
         answer=storable(mask(transcript.answer)),
         session=None if ending is TurnEnding.RESUME_FAILED else transcript.session,
         usage=transcript.usage,
@@ -106,7 +107,7 @@ class Relay:
         transcript = self.transcript
         steps, transcript.steps = transcript.steps, []
         for step in steps:
-            self.on_step(Step(step.kind, shorten(self.mask(step.text), STEP_LIMIT)))
+            self.on_step(Step(step.kind, shorten_middle(storable(self.mask(step.text)), STEP_LIMIT)))
         usage = transcript.usage
         if (usage, transcript.session_id) != (self.usage, self.session_id) and (session := transcript.session):
             self.on_session(session)
@@ -146,14 +147,3 @@ def explain(agent: Agent, ending: TurnEnding, message: str) -> str:
         case TurnEnding.FAILED:
             return f"{agent.name} failed: {message}"
     return f"{agent.name} was stopped: {message}"
-
-
-def shorten(text: str, limit: int) -> str:
-    if len(text) > limit:
-        text = f"{text[: limit // 2]}\n[{len(text) - limit} characters left out]\n{text[-limit // 2 :]}"
-    return storable(text)
-
-
-def storable(text: str) -> str:
-    """PostgreSQL refuses NUL, which a JSON escape can bring back."""
-    return text.replace("\0", "")

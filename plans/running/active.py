@@ -12,17 +12,20 @@ from django.db import Error, connection
 
 from plans import choosing
 from plans.agents import BUILT_IN, Agent
+from plans.lifecycle import update
 from plans.logs import RunLog
 from plans.models import Phase, Run
 from plans.runs import Ending
-from plans.states import update
-from tendril.core import lanes, processes, space
+from tendril.core import disk_space, processes
+from tendril.core.db.leases import Lease, LeaseLost
 from tendril.core.errors import Unavailable
-from tendril.core.leases import Lease, LeaseLost
-from worktrees import checkouts, clones, copies
-from worktrees.checkouts import Checkout
-from worktrees.clones import Base, Clone
+from tendril.core.jobs import lanes
 from worktrees.config import Config
+from worktrees.pool import checkouts
+from worktrees.pool.checkouts import Checkout
+from worktrees.repositories import clones, copies
+from worktrees.repositories.bases import Base
+from worktrees.repositories.clones import Clone
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +66,7 @@ class ActiveRun:
 
     def full_disk(self) -> Unavailable | None:
         repository = self.plan.repository
-        return space.problem(*([] if repository.is_url else [Path(repository.source)]))
+        return disk_space.problem(*([] if repository.is_url else [Path(repository.source)]))
 
     @cached_property
     def clone(self) -> Clone:

@@ -1,24 +1,21 @@
 """A plan's branch during a run. It only ever moves forward, so no attempt is lost."""
 
-from collections.abc import Callable
-
-from plans.models import Diff, Plan
+from plans.lifecycle import update
+from plans.models import Diff
+from plans.pull_requests import heads
 from plans.running import unpushed
 from plans.running.active import ActiveRun, Ended
 from plans.runs import PUSH_REFUSED
-from plans.states import update
 from tendril.core.errors import DomainError
 from tendril.core.masking import mask
-from verification.feedback import printable, some_of
+from tendril.plain import printable, some_of
 from verification.protection import markers
-from worktrees import checkouts, scrubbing
-from worktrees.checkouts import Checkout
-from worktrees.clones import Base, Clone, Merged
+from worktrees.agent_work import scrubbing
 from worktrees.errors import BranchMoved, GitError
-from worktrees.names import OWN_PREFIX
-
-# Other work that a plan must build on, as (name, commit), given its tip. Pull requests supply it.
-companions: list[Callable[[Clone, Base, Plan, str], tuple[str, str] | None]] = []
+from worktrees.git.merging import Merged
+from worktrees.git.names import OWN_PREFIX
+from worktrees.pool import checkouts
+from worktrees.pool.checkouts import Checkout
 
 
 class Refused(Ended):
@@ -49,9 +46,8 @@ class PlanBranch:
         if self._active.run.workers_lost:
             self._take_over()
         self.follow_rewritten_base()
-        for companion in companions:
-            if other := companion(clone, base, self._plan, self.tip):
-                self._bring_in(*other)
+        if on_its_pull_request := heads.news_before_a_run(clone, base, self._plan, self.tip):
+            self._bring_in(*on_its_pull_request)
         self._bring_in(base.branch, base.commit)
         try:
             self.publish()

@@ -7,12 +7,12 @@ from django.utils import timezone
 from pydantic import BaseModel, ValidationError
 
 from plans import editing
-from plans.documents import Graph, Outline, problems
+from plans.drafting.documents import Graph, Outline, problems
+from plans.lifecycle import update
 from plans.models import Proposal
 from plans.running import prompts, turns
 from plans.running.active import ActiveRun, Ended
 from plans.runs import Ending
-from plans.states import update
 
 TRIES = 2
 Document = TypeVar("Document", bound=BaseModel)

@@ -11,10 +11,12 @@ from plans.models import PauseKind, Phase, Run, RunKind
 from plans.running import drafting, work
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.runs import Ending
-from tendril.core import leases, space
+from tendril.core import disk_space
+from tendril.core.db import leases
+from tendril.core.db.leases import LeaseLost
 from tendril.core.errors import DomainError
-from tendril.core.leases import LeaseLost
 from tendril.core.masking import mask
+from tendril.plain import shorten_middle, storable
 from worktrees.errors import GitError, SetupFailed, Stopped, Temporary
 
 logger = logging.getLogger(__name__)
@@ -57,11 +59,11 @@ def _attempt_on_this_disk(active: ActiveRun) -> Ending:
     try:
         ending = _attempt(active)
     except OperationalError as error:
-        if connection.vendor != "sqlite" or not space.problem():
+        if connection.vendor != "sqlite" or not disk_space.problem():
             raise
         ending = Ending("SYSTEM_ERROR", str(error))
     if ending.code in MAY_BE_THE_DISK and (full := active.full_disk()):
-        space.tend_reserve()
+        disk_space.tend_reserve()
         first_sign = "" if ending.code == full.code else f"\n\n{ending.detail}"
         return Ending(full.code, f"{full} Then run the plan again.{first_sign}")
     return ending
@@ -76,21 +78,21 @@ def _attempt(active: ActiveRun) -> Ending:
     except Ended as ended:
         return ended.ending
     except SetupFailed as error:
-        pauses.count_failure(PauseKind.SETUP, active.plan.repository.name, active.plan.pk, _shorten(error.detail, 300))
-        return Ending(error.code, _shorten(str(error)))
+        pauses.count_failure(PauseKind.SETUP, active.plan.repository.name, active.plan.pk, _masked(error.detail, 300))
+        return Ending(error.code, _masked(str(error)))
     except DomainError as error:
         if isinstance(error, Temporary):
-            raise Wait(_shorten(str(error), 1000)) from None
+            raise Wait(_masked(str(error), 1000)) from None
         # An outage passes, and must not fail the whole queue.
         unreachable = isinstance(error, GitError) and error.is_outage and not active.full_disk()
         if unreachable or error.code in ("REPOSITORY_MISSING", "REPOSITORY_BUSY"):
-            raise Wait(f"The repository cannot be reached, so this waits. {_shorten(error.detail, 500)}") from None
-        return Ending(error.code, _shorten(str(error)))
+            raise Wait(f"The repository cannot be reached, so this waits. {_masked(error.detail, 500)}") from None
+        return Ending(error.code, _masked(str(error)))
     except OSError as error:
         return Ending("SYSTEM_ERROR", f"The worker's machine refused: {error}. Mend that, and run the plan again.")
     except Exception as error:
         logger.exception("The run of plan %s crashed", active.plan.pk)
-        return Ending("INTERNAL_ERROR", _shorten(f"Tendril itself failed: {error!r}. The worker's log has the trace."))
+        return Ending("INTERNAL_ERROR", _masked(f"Tendril itself failed: {error!r}. The worker's log has the trace."))
 
 
 def _take_over(active: ActiveRun) -> None:
@@ -116,6 +118,5 @@ def _put_back(active: ActiveRun, wait: Wait) -> None:
     active.lease.write(in_hand=False, not_before=timezone.now() + wait.delay)
 
 
-def _shorten(text: str, limit: int = DETAIL_CHARS) -> str:
-    text = mask(text).replace("\0", "")
-    return text if len(text) <= limit else f"{text[: limit // 4]}\n…\n{text[-limit * 3 // 4 :]}"
+def _masked(text: str, limit: int = DETAIL_CHARS) -> str:
+    return shorten_middle(storable(mask(text)), limit)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from plans.running.active import ActiveRun
-from verification import junk
-from verification.feedback import printable
-from worktrees import scrubbing
+from tendril.plain import printable
+from verification.protection import junk
+from worktrees.agent_work import scrubbing
 
 MOST_LISTED = 20
 HELD_A_SECRET = (

@@ -10,15 +10,15 @@ from django.utils import timezone
 
 from plans import agents, budgets, pauses, runs
 from plans.agents import TurnEnding, TurnResult, Usage
+from plans.lifecycle import update
 from plans.models import PauseKind, Phase, Turn
 from plans.running import prompts
 from plans.running.active import ActiveRun, Ended, Wait
-from plans.states import update
-from worktrees.checkouts import Checkout
+from tendril.core.back_off import BackOff
 from worktrees.errors import Stopped
+from worktrees.pool.checkouts import Checkout
 
-FIRST_BACK_OFF = timedelta(seconds=5)
-LONGEST_BACK_OFF = timedelta(minutes=15)
+RETRY = BackOff(timedelta(seconds=5), timedelta(minutes=15))
 MOST_RATE_LIMITS = 100  # in a row, which is about a day
 FAILURE_CODES = {
     TurnEnding.FAILED: "AGENT_FAILED",
@@ -156,6 +156,6 @@ def _back_off(active: ActiveRun, result: TurnResult) -> Exception:
     if count >= MOST_RATE_LIMITS:
         return Ended("AGENT_RATE_LIMITED", f"The provider refused {count} times in a row: {result.detail}")
     active.lease.write(rate_limits=count + 1)
-    delay = min(FIRST_BACK_OFF * 2 ** min(count, 16), LONGEST_BACK_OFF)
+    delay = RETRY.after(count)
     at = timezone.now() + delay
     return Wait(f"{active.agent.name} hit its provider's rate limit; trying again at {at:%H:%M:%S} UTC.", delay)

@@ -1,10 +1,10 @@
 """The run loop: the agent works, the gates judge, and failures go back to the agent."""
 
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from plans import pauses
+from plans.merge_queue import already_landed
 from plans.models import Diff, PauseKind, Phase
 from plans.running import prompts, turns
 from plans.running.active import ActiveRun, Ended, Wait
@@ -12,22 +12,20 @@ from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
 from tendril.core.errors import DomainError
+from tendril.plain import printable
 from verification import protection, verify
-from verification.feedback import printable
 from verification.models import Report
-from worktrees import checkouts
-from worktrees.checkouts import Checkout
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import Purpose
-
-# Each may end a run before it starts, such as one whose work is in the base already. Landing supplies them.
-shortcuts: list[Callable[[ActiveRun], Ending | None]] = []
+from worktrees.pool import checkouts
+from worktrees.pool.checkouts import Checkout
 
 
 def work(active: ActiveRun) -> Ending:
-    for shortcut in shortcuts:
-        if ending := shortcut(active):
-            return ending
+    if landed := already_landed.find(active.clone, active.present_base, active.plan):
+        changes = already_landed.merged_fields(active.present_base, landed)
+        active.log.say(changes["landing_detail"])
+        return Ending(plan_changes=changes)
     run, plan, config = active.run, active.plan, active.base.config
     if plan.profile != "none":
         verify.require_runnable(config, plan.profile)  # refuse before any money is spent

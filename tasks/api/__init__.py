@@ -1,1 +1,1 @@
-"""The task store over HTTP. Each view parses, calls one verb and presents."""
+"""The task store over HTTP. Each view parses, calls one action and presents."""

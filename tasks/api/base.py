@@ -1,5 +1,5 @@
-from tendril.core import agent_repos
-from tendril.core.callers import Caller
+from tendril.core.auth import agent_repos
+from tendril.core.auth.callers import Caller
 from tendril.core.http.views import ApiViewSet
 
 

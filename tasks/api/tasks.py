@@ -134,8 +134,8 @@ class TaskViewSet(TaskStoreViewSet):
         inserted, skipped = transfer.import_tasks(cast(IO[bytes], request.stream), request.auth.name)
         return Reply({"inserted": inserted, "skipped": skipped})
 
-    def _apply(self, verb: Any, task_id: str, **arguments: Any) -> Reply:
-        return Reply(wire.task(verb(task_id, caller=self.caller(), epoch=self._epoch(), **arguments)))
+    def _apply(self, action: Any, task_id: str, **arguments: Any) -> Reply:
+        return Reply(wire.task(action(task_id, caller=self.caller(), epoch=self._epoch(), **arguments)))
 
     def _epoch(self) -> int | None:
         text = self.request.META.get("HTTP_CLAIM_EPOCH")

@@ -6,7 +6,7 @@ from tasks.api.base import TaskStoreViewSet
 from tasks.models import stamp
 from tasks.validation import parse
 from tasks.wire import Json
-from tendril.core import tokens
+from tendril.core.auth import tokens
 from tendril.core.http.views import ApiRequest, Reply
 from tendril.core.models import Token
 

@@ -22,9 +22,9 @@ def doctor(as_json: AsJson = False) -> None:
 
 def _examine(top: Path | None) -> list[Finding]:
     load_django()
-    from tendril.cli import examinations
+    from tendril.cli import doctor_checks
 
-    return examinations.examine(top)
+    return doctor_checks.examine(top)
 
 
 def _show(findings: list[Finding]) -> None:

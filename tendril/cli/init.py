@@ -13,7 +13,7 @@ from tendril.core.errors import Conflict, Invalid
 from tendril.ops.boot import load_django
 
 if TYPE_CHECKING:
-    from worktrees.clones import Clone
+    from worktrees.repositories.clones import Clone
 
 FILE_NAME = ".tendril.toml"
 
@@ -38,8 +38,8 @@ def init(
     remotes = folder.git("remote").splitlines()
     clone = open_checkout(top)
     from plans.agents import BUILT_IN
-    from verification.detection import starter
-    from worktrees import sources
+    from worktrees.detection import starter
+    from worktrees.git import sources
 
     base = clone.base(fetch=False)
     if clone.read(base.commit, FILE_NAME) is not None:
@@ -67,8 +67,8 @@ def init(
 def open_checkout(top: Path) -> "Clone":
     """A repository that need not be registered, with no database."""
     load_django()
-    from worktrees import clones
     from worktrees.models import Repository
+    from worktrees.repositories import clones
 
     return clones.open_clone(Repository(source=str(top)))
 

@@ -13,7 +13,7 @@ from django.db.models.functions import Cast, Substr
 from plans.budgets import start_of_day
 from plans.models import Plan, Turn
 from tasks.models import TENDRIL, Task
-from tendril.core.backoffice.display import UNKNOWN, dollars, duration
+from tendril.core.admin.display import UNKNOWN, dollars, duration
 from verification.models import GateResult, Report, Status, Trigger
 from worktrees.models import Repository
 

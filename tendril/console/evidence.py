@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Prefetch, Q, QuerySet
 
-from plans.landing.models import Entry
+from plans.merge_queue.models import Entry
 from plans.models import Plan
 from verification.models import GateResult, Report
 

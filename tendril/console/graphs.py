@@ -10,7 +10,7 @@ from typing import Any
 from django.db.models import Q
 
 from tasks.models import Dependency, Task
-from tendril.core.backoffice.display import url_for
+from tendril.core.admin.display import url_for
 
 WIDTH, HEIGHT, GAP_X, GAP_Y = 184, 52, 44, 14
 STEPS_AROUND = 3

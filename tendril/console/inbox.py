@@ -12,13 +12,13 @@ from django.db.models import Exists, F, OuterRef, Prefetch, Q, QuerySet, Subquer
 from django.db.models.functions import Coalesce
 
 from plans import comments, pauses
-from plans.landing.models import AWAITS_A_PERSON
+from plans.merge_queue.models import AWAITS_A_PERSON
 from plans.models import Annotation, Landing, Pause, PauseKind, Plan, Proposal, State
 from plans.runs import CANCELLED
 from tasks.models import CLOSED, TENDRIL, Dependency, PullRequest, Status, Task
-from tendril.core.backoffice.display import url_of
+from tendril.core.admin.display import url_of
 from tendril.core.models import Event
-from verification.feedback import some_of
+from tendril.plain import some_of
 
 CANNOT_TAKE = "Tendril cannot take it."
 NO_REASON = "No reason was given."

@@ -5,7 +5,7 @@ import time
 from django.conf import settings
 
 from tendril.console import notifications, services
-from tendril.core.lanes import Lane
+from tendril.core.jobs.lanes import Lane
 
 LOOK_SECONDS = 2
 REST_PER_WORK = 20  # a long inbox is read less often, so that reading it takes a twentieth of a core at most

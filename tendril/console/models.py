@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from tendril.core.leases import FREE, Leased
+from tendril.core.db.leases import FREE, Leased
 
 
 class NotificationQuerySet(models.QuerySet["Notification"]):

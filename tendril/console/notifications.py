@@ -18,13 +18,15 @@ from tendril import plain
 from tendril.console import inbox, services
 from tendril.console.models import Notification, NotificationQuerySet
 from tendril.console.services import Service
-from tendril.core import leases, masking
-from tendril.core.leases import FREE, Lease
+from tendril.core import masking
+from tendril.core.back_off import BackOff
+from tendril.core.db import leases
+from tendril.core.db.leases import FREE, Lease
 
 logger = logging.getLogger(__name__)
 
 SETTLE = timedelta(seconds=3)  # a plan is a Draft for an instant on its way to running
-FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=5), timedelta(minutes=30)
+RETRY = BackOff(timedelta(seconds=5), timedelta(minutes=30))
 REMEMBERED = timedelta(days=30)
 TITLE_CHARS, REASON_CHARS = 150, 1000
 BATCH = 500
@@ -105,7 +107,7 @@ def _unmentioning(text: str) -> str:
 
 def _try_later(lease: Lease[Notification], service: Service, problem: str) -> None:
     failures = lease.row.failures + 1
-    wait = min(FIRST_RETRY * 2 ** min(failures - 1, 16), LONGEST_RETRY)
+    wait = RETRY.after(failures - 1)
     logger.warning("A notification to %s failed: %s. The next try is in %d s", service, problem, wait.total_seconds())
     lease.write(failures=failures, not_before=Now() + wait)
     # The rest of its queue rests too, or a service that hangs would keep the others waiting.

@@ -10,7 +10,7 @@ from plans.models import Pause, PauseKind, Plan, Run, State, Turn
 from plans.runs import CANCELLED, NEEDS_ANSWER
 from tasks.models import TENDRIL, Task
 from tendril.console import inbox, visits
-from tendril.core.backoffice.verbs import require
+from tendril.core.admin.actions import require
 from tendril.core.models import Worker
 from worktrees.models import Repository
 

@@ -9,10 +9,10 @@ from django.http import HttpRequest
 
 from tendril.console.roles import ROLES
 from tendril.core import events
-from tendril.core.backoffice.desks import Desk
-from tendril.core.backoffice.display import badge, column, when
-from tendril.core.backoffice.forms import VerbForm
-from tendril.core.backoffice.verbs import Verb
+from tendril.core.admin.actions import Action
+from tendril.core.admin.display import badge, column, when
+from tendril.core.admin.forms import ActionForm
+from tendril.core.admin.model_admin import ActionAdmin
 from tendril.core.errors import Invalid
 from tendril.core.models import Event
 
@@ -22,14 +22,14 @@ ROLE_HELP = (
 )
 
 
-class RoleForm(VerbForm):
+class RoleForm(ActionForm):
     role = forms.ChoiceField(choices=[(role, role) for role in ROLES], help_text=ROLE_HELP)
 
     def prepare(self) -> None:
         self.initial["role"] = role_of(self.row) if self.row else "viewer"
 
 
-class PasswordForm(VerbForm):
+class PasswordForm(ActionForm):
     password = forms.CharField(
         strip=False,
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
@@ -93,7 +93,7 @@ def _is_managed_here(person: User) -> bool:
     return not person.is_superuser
 
 
-class PeopleAdmin(Desk):
+class PeopleAdmin(ActionAdmin):
     heading = "People"
     ordering = ("username",)
     search_fields = ("username",)
@@ -103,12 +103,12 @@ class PeopleAdmin(Desk):
         when("Last signed in", "last_login"),
     )
     list_display = ("username", *facts)
-    add = Verb("Add a person", add, "They can sign in now.", PersonForm)
-    verbs = {
-        "role": Verb("Change role", set_role, "role changed.", RoleForm, when=_is_managed_here),
-        "password": Verb("Set password", set_password, "password set.", PasswordForm, when=_is_managed_here),
-        "disable": Verb("Disable", switch, "disabled.", when=lambda user: _is_managed_here(user) and user.is_active),
-        "enable": Verb("Enable", switch, "enabled.", when=lambda user: not user.is_active),
+    add = Action("Add a person", add, "They can sign in now.", PersonForm)
+    page_actions = {
+        "role": Action("Change role", set_role, "role changed.", RoleForm, when=_is_managed_here),
+        "password": Action("Set password", set_password, "password set.", PasswordForm, when=_is_managed_here),
+        "disable": Action("Disable", switch, "disabled.", when=lambda user: _is_managed_here(user) and user.is_active),
+        "enable": Action("Enable", switch, "enabled.", when=lambda user: not user.is_active),
     }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:

@@ -14,9 +14,9 @@ from plans import logs
 from plans.models import Diff, LogLine, Plan, State
 from tasks.models import Dependency, Task
 from tendril.console import agents, charts, diffs, graphs
-from tendril.core.backoffice.display import url_for, url_of
-from tendril.core.backoffice.paging import number_in
-from tendril.core.backoffice.verbs import page, require
+from tendril.core.admin.actions import page, require
+from tendril.core.admin.display import url_for, url_of
+from tendril.core.admin.paging import number_in
 
 STEPS_SHOWN = 200
 TEXT = "text/plain; charset=utf-8"

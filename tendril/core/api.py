@@ -8,7 +8,7 @@ from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
 from rest_framework import serializers
 
-from tendril.core import trail
+from tendril.core import audit_trail
 from tendril.core.http import paging
 from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
 from tendril.core.models import Event
@@ -24,7 +24,7 @@ class EventViewSet(ApiViewSet):
     FILTERS = ("subject_type", "subject_id", "actor")
 
     def scopes_accepted(self, method: str) -> list[str]:
-        return list(trail.SUBJECTS)
+        return list(audit_trail.SUBJECTS)
 
     @extend_schema(
         operation_id="listEvents",
@@ -39,7 +39,7 @@ class EventViewSet(ApiViewSet):
         """The audit trail, oldest first."""
         wanted = {name: request.query_params[name] for name in self.FILTERS if name in request.query_params}
         cursor, limit = paging.number(request, "after", default=0), paging.limit(request)
-        events = trail.after(cursor, request.auth).filter(**wanted)
+        events = audit_trail.after(cursor, request.auth).filter(**wanted)
         return Reply([*events.values(*EventSerializer.Meta.fields)[:limit]])
 
 

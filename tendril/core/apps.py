@@ -7,6 +7,6 @@ class CoreConfig(AppConfig):
     verbose_name = "Tendril"
 
     def ready(self) -> None:
-        from tendril.core import accounts  # noqa: F401  # connects its signals
+        from tendril.core.auth import accounts  # noqa: F401  # connects its signals
 
         autodiscover_modules("jobs")  # each app's lanes, sweeps and subscribers

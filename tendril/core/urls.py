@@ -2,7 +2,7 @@ from django.urls import path
 from drf_spectacular.views import SpectacularSwaggerView
 
 from tendril.core import api
-from tendril.core.oauth import views as oauth
+from tendril.core.http import oauth as oauth
 
 urlpatterns = [
     path("health", api.HealthViewSet.as_view({"get": "retrieve"})),

@@ -12,8 +12,8 @@ from django.db import transaction
 from plans import editing, runs
 from tasks import access, creation
 from tasks.models import TENDRIL, Task
-from worktrees import repositories
-from worktrees.git import Git
+from worktrees.git.command import Git
+from worktrees.repositories import registry
 
 ACTOR = "demo"
 TEMPLATE = Path(__file__).parent / "project"
@@ -22,7 +22,7 @@ IDENTITY = {"user.name": "Tendril demo", "user.email": "demo@localhost", "commit
 
 def prepare() -> None:
     """Make the project and queue its work, unless an earlier start did."""
-    repository = repositories.register(_project(), ACTOR)
+    repository = registry.register(_project(), ACTOR)
     if Task.objects.exists() or repository.plans.exists():
         return
     graph = [

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tendril import home
+from tendril.core import home
 from tendril.core.errors import Invalid
 
 INSTALLED_IN = Path(__file__).resolve().parents[2]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from tendril import home
+from tendril.core import home
 from tendril.core.errors import Conflict, Unavailable
 from tendril.ops.address import Address
 from tendril.ops.boot import load_django
@@ -101,7 +101,7 @@ def _prepare_web(address: Address) -> None:
     load_django()
     from django.conf import settings
 
-    from tendril.core import bootstrap
+    from tendril.core.auth import bootstrap
     from tendril.ops import database
 
     settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, *address.names()]
@@ -113,9 +113,9 @@ def _prepare_web(address: Address) -> None:
 
 def _register(source: str) -> tuple[str, str]:
     from tendril.core.events import SYSTEM
-    from worktrees import repositories
+    from worktrees.repositories import registry
 
-    repository = repositories.register(source, SYSTEM)
+    repository = registry.register(source, SYSTEM)
     return "Repository", repository.name
 
 

@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 
 from plans.models import Landing, Plan, Run, State, Turn
 from tasks.models import Status, Task
-from tendril.core.lanes import lanes
-from tendril.core.leases import FREE, HELD
+from tendril.core.db.leases import FREE, HELD
+from tendril.core.jobs.lanes import lanes
 from tendril.core.models import Worker
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4

@@ -12,7 +12,8 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 from granian.server.mp import MPServer, WorkerProcess
 
-from tendril.core import celery, connections
+from tendril.core.db import connections
+from tendril.core.jobs import celery
 from tendril.ops.supervisor import die_with_parent
 
 # Made on demand. Far fewer would be a little faster, but requests that wait (for gates, for a commit, for git) each

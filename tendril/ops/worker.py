@@ -13,9 +13,9 @@ from django.conf import settings
 from django.db import Error
 from django.db.models.functions import Now
 
-from tendril.core import lanes, sweeps
-from tendril.core.celery import DEFAULT_QUEUE, app, host_queue
-from tendril.core.leases import holder_name
+from tendril.core.db.leases import holder_name
+from tendril.core.jobs import lanes, sweeps
+from tendril.core.jobs.celery import DEFAULT_QUEUE, app, host_queue
 from tendril.core.models import Worker
 from tendril.core.processes import sandbox
 from tendril.ops.supervisor import on_stop_signal

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from psycopg_pool import ConnectionPool
 
-from tendril.core.connections import POOL_WAIT_SECONDS, Turnstile
+from tendril.core.db.connections import POOL_WAIT_SECONDS, Turnstile
 
 
 def test_a_queue_that_moves_is_served_however_long_it_is(postgres):

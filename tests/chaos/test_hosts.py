@@ -14,7 +14,7 @@ from tests.support.needs import need
 from tests.support.servers import alive
 from tests.support.waiting import wait_for
 from tests.worktrees.test_repositories import GitOverHttp
-from verification import pages
+from verification.visual import pages
 
 
 def signed_in(server):

@@ -13,14 +13,16 @@ from django.db import Error, OperationalError, connection, transaction
 
 from plans.logs import RunLog, tail
 from plans.models import Plan, Run
-from tendril.core import commits, leases, space
+from tendril.core import disk_space
+from tendril.core.db import leases, transactions
+from tendril.core.db.leases import LeaseLost
 from tendril.core.http import problems
-from tendril.core.leases import LeaseLost
 from tests.chaos.deployments import frozen
 from tests.support.landing import push, share
 from tests.support.waiting import wait_for
-from worktrees import clones, disk, repositories
+from worktrees import disk
 from worktrees.errors import GitError
+from worktrees.repositories import clones, registry
 
 
 def leave_lock(path, age=60):
@@ -32,7 +34,7 @@ def leave_lock(path, age=60):
 def test_dead_ref_locks_in_tendrils_own_clone_are_cleared(db, repo, tmp_path):
     origin, teammate = share(repo, tmp_path)
     origin.git("branch", "old")
-    clone = clones.open_clone(repositories.register(origin.path.as_uri(), "test"))
+    clone = clones.open_clone(registry.register(origin.path.as_uri(), "test"))
     clone.git.run("pack-refs", "--all")
     origin.git("branch", "--delete", "old")
     tip = push(teammate, {"news": ""})
@@ -48,7 +50,7 @@ def test_in_a_users_repository_only_old_locks_on_tendrils_refs_are(repo, clone, 
 
 
 def test_the_lock_of_a_git_that_still_lives_stays(repo, clone, monkeypatch):
-    monkeypatch.setattr("worktrees.stale_locks.LEAST_AGE_SECONDS", 0)
+    monkeypatch.setattr("worktrees.git.stale_locks.LEAST_AGE_SECONDS", 0)
     command = ["git", f"--git-dir={clone.common_dir}", "update-ref", "--stdin"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as holder:
         print(f"start\ncreate refs/heads/tendril/a {repo.head()}\nprepare", file=holder.stdin, flush=True)
@@ -63,7 +65,7 @@ def test_the_fence_stops_every_change_to_a_branch(db, repo, tmp_path, by_url):
         raise LeaseLost
 
     target = share(repo, tmp_path)[0] if by_url else repo
-    clone = clones.open_clone(repositories.register(target.path.as_uri() if by_url else repo.path, "test"))
+    clone = clones.open_clone(registry.register(target.path.as_uri() if by_url else repo.path, "test"))
     old, before = repo.head(), target.git("for-each-ref")
     new, clone.fence = clone.commit_tree(clone.tree(old), [old], "More"), refuse
     for branch, expected in [("main", old), ("tendril/a", None)]:
@@ -93,7 +95,7 @@ def test_while_sqlite_is_locked_reads_go_on_and_writes_say_why_not(transactional
         pytest.skip("only SQLite has one write lock")
     task = {"title": "Wait", "status": "pending"}
     with closing(sqlite3.connect(connection.settings_dict["NAME"])) as holder, monkeypatch.context() as patch:
-        patch.setattr(commits, "PATIENCE_SECONDS", 0.2)
+        patch.setattr(transactions, "PATIENCE_SECONDS", 0.2)
         holder.execute("BEGIN IMMEDIATE")
         refused = api.post("/tasks", task)
         assert (refused.status_code, api.get("/tasks").status_code) == (503, 200)
@@ -142,7 +144,7 @@ def test_on_a_full_disk_a_task_waits_and_does_not_fail(make_factory, monkeypatch
     factory = make_factory()
     plan = factory.start()
     Plan.objects.update(task="T1")
-    monkeypatch.setattr(space, "LEAST_FREE_BYTES", 10**30)
+    monkeypatch.setattr(disk_space, "LEAST_FREE_BYTES", 10**30)
     plan = factory.work(plan)
     assert plan["state"] == "Running"
     assert "is full" in plan["logs"]

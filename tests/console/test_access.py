@@ -17,11 +17,10 @@ from benchmarks import made_up
 from plans import pauses
 from tendril.console import guards
 from tendril.console.roles import OPERATOR
-from tendril.core import scopes, tokens
-from tendril.core.backoffice.desks import Desk
-from tendril.core.backoffice.display import url_for, url_of
+from tendril.core.admin.display import url_for, url_of
+from tendril.core.admin.model_admin import ActionAdmin
+from tendril.core.auth import oauth_clients, scopes, tokens
 from tendril.core.models import Event, OAuthClient, Token
-from tendril.core.oauth import clients
 from worktrees.models import Repository
 
 PASSWORD = "a long enough password"
@@ -32,12 +31,12 @@ def changes(db):
     """The address of everything that changes something, by the kind of row."""
     made_up.fill(20, 20)
     pauses.pause_factory("test")
-    clients.create("App", scopes=["plans:read"], actor="test")
+    oauth_clients.create("App", scopes=["plans:read"], actor="test")
     User.objects.create_user("somebody")
     found = {}
-    for model, desk in admin.site._registry.items():
-        urls = [url_for(model, "verb", model.objects.first().pk, name) for name in desk.verbs]
-        found[model.__name__] = urls + [url_for(model, "add")] * bool(desk.add)
+    for model, model_admin in admin.site._registry.items():
+        urls = [url_for(model, "action", model.objects.first().pk, name) for name in model_admin.page_actions]
+        found[model.__name__] = urls + [url_for(model, "add")] * bool(model_admin.add)
     return found
 
 
@@ -46,7 +45,9 @@ def flat(changes):
 
 
 def test_no_model_has_djangos_own_forms():
-    assert [model for model, desk in admin.site._registry.items() if not isinstance(desk, Desk)] == []
+    assert [
+        model for model, model_admin in admin.site._registry.items() if not isinstance(model_admin, ActionAdmin)
+    ] == []
 
 
 def test_a_viewer_changes_nothing_and_sees_no_buttons(changes, signed_in):
@@ -180,7 +181,7 @@ def test_an_oauth_client_is_registered_narrowed_and_removed(signed_in):
     assert not OAuthClient.objects.exists()
 
 
-def test_a_verb_never_redirects_to_another_host(changes, operator):
+def test_an_action_never_redirects_to_another_host(changes, operator):
     reply = operator.post("/admin/tasks/task/T0-0/do/clear_hitl/", {"next": "https://elsewhere.invalid/"})
     assert reply.url == "/admin/tasks/task/T0-0/change/"
 

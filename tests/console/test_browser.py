@@ -133,15 +133,15 @@ def test_hitl_is_cleared_on_a_phone_and_by_keyboard(open_console, server):
     phone.close()
 
     ask("name")
-    desk = open_console()
+    page = open_console()
     for key in ("j", "Tab"):
-        desk.keyboard.press(key)
-    desk.keyboard.type("Call it Juniper")
-    with desk.expect_navigation():
-        desk.keyboard.press("Control+Enter")
+        page.keyboard.press(key)
+    page.keyboard.type("Call it Juniper")
+    with page.expect_navigation():
+        page.keyboard.press("Control+Enter")
     wait_for(lambda: description("name").endswith("Call it Juniper"))
-    desk.keyboard.type("gt")
-    desk.locator("#action-toggle").check()
-    desk.locator("[name=action]").select_option("cancel")
-    press(desk, "Run")
-    expect(desk.get_by_text("done for 2 of 2")).to_be_visible()
+    page.keyboard.type("gt")
+    page.locator("#action-toggle").check()
+    page.locator("[name=action]").select_option("cancel")
+    press(page, "Run")
+    expect(page.get_by_text("done for 2 of 2")).to_be_visible()

@@ -7,14 +7,13 @@ import subprocess
 from pathlib import Path
 
 from plans import jobs, pauses
+from plans.dispatch import holds
 from plans.forms import version
-from plans.landing import holds
-from plans.landing import jobs as landing
 from plans.models import Plan, Proposal
 from tasks import access, claims, creation, editing, prs, rows
 from tasks.models import PullRequest, Task
 from tendril.console import inbox
-from tendril.core.backoffice.display import url_for, url_of
+from tendril.core.admin.display import url_for, url_of
 from tendril.core.models import Event
 from verification.models import Artifact, GateResult
 from worktrees.models import SavedWork, Worktree
@@ -31,7 +30,7 @@ def kinds():
 
 
 def settle():
-    for lane in (landing.dispatch, jobs.runs, landing.dispatch, landing.merges, landing.dispatch):
+    for lane in (jobs.dispatch, jobs.runs, jobs.dispatch, jobs.merges, jobs.dispatch):
         lane.drain()
 
 
@@ -123,7 +122,7 @@ def test_approval_is_for_the_text_that_was_shown(make_factory, operator):
     factory.api.patch(f"/api/v1/plans/{made['id']}", {"title": "Something else"})
     assert "has changed since" in operator.do(plan, "start", seen=seen)
     operator.do(plan, "approve", seen=version(Plan.objects.get()))
-    untouched = form_of(operator.get(url_for(Plan, "verb", plan.pk, "edit")))
+    untouched = form_of(operator.get(url_for(Plan, "action", plan.pk, "edit")))
     operator.do(plan, "edit", **untouched | {"model": "small"})
     assert [*Plan.objects.values_list("state", "model", "description")] == [("Approved", "small", "\nTwo\nlines\n")]
     operator.do(plan, "run")
@@ -151,7 +150,7 @@ def test_the_task_form_has_the_apis_rules_and_useful_defaults(make_factory, oper
     assert (task.assignee, task.repo, task.dependencies) == ("tendril", "local/shop", ["b"])
     cycle = operator.post("/admin/tasks/task/add/", {"id": "b", "title": "Kept", "dependencies": "a"}).text
     assert "would form a cycle" in cycle and 'value="Kept"' in cycle
-    loaded = form_of(operator.get(url_for(Task, "verb", "a", "edit")))
+    loaded = form_of(operator.get(url_for(Task, "action", "a", "edit")))
     editing.update("a", {"session": "meanwhile"}, PLANNER)
     operator.do(task, "edit", **loaded | {"title": "Renamed", "assignee": ""})
     assert [*Task.objects.values_list("title", "assignee", "session")] == [("Renamed", None, "meanwhile")]

@@ -10,12 +10,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from benchmarks import made_up
-from plans.landing.github.models import Pull, Submission
 from plans.models import Annotation, Diff, LogLine, Plan, Run, Turn
+from plans.pull_requests.models import Pull, Submission
 from tasks import access, creation
 from tasks.models import Task
 from tendril.console import agents, charts, visits
-from tendril.core.backoffice.display import url_of
+from tendril.core.admin.display import url_of
 from verification.models import Flake, GateResult, Report
 
 MARKUP = '<img src=x onerror="alert(1)">'

@@ -4,7 +4,7 @@ import httpx2
 import pytest
 from django.db import connection
 
-from tendril.core import tokens
+from tendril.core.auth import tokens
 from tendril.core.http.gateway import Gateway
 
 

@@ -1,8 +1,8 @@
 import pytest
 from django.contrib.auth.models import User
 
-from tendril import home
-from tendril.core import bootstrap, callers, tokens
+from tendril.core import home
+from tendril.core.auth import bootstrap, callers, tokens
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.models import Event, Token
 

@@ -10,8 +10,7 @@ from django.core.management import call_command
 from django.test import Client
 from oauthlib.oauth2.rfc6749.grant_types import AuthorizationCodeGrant, RefreshTokenGrant
 
-from tendril.core import bootstrap
-from tendril.core.oauth import clients
+from tendril.core.auth import bootstrap, oauth_clients
 
 CALLBACK, OLD, NEW = "http://127.0.0.1:9/callback", "the old password", "the new password"
 VERIFIER = "v" * 50
@@ -63,7 +62,9 @@ class Holder:
 @pytest.fixture
 def holder(db, settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]  # quick
-    client, _ = clients.create("Editor", scopes=["plans:read"], redirect_uris=[CALLBACK], public=True, actor="test")
+    client, _ = oauth_clients.create(
+        "Editor", scopes=["plans:read"], redirect_uris=[CALLBACK], public=True, actor="test"
+    )
     return lambda name: Holder(name, client.application.client_id)
 
 

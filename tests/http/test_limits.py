@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tendril.core import tokens
+from tendril.core.auth import tokens
 from tendril.core.http import counters, limits
 
 THREE = "3/9999d"  # no window ends during a test

@@ -14,11 +14,10 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, Application, RefreshToken
 
-from tendril.core import scopes
+from tendril.core.auth import oauth_clients, scopes
 from tendril.core.errors import Invalid
-from tendril.core.jobs import forget_expired_oauth_tokens
 from tendril.core.models import Event
-from tendril.core.oauth import clients
+from tendril.ops.jobs import forget_expired_sign_ins
 
 SITE, CALLBACK, VERIFIER = "http://localhost", "http://127.0.0.1:9/callback", "v" * 50
 TOKEN, REVOKE, THINGS = f"{SITE}/oauth/token", f"{SITE}/oauth/revoke", f"{SITE}/api/v1/things"
@@ -28,7 +27,7 @@ TOKEN, REVOKE, THINGS = f"{SITE}/oauth/token", f"{SITE}/oauth/revoke", f"{SITE}/
 def register(transport):
     def session(granted=("plans:read", "plans:write"), *, for_people=False, public=False, **options):
         uris = [CALLBACK] if for_people else []
-        client, secret = clients.create("Tool", scopes=granted, redirect_uris=uris, public=public, actor="admin")
+        client, secret = oauth_clients.create("Tool", scopes=granted, redirect_uris=uris, public=public, actor="admin")
         if for_people:
             options = {"redirect_uri": CALLBACK, "code_challenge_method": "S256"} | options
         oauth = OAuth2Client(client.application.client_id, secret, transport=transport, **options)
@@ -174,8 +173,8 @@ def test_a_client_for_people_cannot_act_alone(register):
     [
         (lambda oauth: oauth.revoke_token(REVOKE, oauth.token["access_token"]), 401),
         (lambda oauth: AccessToken.objects.update(expires=timezone.now() - timedelta(seconds=1)), 401),
-        (lambda oauth: clients.remove(oauth.row, actor="admin"), 401),
-        (lambda oauth: clients.set_scopes(oauth.row, ["worktrees:read"], actor="admin"), 403),
+        (lambda oauth: oauth_clients.remove(oauth.row, actor="admin"), 401),
+        (lambda oauth: oauth_clients.set_scopes(oauth.row, ["worktrees:read"], actor="admin"), 403),
     ],
     ids=["revoked", "expired", "client removed", "scope withdrawn"],
 )
@@ -192,7 +191,7 @@ def test_the_sweep_keeps_a_token_that_can_still_be_refreshed(register, owner):
     machine.fetch_token(TOKEN)
     exchange(app, consent(owner, app))
     AccessToken.objects.update(expires=timezone.now() - timedelta(days=1))
-    forget_expired_oauth_tokens()
+    forget_expired_sign_ins()
     assert AccessToken.objects.count() == 1
     app.refresh_token(TOKEN)
     assert app.get(THINGS).status_code == 200
@@ -251,7 +250,7 @@ def test_clients_cannot_be_registered_over_http(owner):
 )
 def test_a_bad_client_is_refused(db, options):
     with pytest.raises(Invalid):
-        clients.create(**{"name": "Tool", "scopes": ["plans:read"], "actor": "admin"} | options)
+        oauth_clients.create(**{"name": "Tool", "scopes": ["plans:read"], "actor": "admin"} | options)
     assert not Application.objects.exists()
 
 

@@ -10,12 +10,13 @@ from django.urls import get_resolver
 
 from plans import editing, pauses
 from plans.models import Pause, PauseKind, Plan, Proposal
-from tendril.core import agent_repos, events, scopes
+from tendril.core import events
+from tendril.core.auth import agent_repos, scopes
 from tendril.core.models import Event
 from tests.support.repos import make_repo
 from verification.models import Artifact, Report
-from worktrees import repositories
 from worktrees.models import Repository, Worktree
+from worktrees.repositories import registry
 
 OURS, THEIRS = "acme/shop", "acme/vault"
 ALL_SCOPES = sorted(scopes.ALL)
@@ -46,7 +47,7 @@ def operations(patterns=None, prefix=""):
 
 @pytest.fixture
 def register(db, tmp_path):
-    return lambda name: repositories.register(
+    return lambda name: registry.register(
         make_repo(tmp_path / name, {".tendril.toml": f'name = "{name}"'}).path, "test"
     )
 

@@ -3,9 +3,9 @@ from dataclasses import dataclass
 import pytest
 from django.utils import timezone
 
-from plans import jobs as plan_jobs
-from plans.landing import jobs, queue
-from plans.landing.models import Entry, MergeQueue
+from plans import jobs
+from plans.merge_queue import queue
+from plans.merge_queue.models import Entry, MergeQueue
 from plans.models import Run
 from tests.fixtures.factory import Factory
 from tests.support.landing import AGENT, GATE, script
@@ -44,7 +44,7 @@ class Shop(Factory):
             jobs.dispatch.drain()
             if not Run.objects.due().exists():
                 return
-            plan_jobs.runs.drain()
+            jobs.runs.drain()
 
     def add(self, task_id, *lines, **fields):
         description = script(*lines or [f"touch {task_id}"])
@@ -58,8 +58,8 @@ class Shop(Factory):
     def change(self, task_id, **fields):
         assert self.api.patch(f"/tasks/{task_id}", fields).status_code == 200
 
-    def tell(self, task_id, verb, body=None):
-        reply = self.api.post(f"/tasks/{task_id}/{verb}", body or {})
+    def tell(self, task_id, action, body=None):
+        reply = self.api.post(f"/tasks/{task_id}/{action}", body or {})
         assert reply.status_code == 200, reply.content
 
     def plan_of(self, task_id):

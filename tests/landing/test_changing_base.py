@@ -6,8 +6,8 @@ import pytest
 
 from plans.models import Run
 from tests.support import landing
-from worktrees import repositories
 from worktrees.models import Repository
+from worktrees.repositories import registry
 
 
 def test_everything_waits_for_a_base_that_is_gone_and_then_lands_on_its_successor(make_shop):
@@ -42,7 +42,7 @@ def test_a_plan_follows_the_remotes_head_even_during_its_gates(make_shop, tmp_pa
     origin.git("branch", "alice/wip")
     if kind == "url":
         Repository.objects.all().delete()
-        repositories.register(f"file://{origin.path}", "test")
+        registry.register(f"file://{origin.path}", "test")
 
     def move_on():
         origin.git("branch", "-m" if change == "rename" else "-c", "main", "trunk")

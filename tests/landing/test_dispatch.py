@@ -4,16 +4,16 @@ from functools import partial
 import pytest
 from django.utils import timezone
 
-from plans import jobs as plan_jobs
-from plans.landing import jobs, red_base
-from plans.landing.models import Assignment
+from plans import jobs
+from plans.dispatch.models import Assignment
+from plans.merge_queue import red_base
 from plans.models import Pause, Plan, Run, Turn
 from tasks import reaper
 from tasks.models import Task
 from tests.support.landing import script, trailers
 from tests.support.repos import make_repo
 from tests.support.waiting import wait_for
-from worktrees import repositories
+from worktrees.repositories import registry
 
 
 def statuses(shop, ids):
@@ -29,7 +29,7 @@ def test_a_task_becomes_one_plan_and_everything_flows_back(auto_shop):
     assert task["startedAt"]
     assert (plan["state"], plan["agent"], plan["model"]) == ("Running", "scripted", "opus")
 
-    plan_jobs.runs.drain()
+    jobs.runs.drain()
     Plan.objects.update(input_tokens=7, output_tokens=5, cost_usd=0.25)  # a scripted agent reports none
     shop.settle()
 
@@ -158,7 +158,7 @@ def test_taking_a_task_back_stops_its_run_and_its_merge(auto_shop, after_the_gat
     shop.add("T")
     jobs.dispatch.drain()
     if moment == "completed":
-        plan_jobs.runs.drain()
+        jobs.runs.drain()
     if moment == "in the merge queue's gates":
         after_the_gates(lambda: TAKING_BACK[status](shop))
     else:
@@ -187,7 +187,7 @@ def test_a_task_made_anew_or_reopened_gets_a_new_plan(auto_shop):
     shop = auto_shop
     shop.add("T", "touch unwanted")
     jobs.dispatch.drain()
-    plan_jobs.runs.drain()
+    jobs.runs.drain()
     shop.api.delete("/tasks/T")
     shop.add("T", "echo x >> count")
     shop.settle()
@@ -231,7 +231,7 @@ def test_the_claim_is_kept_alive_and_one_that_lapsed_is_taken_again(auto_shop):
 )
 def test_a_task_that_nobody_can_take_says_so_and_holds_up_no_other(auto_shop, tmp_path, fields, cause):
     shop = auto_shop
-    repositories.register(make_repo(tmp_path / "other").path, "test")
+    registry.register(make_repo(tmp_path / "other").path, "test")
     shop.add("odd", **{"repo": "local/shop", "priority": "high"} | fields)
     shop.add("usual", repo="local/shop")
     shop.settle()
@@ -280,7 +280,7 @@ def test_nothing_is_dispatched_while_the_factory_is_paused_or_the_day_is_spent(a
     shop.add("T")
     shop.settle()
     assert "lunch" in shop.task("T")["blockedReason"]
-    spent = Turn.objects.create(repository=repositories.choose(None), agent="scripted", attempt=1, cost_usd=100)
+    spent = Turn.objects.create(repository=registry.choose(None), agent="scripted", attempt=1, cost_usd=100)
     shop.api.post("/api/v1/pauses/resume", {})
     shop.settle()
     assert "daily budget" in shop.task("T")["blockedReason"]

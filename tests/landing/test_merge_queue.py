@@ -5,11 +5,12 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from plans.landing import batches, jobs
-from plans.landing.models import Entry, MergeQueue
+from plans import jobs
+from plans.merge_queue import batches
+from plans.merge_queue.models import Entry, MergeQueue
 from plans.models import Pause, Run
-from tendril.core import space
-from tendril.core.sql import Now
+from tendril.core import disk_space
+from tendril.core.db.sql import Now
 from tests.support.landing import GATE, trailers
 from tests.support.needs import need
 from tests.support.waiting import wait_for
@@ -349,7 +350,7 @@ def test_a_full_disk_makes_plans_and_tasks_wait(shop, monkeypatch):
     plan = shop.completed("touch a")
     shop.add("T")
     with monkeypatch.context() as patch:
-        patch.setattr(space, "LEAST_FREE_BYTES", 2**70)
+        patch.setattr(disk_space, "LEAST_FREE_BYTES", 2**70)
         [plan] = shop.merge(plan)
         shop.settle()
     assert (shop.task("T")["status"], "is full" in shop.task("T")["blockedReason"]) == ("pending", True)
@@ -369,7 +370,7 @@ def test_an_outage_rejects_nothing(make_shop, tmp_path, step):
         shop.reconfigure(f'attempts = 1\nsetup = "{fails}"')
     outage.touch()
     shop.merge(plan)
-    for _ in range(batches.MOST_MISHAPS + 1):
+    for _ in range(batches.MOST_RETRIES + 1):
         shop.look()
     assert shop.get(plan)["landing"] == "queued"
     assert "No space left" in shop.get(plan)["landing_detail"]

@@ -4,14 +4,13 @@ import re
 
 import pytest
 
-from plans import jobs as plan_jobs
-from plans.landing import jobs
+from plans import jobs
 from plans.models import Plan
-from tendril.core.backoffice.display import url_of
+from tendril.core.admin.display import url_of
 from tests.support.landing import script
 from tests.support.verdicts import HEEDS_A_STOP, STOP
 from verification import verify
-from worktrees.checkouts import Checkout
+from worktrees.pool.checkouts import Checkout
 
 NOTICE = "1 open comment"
 
@@ -45,7 +44,7 @@ def test_a_comment_during_the_last_attempt_gets_a_turn(make_shop, monkeypatch, o
 def test_a_comment_in_the_queue_sends_a_tasks_plan_back(make_shop):
     shop = make_shop('land = "merge"\nattempts = 1')
     shop.add("T-1", HEEDS_A_STOP)
-    for lane in (jobs.dispatch, plan_jobs.runs, jobs.dispatch):
+    for lane in (jobs.dispatch, jobs.runs, jobs.dispatch):
         lane.drain()
     plan = shop.plan_of("T-1")
     assert plan["landing"] == "queued"

@@ -6,8 +6,8 @@ from plans.models import Run, Turn, Unpushed
 from plans.running.branch import PlanBranch
 from tests.support import landing
 from tests.support.landing import script
-from worktrees import repositories
 from worktrees.models import Repository
+from worktrees.repositories import registry
 
 # Each refuses only new commits, so the plan's branch can be made before the turn.
 NEW_COMMITS = "while read old new ref; do git rev-list $new --not --all; done"
@@ -20,7 +20,7 @@ def shop(make_shop, tmp_path):
     shop = make_shop('land = "merge"')
     shop.origin, _ = landing.share(shop.repo, tmp_path)
     Repository.objects.all().delete()
-    repositories.register(f"file://{shop.origin.path}", "test")
+    registry.register(f"file://{shop.origin.path}", "test")
     return shop
 
 

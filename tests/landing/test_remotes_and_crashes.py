@@ -3,14 +3,15 @@ import shutil
 import pytest
 from django.utils import timezone
 
-from plans.landing import advancing, jobs, outcomes
-from plans.landing.models import Entry, MergeQueue
+from plans import jobs
+from plans.merge_queue import advancing, outcomes
+from plans.merge_queue.models import Entry, MergeQueue
 from tests.support import landing
 from tests.support.landing import push, trailers
 from tests.support.repos import Repo
-from worktrees import repositories
-from worktrees.clones import Clone
 from worktrees.models import Repository
+from worktrees.repositories import registry
+from worktrees.repositories.clones import Clone
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def share(tmp_path):
         shop.origin, shop.teammate = landing.share(shop.repo, tmp_path)
         if kind == "url":
             Repository.objects.all().delete()
-            repositories.register(f"file://{shop.origin.path}", "test")
+            registry.register(f"file://{shop.origin.path}", "test")
         return shop
 
     return share

@@ -1,16 +1,15 @@
-from plans import pauses
-from plans.landing import jobs
+from plans import jobs, pauses
 from plans.models import Pause, PauseKind, Run
 from tasks.models import PullRequest
 from tendril.core.models import Token
 from tests.support.repos import make_repo
-from worktrees import clones, repositories
 from worktrees.models import Repository
+from worktrees.repositories import clones, registry
 
 
 def rename(shop, name="acme/store"):
     shop.reconfigure(f'land = "merge"\nname = "{name}"')
-    repositories.all_refreshed()
+    registry.all_refreshed()
 
 
 def test_a_red_base_still_holds_tasks_and_is_lifted_once_green(auto_shop):
@@ -60,6 +59,6 @@ def test_tokens_pull_request_records_and_the_copy_folder_follow(auto_shop, home)
 
 
 def test_a_name_that_is_taken_is_refused_by_a_note(auto_shop, tmp_path):
-    repositories.register(make_repo(tmp_path / "other").path, "test")
+    registry.register(make_repo(tmp_path / "other").path, "test")
     rename(auto_shop, "local/other")
     assert "another repository is registered as local/other" in Repository.objects.get(name="local/shop").note

@@ -8,16 +8,16 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plans import jobs as plan_jobs
-from plans.landing import jobs, recognising, trailers
+from plans import jobs
+from plans.merge_queue import already_landed, trailers
 from plans.models import Plan, Turn
 from tasks import transfer
 from tasks.models import Task
 from tendril.core.ids import new_id
 from tendril.core.models import Event
 from tests.support import landing
-from worktrees import clones
 from worktrees.models import Repository
+from worktrees.repositories import clones
 
 AGAIN = "echo once >> count"  # unlike `touch`, it is a change each time
 
@@ -53,7 +53,7 @@ def test_tasks_that_landed_after_the_backup_are_merged_without_a_turn(auto_shop,
     shop = auto_shop
     shop.add("A", AGAIN)
     shop.add("B", AGAIN, dependencies=["A"])
-    for lane in (jobs.dispatch, plan_jobs.runs, jobs.dispatch)[:steps]:
+    for lane in (jobs.dispatch, jobs.runs, jobs.dispatch)[:steps]:
         lane.drain()
     restore, turns = back_up(), Turn.objects.count()
     shop.settle()
@@ -74,7 +74,7 @@ def test_a_plan_that_awaited_review_and_was_revised_before_it_landed(shop, merge
     if merge_again:
         shop.merge(plan)
     else:
-        recognising.settle_resting_plans()
+        already_landed.settle_resting_plans()
     assert (shop.get(plan)["landing"], Plan.objects.get().landed_commit) == ("merged", shop.repo.head())
     assert landings(shop) == 1
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from plans import choosing
-from plans.landing import assignments, briefs, consent, jobs
+from plans import choosing, jobs
+from plans.dispatch import task_plans, task_sync
+from plans.merge_queue import consent
 from tasks.models import Task
 from tendril.core.models import Event
 
@@ -29,7 +30,7 @@ def spoil(monkeypatch):
 @pytest.mark.parametrize(
     ("module", "name", "applies"),
     [
-        (briefs, "start", lambda task, _: task.pk == "BAD"),
+        (task_plans, "start", lambda task, _: task.pk == "BAD"),
         (choosing, "agent_for", lambda hint, _: hint == "scripted"),
     ],
     ids=["starting", "explaining"],
@@ -52,7 +53,7 @@ def test_a_task_that_cannot_start_waits_with_the_reason_until_it_can(auto_shop, 
 def test_a_task_that_cannot_follow_its_plan_stops_no_other(shop, spoil):
     shop.add("BAD")
     jobs.dispatch.drain()
-    mend = spoil(assignments, "_compare", lambda _, task, plan: task.pk == "BAD")
+    mend = spoil(task_sync, "_compare", lambda _, task, plan: task.pk == "BAD")
     shop.add("GOOD")
     shop.settle()
     assert "a bad row" in shop.task("BAD")["blockedReason"]
@@ -68,7 +69,7 @@ def test_a_task_that_cannot_be_released_stops_no_other(auto_shop, spoil):
     shop = auto_shop
     shop.add("BAD")
     Task.objects.update(status="in_progress", claimed_by="tendril")
-    spoil(assignments, "_show", lambda task, _: task.pk == "BAD")
+    spoil(task_sync, "_show", lambda task, _: task.pk == "BAD")
     shop.add("GOOD")
     shop.settle()
     assert shop.task("GOOD")["status"] == "merged"

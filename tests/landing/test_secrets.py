@@ -14,9 +14,9 @@ from plans.models import Run
 from tests.support import landing
 from tests.support.landing import script
 from tests.support.needs import need
-from worktrees import repositories
+from worktrees.agent_work.scrubbing import PLACEHOLDER
 from worktrees.models import Repository
-from worktrees.scrubbing import PLACEHOLDER
+from worktrees.repositories import registry
 
 SECRET = "sk-live/4f9a8b7c+6d5e4f3a2b1c"
 TAKES_IT_OUT = """if grep -q "held a secre[t]" "$PROMPT"; then echo clean > notes; else {}; fi"""
@@ -34,7 +34,7 @@ def url_shop(make_shop, tmp_path, home):
         shop = make_shop(f'land = "merge"\ncopy = [".env"]\nname = "acme/shop"\n{top}', **options)
         shop.origin, _ = landing.share(shop.repo, tmp_path)
         Repository.objects.all().delete()
-        repositories.register(f"file://{shop.origin.path}", "test")
+        registry.register(f"file://{shop.origin.path}", "test")
         (home / "copy/acme/shop").mkdir(parents=True)
         (home / "copy/acme/shop/.env").write_text(f"API_KEY={SECRET}\n")
         return shop
@@ -143,7 +143,7 @@ def test_what_a_lost_worker_left_is_cleaned_too(url_shop, monkeypatch):
     plan = shop.start(description=script(f"test -e notes || echo key {VALUE} > notes"))
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
         dying.setattr("plans.running.branch.PlanBranch.keep_work", lambda *_: sys.exit())
-        dying.setattr("worktrees.pool.give_back", lambda *_, **__: None)
+        dying.setattr("worktrees.pool.allocation.give_back", lambda *_, **__: None)
         shop.work(plan)
     Run.objects.update(lease_expires_at=None)
     plan = shop.work(plan)

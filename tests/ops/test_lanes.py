@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from django.db import transaction
 
-from tendril.core import lanes, sweeps
-from tendril.core.celery import DEFAULT_QUEUE, app, host_queue
-from tendril.core.leases import LeaseLost
-from tendril.core.outbox import Outbox
+from tendril.core.db.leases import LeaseLost
+from tendril.core.jobs import lanes, sweeps
+from tendril.core.jobs.celery import DEFAULT_QUEUE, app, host_queue
+from tendril.core.jobs.outbox import Outbox
 from tests.support.servers import environment
 from tests.support.waiting import wait_for
 

@@ -6,7 +6,8 @@ from django.apps.registry import Apps
 from django.db import connection, models
 from django.utils import timezone
 
-from tendril.core import events, leases
+from tendril.core import events
+from tendril.core.db import leases
 from tendril.core.models import Event
 from tests.support.waiting import wait_for
 

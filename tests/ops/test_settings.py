@@ -9,7 +9,7 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from tendril import environment
-from tendril import home as tendril_home
+from tendril.core import home as tendril_home
 from tendril.core.errors import Invalid
 from tests.support import servers
 from tests.support.variables import variables

@@ -10,7 +10,7 @@ import httpx
 import psutil
 import pytest
 
-from tendril import home as tendril_home
+from tendril.core import home as tendril_home
 from tests.support.repos import Repo
 from tests.support.servers import alive, free_port, tendril
 from tests.support.waiting import wait_for

@@ -4,7 +4,7 @@ from tendril.ops.boot import load_django
 
 load_django()
 
-from tendril.core.lanes import Lane  # noqa: E402
+from tendril.core.jobs.lanes import Lane  # noqa: E402
 from tendril.ops import database, worker  # noqa: E402
 
 database.migrate()

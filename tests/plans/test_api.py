@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from plans.models import Plan
 from tests.support.repos import make_repo
-from worktrees import repositories
+from worktrees.repositories import registry
 
 PLANS = "/api/v1/plans"
 
@@ -75,7 +75,7 @@ def test_bad_input_is_named_and_leaves_nothing(factory, body, named):
 
 
 def test_repo_is_needed_only_among_several(factory, tmp_path):
-    repositories.register(make_repo(tmp_path / "blog").path, "test")
+    registry.register(make_repo(tmp_path / "blog").path, "test")
 
     assert factory.api.post(PLANS, {"title": "x"}).json()["code"] == "REPOSITORY_REQUIRED"
     assert factory.create(repo="local/blog")["repo"] == "local/blog"

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from plans import pauses
 from plans.models import Pause, Plan, Run, Turn
-from tendril.core import lanes
+from tendril.core.jobs import lanes
 from tests.support.waiting import wait_for
 
 HANGS = "echo half > answer; echo started; exec sleep 600"

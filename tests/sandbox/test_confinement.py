@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tendril.core.errors import Unavailable
+from tendril.core.home import DEMO
 from tendril.core.processes import Access, sandbox, seatbelt
 from tendril.core.processes.rules import Level, level_of
-from tendril.home import DEMO
 
 py_landlock = pytest.importorskip("py_landlock")
 

@@ -7,7 +7,8 @@ import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
 
 from tasks.models import Dependency, Task
-from tendril.core import commits, events, sql
+from tendril.core import events
+from tendril.core.db import sql, transactions
 from tests.support.waiting import wait_for
 
 pytestmark = [
@@ -16,7 +17,7 @@ pytestmark = [
 ]
 
 
-@commits.writes
+@transactions.writes
 def add(task_id, then=lambda: None):
     Task.objects.create(id=task_id, title="t")
     then()
@@ -31,12 +32,12 @@ def together(*calls):
     """Hold the writer until all the calls wait, so that they form one batch. Return their futures."""
     holding, release = threading.Event(), threading.Event()
     with ThreadPoolExecutor(len(calls) + 1) as pool:
-        pool.submit(commits.writes(lambda: holding.set() or release.wait(60)))
+        pool.submit(transactions.writes(lambda: holding.set() or release.wait(60)))
         holding.wait(60)
         futures = []
         for call in calls:
             futures.append(pool.submit(call))
-            wait_for(lambda: commits._writer._waiting.qsize() == len(futures))
+            wait_for(lambda: transactions._writer._waiting.qsize() == len(futures))
         release.set()
     return futures
 
@@ -68,7 +69,7 @@ def test_nobody_is_told_of_success_when_the_commit_fails():
 
 def test_a_write_that_was_given_up_on_never_happens(monkeypatch):
     with ThreadPoolExecutor(1) as pool, transaction.atomic():
-        monkeypatch.setattr(commits, "PATIENCE_SECONDS", 0.05)
+        monkeypatch.setattr(transactions, "PATIENCE_SECONDS", 0.05)
         assert isinstance(pool.submit(add, "late").exception(), OperationalError)
         monkeypatch.undo()
     add("next")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tasks import access, claims, creation, dependencies, editing, listing
 from tasks.models import Status, Task, stamp
-from tendril.core.callers import ADMIN, Caller
+from tendril.core.auth.callers import ADMIN, Caller
 from tendril.core.errors import Conflict, Invalid
 
 pytestmark = pytest.mark.django_db

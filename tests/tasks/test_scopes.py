@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tendril.core import agent_repos
+from tendril.core.auth import agent_repos
 
 
 class FakeAgentsService(BaseHTTPRequestHandler):

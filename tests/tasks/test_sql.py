@@ -6,7 +6,7 @@ import pytest
 from django.forms import model_to_dict
 
 from tasks.models import Task
-from tendril.core import sql
+from tendril.core.db import sql
 
 pytestmark = pytest.mark.django_db
 TIMES = [datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 6, 1, 1, 2, 3, 4000, timezone(timedelta(hours=9)))]

@@ -6,8 +6,9 @@ import tomllib
 
 import pytest
 
-from tendril import client, home
-from tendril.cli import examinations
+from tendril import client
+from tendril.cli import doctor_checks
+from tendril.core import home
 from tendril.core.errors import DomainError
 from tests.support.repos import make_repo
 from tests.support.servers import environment, free_port, tendril
@@ -51,7 +52,7 @@ def test_doctor_fails_while_any_repository_has_no_agent(others, monkeypatch):
     monkeypatch.setenv("PATH", "")
     configs = [config.parse(text) for text in (b"agent = 'own'\nagents.own.command = ['true']", *others)]
 
-    failed = [finding.check for finding in examinations._agents(configs) if finding.status == "fail"]
+    failed = [finding.check for finding in doctor_checks._agents(configs) if finding.status == "fail"]
 
     assert failed == (["agents"] if others else [])
 

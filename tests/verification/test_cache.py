@@ -1,6 +1,6 @@
 import pytest
 
-from worktrees import checkouts
+from worktrees.pool import checkouts
 
 COUNTED = """
     setup = 'true'

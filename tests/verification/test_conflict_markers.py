@@ -4,7 +4,7 @@ import pytest
 
 from verification import protection
 from verification.protection import markers
-from worktrees import history
+from worktrees.git import history
 
 GATE = "[gates.tests]\nrun = 'true'"
 

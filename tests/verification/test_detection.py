@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.needs import need
-from verification import detection
-from verification.detection import node, python, starter
 from worktrees import config as configs
+from worktrees import detection
 from worktrees.config import Config
+from worktrees.detection import node, python, starter
 
 PACKAGE = "[build-system]\nrequires = []\n[project]\nname = 'shop'\n"
 TEST = {"tests/test_cart.py": ""}

@@ -1,7 +1,7 @@
 import pytest
 
 from tendril.core.models import Event
-from verification import flakes
+from verification.gates import flakes
 
 # Each run takes the next line of $STATE/script: the name of a test to fail, or nothing.
 UNSTEADY = """

@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from tendril.core.errors import Invalid
-from verification import locks, verify
+from verification import verify
+from verification.gates import locks
 from worktrees.errors import Stopped
 
 ANSWER = "[gates.answer]\nrun = 'echo run >> $STATE/runs; cat answer; grep -qx 42 answer'"

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from verification.junk import junk_in
-from worktrees import large_files
+from verification.protection.junk import junk_in
+from worktrees.git import large_files
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verification import feedback, junit, printed
+from verification import excerpts
+from verification.gates import junit, printed
 
 PASSING = "<testsuite><testcase classname='shop' name='adds'/></testsuite>"
 FAILING = "<testsuite><testcase name='adds'><failure>expected 3, got 4</failure></testcase></testsuite>"
@@ -120,13 +121,13 @@ def test_runners_without_a_report_are_read_from_their_output(output, ran_nothing
 
 def test_an_excerpt_finds_the_error_in_the_middle_of_noise():
     noise = "test_error_handling PASSED\n" * 5000
-    text = feedback.excerpt(f"{noise}\x1b[31mcart.c:7: error: no member 'total'\x1b[0m\n{noise}1 of 9000 broke")
+    text = excerpts.excerpt(f"{noise}\x1b[31mcart.c:7: error: no member 'total'\x1b[0m\n{noise}1 of 9000 broke")
     assert "cart.c:7: error: no member 'total'\n" in text
     assert text.endswith("1 of 9000 broke")
 
 
 @given(st.lists(st.sampled_from(["error", "", "x" * 900, "fine"])), st.integers(1, 50), st.integers(500, 3000))
 def test_an_excerpt_keeps_to_its_limit_and_to_the_last_line(lines, repeats, limit):
-    text = feedback.excerpt("\n".join([*lines * repeats, "the end"]), limit)
+    text = excerpts.excerpt("\n".join([*lines * repeats, "the end"]), limit)
     assert len(text.replace("[...]\n", "")) <= limit
     assert text.endswith("the end")

@@ -8,7 +8,7 @@ from PIL import Image
 
 from tendril.core.errors import Invalid, Unavailable
 from tests.support.needs import need
-from verification import images, pages, visual
+from verification.visual import comparing, images, pages
 
 SITE = f"""
     [gates.site]
@@ -59,7 +59,7 @@ def test_a_person_accepts_a_difference_for_that_commit_and_its_merge(site, api):
     }
     assert [Image.open(BytesIO(picture)).size for picture in pictures] == [(1280, 800)] * 3
 
-    visual.accept(report, "ada")
+    comparing.accept(report, "ada")
     assert report.as_result()["success"]
     assert not look(site, site.change(edit), subject="A").success
 
@@ -80,7 +80,7 @@ def test_a_broken_page_is_the_agents_to_mend_and_cannot_be_accepted(site, change
     assert (report.success, report.repairable) == (False, True)
     assert reason in report.feedback()
     with pytest.raises(Invalid):
-        visual.accept(report, "ada")
+        comparing.accept(report, "ada")
 
 
 def test_a_server_that_never_answers_fails(gated_repo, settings):

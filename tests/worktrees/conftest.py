@@ -1,13 +1,13 @@
 import pytest
 
 from tests.support.repos import Repo
-from worktrees import checkouts, pool
+from worktrees.pool import allocation, checkouts
 
 
 @pytest.fixture(autouse=True)
 def cleaning_ends_with_the_test(home):
     yield
-    pool.settle()
+    allocation.settle()
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ import pytest
 
 from tendril.core.processes import launcher
 from tests.support.checkouts import sh
-from worktrees import checkouts, clones, pool
 from worktrees.models import SavedWork
+from worktrees.pool import allocation, checkouts
+from worktrees.repositories import clones
 
 SECRET = "sk-live-4f9a8b7c6d5e4f3a2b1c"
 
@@ -276,5 +277,5 @@ def test_an_edit_that_a_person_makes_after_the_last_turn_is_saved(repo, borrow):
     with borrow(branch="tendril/a") as checkout:
         checkout.commit_work("Nothing")
         (checkout.path / "late").write_text("by hand")
-    pool.settle()
+    allocation.settle()
     assert repo.show(SavedWork.objects.get().ref, "late") == "by hand"

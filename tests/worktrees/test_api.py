@@ -9,8 +9,10 @@ from tendril.core.models import Event, Worker
 from tests.support.checkouts import sh
 from tests.support.repos import Repo, make_repo
 from tests.support.waiting import wait_for
-from worktrees import errands, repositories
-from worktrees.models import Errand, Worktree
+from worktrees import remote_calls
+from worktrees.models import RemoteCall, Worktree
+from worktrees.on_request.inspection import present_content
+from worktrees.repositories import registry
 
 URL = "/api/v1/worktrees"
 
@@ -125,7 +127,7 @@ def test_an_agents_checkout_is_listed_only_while_it_has_it(api, borrow, clone, r
         for script, clean in [("echo 1 > a", False), ("git add a", False), ("git commit -qm A", True)]:
             sh(checkout, script)
             assert listed(api) == {"tendril/a": clean}
-        assert repo.files(clone.present_content("tendril/a")) == ["README.md", "a"]
+        assert repo.files(present_content(clone, "tendril/a")) == ["README.md", "a"]
         assert api.delete(f"{URL}/{api.get(URL).json()[0]['id']}").json()["code"] == "WORKTREE_IN_USE"
         assert api.post(URL, {"branch": "tendril/a"}).json()["code"] == "BRANCH_CHECKED_OUT"
     assert listed(api) == {}
@@ -170,10 +172,10 @@ def test_work_is_saved_after_git_has_forgotten_the_worktree(api, repo, create):
 
 def test_present_content_includes_edits_and_leaves_them_alone(repo, clone, create):
     _, worktree = create()
-    assert clone.present_content("feature") == repo.head()
+    assert present_content(clone, "feature") == repo.head()
     for checkout, branch in ((worktree, "feature"), (repo, "main")):
         checkout.write({"new": branch})
-        assert repo.show(clone.present_content(branch), "new") == branch
+        assert repo.show(present_content(clone, branch), "new") == branch
         assert checkout.git("status", "--short") == "?? new"
 
 
@@ -198,11 +200,11 @@ def test_registering_and_choosing_repositories(api, repository, tmp_path):
 
 
 def test_a_host_that_is_gone(api, repository, monkeypatch):
-    monkeypatch.setattr(errands, "PICK_UP_SECONDS", 0)
+    monkeypatch.setattr(remote_calls, "PICK_UP_SECONDS", 0)
     row = Worktree.objects.create(repository=repository, host="gone", path="/a/b/c", branch="a")
     assert [(worktree["branch"], worktree["reachable"]) for worktree in api.get(URL).json()] == [("a", False)]
     assert api.delete(f"{URL}/{row.pk}").json()["code"] == "NO_WORKER"
-    assert not Errand.objects.exists()
+    assert not RemoteCall.objects.exists()
     assert api.delete(f"{URL}/{row.pk}?forget=true").status_code == 200
     assert listed(api) == {}
 
@@ -212,13 +214,13 @@ def test_calls_reach_the_host_that_has_the_worktree(api, db, remote, settings, h
         """The web host is waiting, so the worker has its turn: another name, and another disk."""
         web = settings.TENDRIL_HOST, settings.TENDRIL_HOME
         settings.TENDRIL_HOST, settings.TENDRIL_HOME = "worker", tmp_path / "worker"
-        errands.lane.drain()
+        remote_calls.lane.drain()
         settings.TENDRIL_HOST, settings.TENDRIL_HOME = web
 
-    monkeypatch.setattr(errands, "rest", be_the_worker)
+    monkeypatch.setattr(remote_calls, "rest", be_the_worker)
     Worker.objects.create(name="worker:1", host="worker", slots=1, seen_at=timezone.now() + timedelta(hours=1))
     remote.git("branch", "theirs")
-    repositories.register(f"file://{remote.path}", "test")
+    registry.register(f"file://{remote.path}", "test")
 
     made = api.post(URL, {"branch": "theirs"}).json()
     assert (made["host"], Repo(Path(made["path"])).head()) == ("worker", remote.head())
@@ -228,7 +230,7 @@ def test_calls_reach_the_host_that_has_the_worktree(api, db, remote, settings, h
     assert listed(api) == {"theirs": False, "new": True}
     assert api.delete(f"{URL}/{made['id']}").json()["saved"][0]["host"] == "worker"
     assert not list(home.rglob("objects"))
-    assert not Errand.objects.exists()
+    assert not RemoteCall.objects.exists()
 
 
 def test_a_worker_on_another_host_answers_for_its_worktrees(start_serve, start_worker, remote):

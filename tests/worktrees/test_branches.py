@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.repos import Repo
-from worktrees import git, history
 from worktrees.errors import BranchMoved, EditsInTheWay, GitError
+from worktrees.git import command, history
 
 
 @pytest.fixture
@@ -152,6 +152,6 @@ def test_a_refused_push_shows_the_remotes_reason(repo, remote, clone, aside):
 
 
 def test_git_that_hangs_is_ended(clone, monkeypatch):
-    monkeypatch.setattr(git, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(command, "TIMEOUT_SECONDS", 0.05)
     with pytest.raises(GitError, match="took longer"):
         clone.git.with_config({"alias.hang": "!sleep 600"}).run("hang")

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tendril.core.errors import Invalid
-from worktrees import sources
 from worktrees.config import Config, parse
-from worktrees.names import is_branch_name
+from worktrees.git import sources
+from worktrees.git.names import is_branch_name
 
 FULL = """
 name = "acme/shop"

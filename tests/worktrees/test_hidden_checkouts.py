@@ -11,15 +11,16 @@ from tendril.core.processes import seatbelt
 from tendril.core.processes.rules import Level
 from tests.support.checkouts import sh
 from tests.support.repos import Repo, make_repo
-from worktrees import needed_paths, repositories
 from worktrees.errors import SetupFailed
+from worktrees.pool import needed_paths
+from worktrees.repositories import registry
 
 
 @pytest.fixture
 def other(db, tmp_path):
     other = make_repo(tmp_path / "other", {".gitignore": ".env\n", "lib/tracked": "tracked"})
     other.write({".env": "canary", "lib/notes": "canary"})
-    repositories.register(other.path, "test")
+    registry.register(other.path, "test")
     return other
 
 
@@ -54,7 +55,7 @@ def test_however_a_repository_is_registered(db, borrow, tmp_path, source):
     main.write({".env": "canary"})
     main.git("worktree", "add", tmp_path / "linked")
     main.git("clone", "--bare", main.path, tmp_path / "bare")
-    repositories.register(f"file://{main.path}" if source == "url" else tmp_path / source, "test")
+    registry.register(f"file://{main.path}" if source == "url" else tmp_path / source, "test")
     secrets = [tmp_path / "bare/config"] if source == "bare" else [main.path / ".env", main.path / ".git/config"]
     with borrow() as checkout:
         assert readable(checkout, *secrets) == []
@@ -86,7 +87,7 @@ def test_a_refusal_gives_the_line_that_allows_it(repo, other, borrow):
 def test_a_granted_checkout_keeps_its_git_directory_and_inner_checkouts_hidden(repo, other, borrow):
     inner = make_repo(other.path / "inner")
     inner.write({".env": "canary"})
-    repositories.register(inner.path, "test")
+    registry.register(inner.path, "test")
     repo.commit({".tendril.toml": f'[sandbox]\nread = ["{other.path}"]'})
     wanted = [other.path / ".env", inner.path / "README.md"]
     with borrow() as checkout:
@@ -154,7 +155,7 @@ def test_a_checkout_at_home_keeps_toolchains_open_and_logins_hidden(db, own_home
     Repo(own_home).write({"notes": "canary", ".local/share/tool/data": "data", ".local/share/keyrings/a": "canary"})
     put_program(own_home / ".local/bin/tool", f"#!/bin/sh\ncat {own_home}/.local/share/tool/data")
     put_program(own_home / ".nvm/node", "#!/bin/sh\necho node")
-    repositories.register(own_home, "test")
+    registry.register(own_home, "test")
     secrets = [own_home / name for name in ("notes", ".netrc", ".local/share/keyrings/a", ".git/config")]
     with borrow() as checkout:
         assert sh(checkout, "tool; ~/.nvm/node") == "datanode"

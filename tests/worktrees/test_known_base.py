@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.repos import make_repo
-from worktrees import clones, repositories
-from worktrees.bases import BaseMissing
 from worktrees.models import Repository
+from worktrees.repositories import clones, registry
+from worktrees.repositories.bases import BaseMissing
 
 pytestmark = pytest.mark.django_db
 
@@ -20,7 +20,7 @@ def origin(request, repo, remote):
     """A remote whose main is the base, and which has other branches that could be taken for it."""
     repo.commit({".tendril.toml": "" if request.param == "url" else request.param})
     repo.git("push", "origin", "main", "main:alice/wip", "main:master")
-    repositories.register(f"file://{remote.path}" if request.param == "url" else repo.path, "test")
+    registry.register(f"file://{remote.path}" if request.param == "url" else repo.path, "test")
     assert base() == "main"
     return remote
 
@@ -48,10 +48,10 @@ def test_a_base_that_the_remote_has_deleted_is_waited_for(origin):
     with pytest.raises(BaseMissing, match="main is gone from the remote origin"):
         base()
     with pytest.raises(BaseMissing, match="default branch"):
-        repositories.known_config(Repository.objects.get())
+        registry.known_config(Repository.objects.get())
     origin.git("symbolic-ref", "HEAD", "refs/heads/master")
     assert base() == "master"
-    assert repositories.known_config(Repository.objects.get()).remote == "origin"
+    assert registry.known_config(Repository.objects.get()).remote == "origin"
 
 
 def test_the_remotes_base_needs_no_local_branch(origin, repo):
@@ -68,7 +68,7 @@ def test_a_base_in_the_config_beats_the_remotes_head(origin, teammate):
 
 
 def test_the_head_of_a_remote_that_is_a_checkout_is_not_followed(repo):
-    repositories.register(f"file://{repo.path}", "test")
+    registry.register(f"file://{repo.path}", "test")
     repo.git("switch", "-c", "feature")
     assert base() == "main"
 
@@ -76,7 +76,7 @@ def test_the_head_of_a_remote_that_is_a_checkout_is_not_followed(repo):
 @pytest.mark.parametrize("setting", ["", 'base = "main"'])
 def test_a_local_rename_waits_until_the_config_names_the_successor(repo, setting):
     repo.commit({".tendril.toml": setting})
-    repositories.register(repo.path, "test")
+    registry.register(repo.path, "test")
     repo.git("branch", "master")
     repo.git("branch", "-m", "main", "trunk")
     with pytest.raises(BaseMissing, match="main is gone"):
@@ -90,7 +90,7 @@ def test_a_local_rename_waits_until_the_config_names_the_successor(repo, setting
 
 def test_a_usual_name_that_appears_later_is_not_the_base(tmp_path):
     repo = make_repo(tmp_path / "any", branch="trunk")
-    repositories.register(repo.path, "test")
+    registry.register(repo.path, "test")
     repo.git("branch", "main")
     repo.git("branch", "master")
     assert base() == "trunk"
@@ -99,13 +99,13 @@ def test_a_usual_name_that_appears_later_is_not_the_base(tmp_path):
 def test_a_stale_origin_head_is_not_followed(repo, remote):
     repo.git("remote", "set-head", "origin", "main")
     repo.git("branch", "-m", "main", "trunk")
-    repositories.register(repo.path, "test")
+    registry.register(repo.path, "test")
     repo.git("branch", "main")
     assert base() == "trunk"
 
 
 def test_a_bare_repositorys_own_head_is_followed(remote):
-    repositories.register(remote.path, "test")
+    registry.register(remote.path, "test")
     remote.git("branch", "alice/wip")
     remote.git("branch", "-m", "main", "trunk")
     assert base() == "trunk"
@@ -114,7 +114,7 @@ def test_a_bare_repositorys_own_head_is_followed(remote):
 def test_a_named_base_outlives_the_branch_that_named_it(repo):
     repo.git("branch", "next")
     repo.commit({".tendril.toml": 'base = "next"'})
-    repositories.register(repo.path, "test")
+    registry.register(repo.path, "test")
     repo.git("switch", "-c", "feature", "next")
     repo.git("branch", "-D", "main")
     assert base() == "next"
@@ -129,7 +129,7 @@ def test_a_row_from_the_first_release_keeps_its_base(repo, repository, setting):
 
 
 def test_a_host_that_has_not_fetched_the_new_base_does_so(remote):
-    clones.open_clone(repositories.register(f"file://{remote.path}", "test"))
+    clones.open_clone(registry.register(f"file://{remote.path}", "test"))
     remote.git("branch", "-m", "main", "trunk")
     Repository.objects.update(base_branch="trunk", default_branch="trunk")
     assert base(fetch=False) == "trunk"

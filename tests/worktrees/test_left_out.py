@@ -11,9 +11,10 @@ from hypothesis import given, settings, strategies
 
 from tests.support.checkouts import sh
 from tests.support.repos import make_repo
-from worktrees import large_files, pool
+from worktrees.agent_work.omissions import Omissions
+from worktrees.git import large_files
 from worktrees.models import SavedWork
-from worktrees.omissions import Omissions
+from worktrees.pool import allocation
 
 COMMIT = "git add -A; git commit -qm Work"
 WHETHER_IT_COMMITS = pytest.mark.parametrize("then", ["true", COMMIT])
@@ -31,7 +32,7 @@ class Turn:
             self.tip = checkout.commit_work("Work")
             self.left_out = checkout.left_out
             clone.publish("tendril/a", self.tip, None)
-        pool.settle()
+        allocation.settle()
         self.log = "\n".join(lines)
         self.changed = [path for _, path in clone.changes(start, self.tip)]
 

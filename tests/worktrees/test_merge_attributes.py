@@ -2,7 +2,7 @@
 
 import pytest
 
-from worktrees import clones, repositories
+from worktrees.repositories import clones, registry
 
 pytestmark = pytest.mark.django_db
 
@@ -18,7 +18,7 @@ def two_sides(repo, files):
 
 
 def merge(source, sides):
-    clone = clones.open_clone(repositories.register(source, "test"))
+    clone = clones.open_clone(registry.register(source, "test"))
     merged = clone.merge_trees(*sides)
     return merged.conflicts, clone.read(merged.tree, "docs/news")
 

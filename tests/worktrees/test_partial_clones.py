@@ -2,7 +2,8 @@ import pytest
 
 from tests.support.checkouts import sh
 from tests.support.repos import Repo
-from worktrees import checkouts, clones, partial_clones, repositories
+from worktrees.pool import checkouts
+from worktrees.repositories import clones, partial_clones, registry
 
 pytestmark = pytest.mark.django_db
 
@@ -14,7 +15,7 @@ def partial(repo, tmp_path):
             repo.commit({"deep/file": f"version {number}\n"})
         repo.git("config", "uploadpack.allowFilter", "true")
         repo.git("clone", f"--filter={leaving_out}", f"file://{repo.path}", tmp_path / "partial")
-        return clones.open_clone(repositories.register(tmp_path / "partial", "test"))
+        return clones.open_clone(registry.register(tmp_path / "partial", "test"))
 
     return make
 

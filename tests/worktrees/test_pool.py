@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 
 from tests.support.checkouts import contents, sh
 from tests.support.repos import make_repo
-from worktrees import checkouts, clones, disk, pool, repositories, upkeep
+from worktrees import disk, upkeep
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import SavedWork, Worktree
+from worktrees.pool import allocation, checkouts
+from worktrees.repositories import clones, registry
 
 SETUP = "mkdir -p .venv/pkg/__pycache__; cat deps.lock > .venv/pkg/m.py; echo pyc > .venv/pkg/__pycache__/m.pyc"
 
@@ -159,7 +161,7 @@ def test_borrowers_at_once_each_get_their_own(repo, clone):
 def test_a_damaged_idle_checkout_is_built_anew(repo, borrow, damage):
     with borrow() as checkout:
         pass
-    pool.settle()
+    allocation.settle()
     if damage == "record":
         (checkout.path.parents[1] / "state.json").write_text("")
     else:
@@ -183,7 +185,7 @@ def die_while_borrowing(borrow):
 @pytest.mark.parametrize("finder", ["borrow", "sweep"])
 def test_the_work_of_a_killed_worker_is_saved(repo, clone, borrow, finder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(pool, "show", lambda berth: None)  # a forked child must not use this database connection
+        patch.setattr(allocation, "show", lambda pooled: None)  # a forked child must not use this database connection
         clone.base()
         die_while_borrowing(borrow)
     if finder == "sweep":
@@ -202,7 +204,7 @@ def test_upkeep_warms_checks_and_reclaims(repo, clone, borrow, api, monkeypatch)
     assert sorted(row.purpose for row in Worktree.objects.filter(disk_bytes__gt=0)) == ["agent", "gates", "user"]
 
     for purpose in ("agent", "gates"):
-        (pool.berths(clone, purpose)[0].path / "stray").touch()
+        (allocation.worktrees_of(clone, purpose)[0].path / "stray").touch()
     upkeep._checked_at.clear()
     upkeep.tend(clone)
     assert clone.changes(repo.head(), SavedWork.objects.get().commit) == [("A", "stray")]
@@ -211,10 +213,10 @@ def test_upkeep_warms_checks_and_reclaims(repo, clone, borrow, api, monkeypatch)
         assert (sh(checkout, "ls").split(), lines) == (["README.md", "made"], [])
         monkeypatch.setattr(upkeep, "SPARE_SECONDS", -1)
         upkeep.tend(clone)
-        assert len(pool.berths(clone, "gates")) == 2
-    pool.settle()
+        assert len(allocation.worktrees_of(clone, "gates")) == 2
+    allocation.settle()
     upkeep.tend(clone)
-    assert len(pool.berths(clone, "gates")) == 1
+    assert len(allocation.worktrees_of(clone, "gates")) == 1
 
     monkeypatch.setattr(upkeep, "DORMANT_SECONDS", -1)
     upkeep.tend(clone)
@@ -228,7 +230,7 @@ def test_a_free_checkout_follows_the_base(repo, clone):
     repo.commit({"new": ""})
     assert clone.repository.pk in upkeep.moved_bases()
     upkeep.follow(clone.repository.pk)
-    assert (pool.berths(clone, "agent")[0].path / "new").exists()
+    assert (allocation.worktrees_of(clone, "agent")[0].path / "new").exists()
     assert clone.repository.pk not in upkeep.moved_bases()
 
 
@@ -265,19 +267,19 @@ BUSY_SETUP = (
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(ROUNDS, st.sampled_from(["agent", "gates"]), st.sampled_from(["", BUSY_SETUP]))
 def test_a_reused_checkout_is_what_a_new_one_would_be(db, tmp_path, caplog, rounds, purpose, setup):
-    caplog.set_level("INFO", "worktrees.preparing")
+    caplog.set_level("INFO", "worktrees.pool.preparing")
     folder = Path(tempfile.mkdtemp(dir=tmp_path))
     config = f'name = "{folder.name}"\nsetup = "{setup}"\ncopy = [".env"]'
     repo = make_repo(folder / "shop", {".tendril.toml": config, "a": "1\n", "d/a": "1\n", "d/e/a": "2\n", "edited": ""})
-    clone = clones.open_clone(repositories.register(repo.path, "test"))
+    clone = clones.open_clone(registry.register(repo.path, "test"))
     other = "gates" if purpose == "agent" else "agent"
     for mischief, files in [*rounds, ([], {})]:
         repo.write({".env": "A=1\n"})
         base = clone.base()
         with checkouts.borrow(clone, base.commit, base.config, purpose=other) as cold:
             expected = contents(cold.path)
-        pool.settle()
-        assert pool.retire(pool.berth_at(clone, other, 1))
+        allocation.settle()
+        assert allocation.retire(allocation.numbered(clone, other, 1))
         with checkouts.borrow(clone, base.commit, base.config, purpose=purpose) as warm:
             assert contents(warm.path) == expected
             assert "built anew" not in caplog.text  # that would be sound, but would test nothing

@@ -8,16 +8,16 @@ import pytest
 
 from tendril.core.errors import Invalid
 from tests.support.repos import Repo, make_repo
-from worktrees import lifecycle
+from worktrees.on_request import managing
 
 
 class Mine(Repo):
     def __init__(self, repository):
-        self.row = lifecycle.create(repository, "mine", actor="test")
+        self.row = managing.create(repository, "mine", actor="test")
         super().__init__(Path(self.row.path))
 
     def remove(self):
-        return [saved.ref for saved in lifecycle.delete(self.row.pk, actor="test")]
+        return [saved.ref for saved in managing.delete(self.row.pk, actor="test")]
 
 
 def stored(repo, ref, path):

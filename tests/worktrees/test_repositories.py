@@ -12,14 +12,15 @@ from tendril.core.errors import DomainError, Invalid
 from tendril.core.models import Event
 from tests.support.checkouts import sh
 from tests.support.repos import Repo, make_repo
-from worktrees import checkouts, clones, pool, repositories
 from worktrees.models import Repository
+from worktrees.pool import allocation, checkouts
+from worktrees.repositories import clones, registry
 
 pytestmark = pytest.mark.django_db
 
 
 def opened(source):
-    return clones.open_clone(repositories.register(source, "test"))
+    return clones.open_clone(registry.register(source, "test"))
 
 
 def can_be_worked_in(clone):
@@ -56,7 +57,7 @@ def test_a_sha256_repository_works(tmp_path, repo):
 
 def test_any_path_inside_names_the_same_repository(repo, repository):
     (repo.path / "src").mkdir()
-    assert {repositories.register(repo.path / inner, "test") for inner in ("src", ".git", ".")} == {repository}
+    assert {registry.register(repo.path / inner, "test") for inner in ("src", ".git", ".")} == {repository}
     assert repository.name == "local/shop"
 
 
@@ -73,7 +74,7 @@ def test_what_is_not_a_usable_repository_is_refused(tmp_path, repo, repository):
     }
     for source, code in cases.items():
         with pytest.raises(Invalid) as refusal:
-            repositories.register(source, "test")
+            registry.register(source, "test")
         assert refusal.value.code == code
     assert Repository.objects.count() == 1
 
@@ -99,7 +100,7 @@ def test_config_comes_from_the_checkout_only_until_it_is_committed(repo, clone):
     assert clone.base().config.attempts == 5
     repo.commit({".tendril.toml": "attempts = 6"})
     repo.write({".tendril.toml": "attempts = 7"})
-    assert repositories.known_config(clone.repository).attempts == 6
+    assert registry.known_config(clone.repository).attempts == 6
 
 
 def test_config_may_name_another_base_whose_own_config_then_holds(repo, clone):
@@ -145,9 +146,9 @@ def test_a_url_is_registered_without_keeping_a_clone(remote, teammate, home):
     teammate.commit({".tendril.toml": "attempts = 5"})
     teammate.git("push", "origin", "trunk")
     remote.git("symbolic-ref", "HEAD", "refs/heads/trunk")
-    repository = repositories.register(f"file://{remote.path}", "test")
+    repository = registry.register(f"file://{remote.path}", "test")
     assert (repository.name, repository.base_branch) == ("acme/shop", "trunk")
-    assert repositories.known_config(repository).attempts == 5
+    assert registry.known_config(repository).attempts == 5
     assert not list(home.rglob("objects"))
 
     clone = clones.open_clone(repository)
@@ -155,7 +156,7 @@ def test_a_url_is_registered_without_keeping_a_clone(remote, teammate, home):
     teammate.git("push", "origin", "trunk")
     assert can_be_worked_in(clone)
     assert "b" in remote.files("tendril/a")
-    assert repositories.known_config(Repository.objects.get()).attempts == 6
+    assert registry.known_config(Repository.objects.get()).attempts == 6
 
 
 class GitOverHttp(BaseHTTPRequestHandler):
@@ -204,7 +205,7 @@ def test_a_login_in_the_url_works_and_is_written_nowhere(api, git_server, home):
     accepted = api.post("/api/v1/repositories", {"source": f"http://me:hunter2%40pass@{git_server}/acme/shop.git"})
     assert (refused.status_code, accepted.status_code) == (400, 201)
     assert can_be_worked_in(clones.open_clone(Repository.objects.get()))
-    pool.settle()
+    allocation.settle()
     shown = [refused.content, accepted.content, api.get("/api/v1/repositories").content]
     shown += [str(list(Event.objects.values())).encode(), *(f.read_bytes() for f in home.rglob("*") if f.is_file())]
     assert not any(b"hunter2" in text for text in shown)
@@ -212,4 +213,4 @@ def test_a_login_in_the_url_works_and_is_written_nowhere(api, git_server, home):
 
 def test_a_missing_login_fails_instead_of_prompting(git_server):
     with pytest.raises(DomainError, match="terminal prompts disabled"):
-        repositories.register(f"http://{git_server}/acme/shop.git", "test")
+        registry.register(f"http://{git_server}/acme/shop.git", "test")

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.checkouts import sh
-from worktrees import disk, pool, preparing, read_watch
+from worktrees import disk
+from worktrees.pool import allocation, preparing, read_watch
 
 FILES = {"schema.json": "1", "other.json": "2", "protos/a": "a", "protos/old/b": "b", "src/app.js": "", "x.lock": ""}
 
@@ -102,14 +103,14 @@ def test_with_no_way_to_watch_it_runs_for_every_change(repo, made, monkeypatch):
 def test_a_checkout_from_before_reads_were_watched_is_set_up_again(repo, clone, made):
     use_script(repo, "cat schema.json")
     made()
-    pool.settle()
-    berth, config = pool.berth_at(clone, "gates", 1), clone.base().config
-    state = json.loads((berth.folder / "state.json").read_text())
+    allocation.settle()
+    pooled, config = allocation.numbered(clone, "gates", 1), clone.base().config
+    state = json.loads((pooled.folder / "state.json").read_text())
     given = config.variables(), config.copy_files, preparing.copies.digest(clone, config)
     state["setup"] |= {"key": disk.short_hash(config.setup, given, config.sandbox), "inputs": ["tools/install"]}
-    (berth.folder / "state.json").write_text(json.dumps(state))
-    berth.inputs_record.unlink()
-    (berth.path / "out").write_text("stale")
+    (pooled.folder / "state.json").write_text(json.dumps(state))
+    pooled.inputs_record.unlink()
+    (pooled.path / "out").write_text("stale")
     assert [made(), made()] == [(["1"], True), (["1"], False)]
 
 

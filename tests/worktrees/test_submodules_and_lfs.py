@@ -4,9 +4,11 @@ import pytest
 
 from tests.support.checkouts import sh
 from tests.support.repos import Repo, make_repo
-from worktrees import checkouts, clones, lifecycle, repositories
 from worktrees.errors import SetupFailed
 from worktrees.models import SavedWork
+from worktrees.on_request import managing
+from worktrees.pool import checkouts
+from worktrees.repositories import clones, registry
 
 
 @pytest.fixture
@@ -61,11 +63,11 @@ def test_only_the_base_says_where_submodules_come_from(repo, library, borrow):
 
 
 def test_a_worktree_made_on_request_has_them_too(api, repo, library, repository):
-    worktree = lifecycle.create(repository, "mine", actor="test")
+    worktree = managing.create(repository, "mine", actor="test")
     assert api.get("/api/v1/worktrees").json()[0]["clean"]
     Repo(repo.path / worktree.path).write({"vendor/lib/code": "edited"})
     assert not api.get("/api/v1/worktrees").json()[0]["clean"]
-    assert repo.show(lifecycle.delete(worktree.pk, actor="test")[0].ref, "vendor/lib/code") == "edited"
+    assert repo.show(managing.delete(worktree.pk, actor="test")[0].ref, "vendor/lib/code") == "edited"
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
@@ -73,7 +75,7 @@ def test_lfs_content_comes_with_a_checkout_and_goes_with_a_push(db, repo, remote
     repo.git("lfs", "install", "--local")
     repo.commit({".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n", "old.bin": "old content"})
     repo.git("push", "origin", "main")
-    clone = clones.open_clone(repositories.register(f"file://{remote.path}", "test"))
+    clone = clones.open_clone(registry.register(f"file://{remote.path}", "test"))
     base = clone.base()
     with checkouts.borrow(clone, base.commit, base.config, branch="tendril/a") as checkout:
         assert sh(checkout, "rm old.bin; git checkout -q .; cat old.bin") == "old content"

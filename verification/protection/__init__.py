@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 
-from verification.feedback import printable, some_of
+from tendril.plain import printable, some_of
+from verification.gates.selection import matching
 from verification.models import Report
 from verification.protection import manifests, markers, names, scripts, secrets, tests
-from verification.selection import matching
 from verification.verify import job_for
-from worktrees.clones import Base, Clone
-from worktrees.history import MAX_FILE_BYTES
+from worktrees.git.history import MAX_FILE_BYTES
+from worktrees.repositories.bases import Base
+from worktrees.repositories.clones import Clone
 
 
 def protected_changes(

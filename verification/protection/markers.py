@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from worktrees.errors import GitError
-from worktrees.git import nul_separated
-from worktrees.history import PATHS_PER_CALL, History
+from worktrees.git.command import nul_separated
+from worktrees.git.history import PATHS_PER_CALL, History
 
 USUAL_SIZE = 7
 LARGEST_SIZE = 255  # that every regex library can count to

@@ -1,9 +1,9 @@
 """Secret values that a change has pasted into its files."""
 
 from tendril.core.masking import forms_of
-from worktrees import copies
-from worktrees.clones import Clone
 from worktrees.config import Config
+from worktrees.repositories import copies
+from worktrees.repositories.clones import Clone
 
 
 def pasted(clone: Clone, config: Config, fork: str, commit: str) -> set[str]:

@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from verification.gates.runs import PASSED, SKIPPED
+from verification.gates.selection import matching
 from verification.models import GateResult, Report
 from verification.protection.names import TEST_FILES
 from verification.rounds import Job
-from verification.runs import PASSED, SKIPPED
-from verification.selection import matching
 from verification.verify import results_on_base
 from worktrees.config import Gate
 from worktrees.errors import SetupFailed

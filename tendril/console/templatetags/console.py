@@ -8,12 +8,12 @@ from django.contrib import admin
 from django.db.models import Model
 from django.template import RequestContext
 
-from plans import proposals
+from plans.drafting import proposals
 from plans.models import Annotation, Plan
 from tasks.models import Task
 from tendril import plain
 from tendril.console import diffs, evidence, graphs, markup, navigation, views, visits
-from tendril.core.backoffice import display
+from tendril.core.admin import display
 from verification.models import Report
 from worktrees.models import Repository
 
@@ -31,8 +31,8 @@ register.filter("graph_of_proposal", graphs.of_proposal)
 register.filter("gate_grid", evidence.grid)
 
 
-@register.inclusion_tag("console/parts/verb.html", takes_context=True)
-def verb(
+@register.inclusion_tag("console/parts/action.html", takes_context=True)
+def action(
     context: RequestContext,
     row: Model,
     name: str,
@@ -41,16 +41,16 @@ def verb(
     inline: bool = False,
     then: str = "",
 ) -> dict[str, Any]:
-    """A verb's button, if the person may use it. With `inline` its fields stand beside it, not on another page."""
-    desk: Any = admin.site.get_model_admin(type(row))
-    wanted, request = desk.verbs[name], context["request"]
-    if not (request.user.has_perm(desk.permission(wanted.needs)) and wanted.when(row)):
+    """An action's button, if the person may use it. With `inline` its fields stand beside it, not on another page."""
+    model_admin: Any = admin.site.get_model_admin(type(row))
+    wanted, request = model_admin.page_actions[name], context["request"]
+    if not (request.user.has_perm(model_admin.permission(wanted.needs)) and wanted.when(row)):
         return {}
     form = wanted.form(row=row, auto_id=False)
     for field in form.visible_fields():
         field.field.widget.attrs["aria-label"] = field.label
     return {
-        "url": display.url_for(type(row), "verb", row.pk, name),
+        "url": display.url_for(type(row), "action", row.pk, name),
         "label": label or wanted.label,
         "look": look or ("danger" if wanted.needs == "delete" and wanted.explain else ""),
         "form": form,

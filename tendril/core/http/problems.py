@@ -10,7 +10,8 @@ from django.core import exceptions as django_errors
 from django.http import Http404, HttpRequest
 from rest_framework import exceptions as drf_errors
 
-from tendril.core import connections, space
+from tendril.core import disk_space
+from tendril.core.db import connections
 from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from tendril.core.http.replies import Reply
 
@@ -45,7 +46,7 @@ def reply(request: HttpRequest, error: DomainError, *, task_store: bool = False)
     detail, hint = (
         text.encode(errors="backslashreplace").decode() for text in (error.detail, error.hint or SEE_SCHEMA)
     )
-    brief = {"code": error.code, "message": detail, "hint": hint}
+    short = {"code": error.code, "message": detail, "hint": hint}
     problem = {
         "type": "about:blank",
         "title": HTTPStatus(error.status).phrase,
@@ -55,7 +56,7 @@ def reply(request: HttpRequest, error: DomainError, *, task_store: bool = False)
         "hint": hint,
     }
     plain = request.META.get("HTTP_ACCEPT") == "application/json"
-    body: dict[str, Any] = brief if plain else problem
+    body: dict[str, Any] = short if plain else problem
     if task_store:
         body = problem | body | {"error": detail}
     headers = {"Content-Type": "application/json" if plain else MEDIA_TYPE, "Vary": "Accept"}
@@ -110,7 +111,7 @@ def explain(request: HttpRequest, error: BaseException | None) -> DomainError:
         case db.OperationalError() if str(error) == "database is locked":
             hint = "Look on the server for a frozen Tendril process, or another program in its database file."
             return Unavailable("DATABASE_UNAVAILABLE", "Another process keeps the database's write lock.", hint)
-        case db.OperationalError() if db.connection.vendor == "sqlite" and space.problem():
+        case db.OperationalError() if db.connection.vendor == "sqlite" and disk_space.problem():
             return Unavailable("DISK_FULL", "The server's disk is full.", "Free some space there.")
         case db.Error() if connections.is_outage(error):
             return Unavailable("DATABASE_UNAVAILABLE", "The database is not answering.", "Try again shortly.")

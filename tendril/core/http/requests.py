@@ -6,7 +6,7 @@ from django.http import HttpRequest, QueryDict
 from django.utils.functional import cached_property
 from rest_framework.request import Request
 
-from tendril.core.callers import Caller
+from tendril.core.auth.callers import Caller
 from tendril.core.errors import Invalid
 from tendril.core.http import bodies
 

@@ -9,7 +9,7 @@ from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import is_list_serializer
 from drf_spectacular.utils import OpenApiParameter
 
-from tendril.core import scopes
+from tendril.core.auth import scopes
 from tendril.core.http import deprecation
 
 RATE_HEADERS = {

@@ -11,8 +11,8 @@ from django.http.request import split_domain_port, validate_host
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
-from tendril.core import agent_repos, callers
-from tendril.core.callers import Caller
+from tendril.core.auth import agent_repos, callers
+from tendril.core.auth.callers import Caller
 from tendril.core.errors import Forbidden, Unavailable
 from tendril.core.http import bodies, deprecation, limits, problems
 from tendril.core.http.replies import Reply

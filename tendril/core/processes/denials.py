@@ -42,10 +42,10 @@ def _note(path: Path, command: Command, rules: Rules) -> str | None:
         return f"keeps {path} read-only: this step may not change the checkout." if command.read_only else None
     if path.is_relative_to(settings.TENDRIL_HOME):
         return f"protects {path}: it belongs to Tendril or to another run."
-    verb, key = ("hides", "read") if level is Level.HIDDEN else ("does not allow writing to", "write")
+    refusal, key = ("hides", "read") if level is Level.HIDDEN else ("does not allow writing to", "write")
     advice = f'To allow it, add `{key} = ["{path}"]` under [sandbox] in .tendril.toml on the base branch.'
     if not os.path.lexists(path):
         advice += " Create it first, or name its folder."
     if path.is_relative_to("/tmp") and level is Level.READ:
         advice += " Temporary files belong in $TMPDIR."
-    return f"{verb} {path}. {advice}"
+    return f"{refusal} {path}. {advice}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from tendril import home
+from tendril.core import home
 from tendril.core.processes.command import Access, Command
 from tendril.core.processes.user_files import CREDENTIAL_VARIABLES, credential_stores
 

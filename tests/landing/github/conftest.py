@@ -3,13 +3,14 @@ from dataclasses import dataclass
 import pytest
 from django.utils import timezone
 
-from plans.landing.github import jobs, limits
-from plans.landing.github.following import find_outside_pulls
-from plans.landing.github.models import Pull
+from plans import jobs
+from plans.pull_requests import limits
+from plans.pull_requests.following import find_outside_pulls
+from plans.pull_requests.models import Pull
 from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.landing import share
 from tests.support.repos import Repo
-from worktrees import clones, repositories
+from worktrees.repositories import clones, registry
 
 CONFIG = 'land = "pr"\nname = "acme/shop"\n'
 
@@ -69,7 +70,7 @@ def make_team(make_shop, tmp_path, settings, monkeypatch):
         origin, teammate = share(shop.repo, tmp_path)
         shop.reconfigure(CONFIG + top)
         shop.repo.git("push", "origin", "main")
-        clones.open_clone(repositories.choose(None)).base()  # as a worker does by itself, to learn its name
+        clones.open_clone(registry.choose(None)).base()  # as a worker does by itself, to learn its name
         origin.git("config", "receive.denyNonFastForwards", "true")
         servers.append(FakeGitHub(origin))
         settings.TENDRIL_GITHUB_URL, settings.TENDRIL_GITHUB_TOKEN = servers[-1].url, TOKEN

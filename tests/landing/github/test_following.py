@@ -4,11 +4,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from plans.landing.github import client, following
-from plans.landing.github.models import Backoff, Pull
-from plans.landing.github.replies import Review
 from plans.models import Run
-from tendril.core import leases
+from plans.pull_requests import client, following
+from plans.pull_requests.models import Backoff, Pull
+from plans.pull_requests.replies import Review
+from tendril.core.db import leases
 from tests.support.fake_github import FakeGitHub, problem
 
 KEEP_PROMPT = 'cp "$PROMPT" prompt-$TENDRIL_ATTEMPT'

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from plans.landing import jobs
+from plans import jobs
 from tests.landing.github.conftest import CONFIG
 from tests.support.needs import need
 from tests.support.verdicts import CASES, CASES_GATE, HEEDS_A_STOP, PAGE, PAGE_GATE, STOP

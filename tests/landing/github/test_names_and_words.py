@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plans.landing.github import naming, wording
+from plans.pull_requests import naming, wording
 from tendril.core.errors import Invalid
 from tests.support.fake_github import TOKEN
-from worktrees import github_host
+from worktrees.git import github_host
 from worktrees.models import Repository
 
 KEYWORDS = ["close", "Closes", "closed", "fix", "FIXES", "fixed", "resolve", "resolves", "Resolved"]
@@ -80,7 +80,7 @@ def test_the_token_is_a_login_for_one_server(settings, api, url, signed_in):
 
 
 def test_starting_up_does_not_load_githubkit(monkeypatch):
-    loaded = "[name in sys.modules for name in ('plans.landing.github.jobs', 'githubkit')]"
+    loaded = "[name in sys.modules for name in ('plans.pull_requests.jobs', 'githubkit')]"
     monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "tests.settings")
     code = f"import django, sys; django.setup(); print({loaded})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[True, False]"

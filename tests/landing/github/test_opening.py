@@ -1,11 +1,11 @@
 import pytest
 
-from plans.landing.github import opening
-from plans.landing.github.models import Submission
+from plans.pull_requests import opening
+from plans.pull_requests.models import Submission
 from tests.support.fake_github import TOKEN
 from tests.support.landing import script
-from worktrees import repositories
 from worktrees.models import Repository
+from worktrees.repositories import registry
 
 AGAIN = 'if grep -q "Say more" "$PROMPT"; then echo more >> note; else echo first > note; fi'
 
@@ -167,7 +167,7 @@ def test_the_token_signs_git_in_at_githubs_host(team, registered_by):
     team.shop.repo.git("remote", "set-url", "origin", url)
     if registered_by == "url":
         Repository.objects.all().delete()
-        repositories.register(url, "test")
+        registry.register(url, "test")
     pr = team.submit("env > seen; git config --list >> seen")
 
     assert ("POST", "/acme/shop.git/git-receive-pack", 200) in team.github.requests

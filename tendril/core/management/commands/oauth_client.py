@@ -3,9 +3,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from tendril.core import scopes
+from tendril.core.auth import oauth_clients, scopes
 from tendril.core.errors import DomainError
-from tendril.core.oauth import clients
 
 
 class Command(BaseCommand):
@@ -21,7 +20,7 @@ class Command(BaseCommand):
 
     def handle(self, name: str, scope: list[str], redirect_uri: list[str], public: bool, **_: Any) -> None:
         try:
-            client, secret = clients.create(
+            client, secret = oauth_clients.create(
                 name, scopes=scope, redirect_uris=redirect_uri, public=public, actor="admin"
             )
         except DomainError as error:

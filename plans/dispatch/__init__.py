@@ -1,0 +1,1 @@
+"""From the task queue to plans: starting ready tasks, and keeping each in step with its plan."""

@@ -1,0 +1,83 @@
+"""Starting Tendril's ready tasks in claim-next's order, each only when a worker has a slot for it."""
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+
+from plans import pauses
+from plans.dispatch import faults, holds, task_plans, task_sync
+from plans.dispatch.holds import Kind, Outlook
+from plans.dispatch.models import Assignment
+from plans.merge_queue import consent
+from plans.merge_queue.models import UNDECIDED
+from plans.models import Plan, Run
+from tasks.models import Task, TaskQuerySet
+from tendril.core.db import transactions
+
+
+def work_once() -> bool:
+    """Catch up with what has changed, and fill the free slots. Return whether a task was started."""
+    task_sync.follow_each(Assignment.objects.stale())  # first, so that a cancelled task's plan is not queued
+    consent.settle_flakes()
+    consent.decide_completed()
+    task_sync.follow_each(Assignment.objects.stale())
+    task_sync.follow_each(task_sync.blocked_by_a_pause())
+    task_sync.release_unattended()
+    return _fill_slots()
+
+
+def has_work() -> bool:
+    return (
+        Assignment.objects.stale().exists()
+        or Plan.objects.filter(UNDECIDED).exists()
+        or task_sync.unattended().exists()
+        or (holds.has_free_slot() and _candidates().exists())
+    )
+
+
+def _candidates() -> TaskQuerySet:
+    stopping = Run.objects.live().filter(plan__task=OuterRef("pk")).exclude(cancelled_by="")
+    tasks = holds.ready_tasks().exclude(Exists(stopping))
+    for applies in holds.OWN_HOLDS.values():
+        tasks = tasks.exclude(applies)
+    return tasks
+
+
+def _fill_slots() -> bool:
+    started = False
+    candidates = _candidates().only(*Kind.__annotations__)  # a row that cannot be loaded then fails on its own
+    passed_over: list[str] = []
+    while holds.has_free_slot() and (task := candidates.exclude(pk__in=passed_over).first()):
+        kind = Kind.of(task)
+        outlook = holds.outlook(kind)
+        if not outlook.reason:
+            started |= _try_to_start(task, outlook)
+            passed_over.append(task.pk)
+            continue
+        if outlook.probes and all(map(pauses.take_probe, outlook.probes)):
+            started |= _try_to_start(_best_probe(candidates.filter(kind.tasks), outlook) or task, outlook)
+        holds.explain(kind, outlook.reason)
+        candidates = candidates.exclude(kind.tasks)
+    return started
+
+
+def _best_probe(tasks: TaskQuerySet, outlook: Outlook) -> Task | None:
+    """One that has not failed yet, since those that have may be to blame themselves."""
+    return tasks.exclude(pk__in=Plan.objects.filter(pk__in=outlook.failed_plans).values("task")).first()
+
+
+def _try_to_start(task: Task, outlook: Outlook) -> bool:
+    with faults.of_task(task.pk):
+        return _start(task, outlook)
+    return False
+
+
+@transaction.atomic
+def _start(seen: Task, outlook: Outlook) -> bool:
+    assert outlook.repository
+    transactions.one_at_a_time("claim-next")  # or two workers could fill one slot, or start two tasks on one branch
+    task_sync.follow(seen.pk)  # it locks the task, too
+    task = _candidates().filter(Kind.of(seen).tasks, pk=seen.pk).first()
+    if not task or not holds.has_free_slot():
+        return False
+    task_plans.start(task, outlook.repository)
+    return True

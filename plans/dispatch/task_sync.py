@@ -1,0 +1,214 @@
+"""Keeping a task in step with its plan. `follow` is safe to call at any time, and as often as one likes."""
+
+import hashlib
+from contextlib import suppress
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from plans import budgets, editing, runs
+from plans.dispatch import faults
+from plans.dispatch.models import Assignment
+from plans.drafting import documents
+from plans.lifecycle import changing
+from plans.merge_queue import outcomes
+from plans.models import Landing, Pause, PauseKind, Plan, State
+from tasks import access, claims, dependencies, rows
+from tasks.models import CLOSED, IN_REVIEW, TENDRIL, Status, Task, stamp
+from tendril.core.errors import Invalid, NotFound
+from tendril.core.events import SYSTEM
+
+DISPATCH = access.admin(SYSTEM)
+NO_REASON = {"blocked_reason": None, "blocked_at": None, "waiting_reason": ""}
+
+
+def follow_all(assignments: QuerySet[Assignment]) -> None:
+    for task_id in list(assignments.values_list("pk", flat=True)):
+        follow(task_id)
+
+
+def follow_each(assignments: QuerySet[Assignment]) -> None:
+    """Like `follow_all`, but one that raises says so on its task, and the rest are still followed."""
+    for task_id in list(assignments.values_list("pk", flat=True)):
+        with faults.of_task(task_id):
+            follow(task_id)
+
+
+def paused_plans() -> list[str]:
+    """Plans whose failures have tripped a pause. The fault is the agent's or the set-up's, so they get another go."""
+    tripped = Pause.objects.in_force().filter(kind__in=(PauseKind.AGENT, PauseKind.SETUP))
+    return [plan_id for ids in tripped.values_list("failed_plans", flat=True) for plan_id in ids]
+
+
+def blocked_by_a_pause() -> QuerySet[Assignment]:
+    blocked = Assignment.objects.filter(status=Status.BLOCKED, withdrawn=False, plan__state=State.FAILED)
+    return blocked.filter(plan__in=paused_plans()).exclude(plan__failure_code=runs.CANCELLED)
+
+
+@transaction.atomic
+def follow(task_id: str) -> None:
+    """What a person did to the task reaches the plan, and otherwise the plan's progress reaches the task."""
+    task = Task.objects.select_for_update().filter(pk=task_id).first()
+    if not (assignment := Assignment.objects.select_for_update().filter(pk=task_id).first()):
+        return
+    if task and task.created_at != assignment.task_created_at:
+        task = None
+    plan = assignment.plan
+    if task and plan and task.status not in CLOSED:
+        _compare(assignment, task, plan)
+    elif plan:
+        _stop(plan, f"Its task {task_id} is {task.status if task else 'deleted'}.")
+        if task and task.claimed_by == TENDRIL:
+            rows.save(task, **_spent(plan))
+    elif task and task.claimed_by == TENDRIL and task.status not in CLOSED and not assignment.withdrawn:
+        _show(task, _blocked(task, "Its plan was deleted. Release the task to start afresh."))
+
+    if task and plan and task.status not in CLOSED:
+        assignment.status, assignment.task_seen, assignment.plan_seen = task.status, task.updated_at, plan.moved_at
+        assignment.save()
+    else:
+        assignment.delete()
+
+
+def unattended() -> QuerySet[Task]:
+    """In progress in Tendril's name, though no plan works them: imported so, or set to that status by hand."""
+    working = Assignment.objects.filter(pk=OuterRef("pk"), withdrawn=False)
+    return Task.objects.filter(~Exists(working), assignee=TENDRIL, claimed_by=TENDRIL, status=Status.IN_PROGRESS)
+
+
+def release_unattended() -> None:
+    for task_id in list(unattended().values_list("pk", flat=True)):
+        with faults.of_task(task_id), transaction.atomic():
+            task = Task.objects.select_for_update().filter(pk=task_id).first()
+            if task and unattended().filter(pk=task_id).exists():  # asked under the lock, which dispatch takes too
+                _show(task, claims.RELEASED)
+
+
+def claim(task: Task) -> None:
+    vars(task).update(vars(claims.claim(task.pk, DISPATCH, TENDRIL)))
+
+
+def plan_fields(task: Task) -> dict[str, str]:
+    """The plan's fields, as they follow from its task."""
+    title = " ".join(task.title.split())
+    is_long = len(title) > editing.MAX_TITLE
+    parts = (title if is_long else "", task.description, documents.criteria_as_markdown(task.acceptance_criteria))
+    return {
+        "title": title[: editing.MAX_TITLE] or task.pk,
+        "description": "\n\n".join(filter(None, parts)),
+        "agent": task.agent_hint or "",
+        "model": (task.model or "")[:200],
+    }
+
+
+def digest_of(task: Task) -> str:
+    return hashlib.sha256(repr((task.repo, plan_fields(task))).encode()).hexdigest()
+
+
+def is_under_way(plan: Plan) -> bool:
+    undecided = plan.state == State.COMPLETED and not plan.landing and not plan.landing_detail
+    return undecided or plan.state == State.RUNNING or plan.landing in (Landing.QUEUED, Landing.PR_OPEN)
+
+
+def _compare(assignment: Assignment, task: Task, plan: Plan) -> None:
+    if plan.landing == Landing.MERGED and task.claimed_by in (None, TENDRIL):
+        _show(task, _progress(task, plan))
+    elif assignment.withdrawn:
+        return
+    elif reason := _taken_back(assignment, task, plan):
+        assignment.withdrawn = True
+        _stop(plan, f"Its task {task.pk} {reason}.")
+        # Its new assignee could neither claim nor release a task that Tendril had blocked and still held.
+        is_left_blocked = task.assignee != TENDRIL and task.status == assignment.status == Status.BLOCKED
+        if task.claimed_by == TENDRIL and (task.status == Status.IN_PROGRESS or is_left_blocked):
+            _show(task, claims.RELEASED | NO_REASON | _spent(plan))
+    elif task.status != Status.PENDING:
+        _show(task, _progress(task, plan))
+    elif is_under_way(plan):  # the claim lapsed while no worker ran, or a person ran the plan of a waiting task
+        claim(task)
+        _show(task, _progress(task, plan))
+
+
+def _taken_back(assignment: Assignment, task: Task, plan: Plan) -> str:
+    if task.hitl:
+        return "waits for a person"
+    if task.assignee != TENDRIL or task.claimed_by != (None if task.status == Status.PENDING else TENDRIL):
+        return "has been handed to somebody else"
+    if _is_outdated(assignment, task, plan):
+        return "has been edited"
+    if task.status == Status.PENDING:
+        is_ready = not is_under_way(plan) or Task.objects.ready().filter(pk=task.pk).exists()
+        return "" if is_ready else "is no longer ready"
+    has_pr = plan.landing == Landing.PR_OPEN or assignment.status in IN_REVIEW
+    expected = (assignment.status, Status.IN_PROGRESS, *(IN_REVIEW if has_pr else ()))
+    return "" if task.status in expected else f"has been set to {task.status}"
+
+
+def _is_outdated(assignment: Assignment, task: Task, plan: Plan) -> bool:
+    """Whether the work under way is not what the task now asks for. Dispatch then takes the task up again."""
+    is_edited = assignment.status == Status.IN_PROGRESS and task.updated_at != assignment.task_seen
+    if not is_edited or not is_under_way(plan) or task.pr:
+        return False
+    return assignment.digest != digest_of(task) or bool(dependencies.unmet([task]))
+
+
+def _stop(plan: Plan, reason: str) -> None:
+    """End its run, and keep its work from landing until a person says so."""
+    while True:
+        if plan.runs.live().exists():
+            with suppress(Invalid, NotFound):  # it ended by itself just now
+                runs.cancel(plan, SYSTEM)
+        with suppress(NotFound), changing(plan):
+            if plan.runs.live().filter(cancelled_by="").exists():
+                continue  # the merge queue sent it back just now
+            if plan.state == State.COMPLETED and plan.landing in ("", Landing.QUEUED):
+                outcomes.hold(plan, f"{reason} It lands only if a person presses Merge.")
+        return
+
+
+def _progress(task: Task, plan: Plan) -> dict[str, Any]:
+    """The task's fields, as they follow from its plan."""
+    fields = _spent(plan) | {"branch": task.branch or plan.branch}
+    if plan.landing == Landing.MERGED:
+        landed = {"merge_commit": plan.landed_commit, "merged_at": stamp(plan.landed_at)}
+        fixes = {"ci_fix_attempts": task.ci_fix_attempts or 0}
+        return fields | NO_REASON | landed | fixes | {"status": Status.MERGED}
+    if plan.landing == Landing.PR_OPEN:
+        return fields | NO_REASON | {"status": task.status if task.status in IN_REVIEW else Status.PR_OPEN}
+    if is_under_way(plan):
+        return fields | NO_REASON | {"status": Status.IN_PROGRESS, "heartbeat_at": stamp()}
+    if plan.state == State.FAILED and plan.failure_code != runs.CANCELLED and plan.pk in paused_plans():
+        return fields | NO_REASON | claims.RELEASED
+    return fields | _blocked(task, _obstacle(plan))
+
+
+def _obstacle(plan: Plan) -> str:
+    if plan.question:
+        return f"The agent asks: {plan.question}\nAnswer it on the plan {plan.slug}, and the work goes on."
+    if plan.failure_code:
+        return f"{plan.failure_code}: {plan.failure_detail}"
+    if plan.landing == Landing.REJECTED:
+        return f"The merge queue rejected the plan {plan.slug}. {plan.landing_detail}"
+    if plan.state == State.COMPLETED:
+        return f"The plan {plan.slug} waits for a person. {plan.landing_detail}"
+    return f"Its plan {plan.slug} is {plan.state}. Run the plan, or release the task."
+
+
+def _blocked(task: Task, reason: str) -> dict[str, Any]:
+    since = task.blocked_at if task.status == Status.BLOCKED and task.blocked_at else stamp()
+    return {"status": Status.BLOCKED, "blocked_reason": reason, "blocked_at": since, "waiting_reason": ""}
+
+
+def _spent(plan: Plan) -> dict[str, Any]:
+    return {name: getattr(plan, name) for name in budgets.SPENT_FIELDS if getattr(plan, name) is not None}
+
+
+def _show(task: Task, fields: dict[str, Any]) -> None:
+    changes = {name: value for name, value in fields.items() if value != getattr(task, name)}
+    if status := changes.get("status"):
+        action = {Status.PENDING: "released", Status.IN_PROGRESS: "resumed"}.get(status, status)
+        reason = {"reason": changes["blocked_reason"][:300]} if changes.get("blocked_reason") else {}
+        rows.change(task, action, SYSTEM, changes, **reason)
+    elif changes:
+        rows.save(task, **changes)

@@ -1,0 +1,137 @@
+"""Moving the base to a verified commit, and making the rows agree with it wherever a worker may die."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from django.utils import timezone
+
+from plans.dispatch import faults, task_sync
+from plans.dispatch.models import Assignment
+from plans.lifecycle import announce, changing
+from plans.merge_queue import already_landed, consent, lookups, outcomes, trailers
+from plans.merge_queue.models import Entry
+from plans.merge_queue.tick import Tick
+from plans.models import Landing, State
+from tendril.core.errors import DomainError, NotFound
+from tendril.core.events import SYSTEM
+from verification.models import Report
+from worktrees.errors import BranchMoved, EditsInTheWay
+
+logger = logging.getLogger(__name__)
+
+AFTER_EDITS = timedelta(seconds=5)
+MOST_DELETIONS = 100  # tries, in about 17 hours; some remotes never allow one
+
+
+def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report: Report) -> bool:
+    """Land `commits`, one for each entry. Return False if something that the verdict rests on has changed."""
+    clone, base, tip = tick.clone, tick.base, commits[-1]
+    assert report.success and report.commit == tip
+    tick.progressed = True
+    if not (_branches_stand(tick, entries) and _tasks_follow(tick, entries) and consent.still_holds(entries)):
+        return False
+    tick.lease.write(in_flight=[entry.pk for entry in entries])  # also the last proof that the queue is ours
+    try:
+        if base.remote:
+            clone.push(base.remote, base.branch, tip, base.commit)
+        else:
+            clone.move_branch(base.branch, tip, base.commit)
+    except BranchMoved:
+        return False  # somebody got there first; their commit is kept, and the gates run again on top of it
+    except EditsInTheWay as error:
+        blocked = [entry for entry in entries if _touches(tick, entry, error.paths)] or entries
+        tick.wait(blocked, str(error), stuck=True, not_before=timezone.now() + AFTER_EDITS)
+        return False
+    tick.base = base._replace(commit=tip)
+    with tick.lease.guard():
+        for entry, commit in zip(entries, commits, strict=True):
+            _record(entry, commit, report)
+        tick.lease.write(in_flight=[])
+    _bring_local_base_along(tick)
+    return True
+
+
+def recognise_landed(tick: Tick) -> None:
+    """Find plans that are in the base although their rows do not say so, so that none lands twice."""
+
+    @cache
+    def landings_since(fork: str) -> dict[str, str]:
+        return lookups.trailers(tick.clone, fork, tick.base.commit, trailers.SOURCE)
+
+    in_flight = tick.lease.row.in_flight
+    for entry in {*tick.queued(), *Entry.objects.filter(pk__in=in_flight).select_related("plan")}:
+        if entry.fork != tick.base.commit and (commit := landings_since(entry.fork).get(entry.commit)):
+            with tick.lease.guard():
+                _record(entry, commit, Report.objects.filter(repository=tick.repository, commit=commit).first())
+            _bring_local_base_along(tick)
+        elif landed := already_landed.find(tick.clone, tick.base, entry.plan):  # at a later commit, or as another plan
+            tick.decide(entry, already_landed.mark_merged, tick.base, landed)
+    if in_flight:
+        tick.lease.write(in_flight=[])
+
+
+def clean_up(tick: Tick) -> None:
+    """Delete the branches of merged plans. One that has gained commits since, or is checked out, stays."""
+    for entry in Entry.objects.to_clean_up(tick.repository).select_related("plan"):
+        tick.lease.write()
+        facts: dict[str, Any] = {"branch_remains": False}
+        try:
+            with suppress(BranchMoved):
+                tick.clone.delete_branch(entry.plan.branch, entry.commit)
+        except DomainError as error:
+            logger.warning("The merged branch %s cannot be deleted for now: %s", entry.plan.branch, error.detail)
+            if entry.retries < MOST_DELETIONS:
+                facts = entry.next_retry()
+        Entry.objects.filter(pk=entry.pk).update(**facts)
+
+
+def _branches_stand(tick: Tick, entries: Sequence[Entry]) -> bool:
+    if tick.clone.base().branch != tick.base.branch:  # for a URL, this fetches the plans' branches too
+        return False
+    tips = lookups.plan_tips(tick.clone)
+    return all(tips.get(entry.plan.branch) == entry.commit for entry in entries)
+
+
+def _tasks_follow(tick: Tick, entries: Sequence[Entry]) -> bool:
+    """A plan whose task cannot be checked steps aside, so that the next batch can do without it."""
+    by_id = {entry.pk: entry for entry in entries}
+    for task_id, plan_id in list(Assignment.objects.stale().filter(plan__in=by_id).values_list("pk", "plan")):
+        entry = by_id[plan_id]
+        try:
+            task_sync.follow(task_id)
+        except Exception as error:
+            logger.exception("The task of plan %s cannot be checked", entry.pk)
+            reason = f"Its task cannot be checked, and Tendril keeps trying. {faults.describe(error)}"
+            tick.wait([entry], reason, stuck=True, **entry.next_retry())
+            return False
+    return True
+
+
+def _record(entry: Entry, commit: str, report: Report | None) -> None:
+    """Also for a plan that was withdrawn an instant too late: the base is the truth."""
+    plan = entry.plan
+    with suppress(NotFound), changing(plan):
+        if plan.landing == Landing.MERGED:
+            return
+        if plan.commit == entry.commit and plan.state != State.RUNNING:
+            outcomes.merged(plan, commit, report=report)
+        else:
+            announce(plan, already_landed.LANDED_IN_PART, SYSTEM, commit)
+
+
+def _touches(tick: Tick, entry: Entry, paths: Sequence[str]) -> bool:
+    folders = tuple(f"{path.rstrip('/')}/" for path in paths)
+    return any(f"{change.path}/".startswith(folders) for change in tick.clone.changes(entry.fork, entry.commit))
+
+
+def _bring_local_base_along(tick: Tick) -> None:
+    """With `remote`, the user's own copy of the base follows if it can. Their commits and edits never hold a push."""
+    clone, base = tick.clone, tick.base
+    if base.remote and not tick.repository.is_url:
+        with suppress(DomainError):
+            if (local := clone.tip(base.branch)) and local != base.commit and clone.is_ancestor(local, base.commit):
+                clone.move_branch(base.branch, base.commit, local)

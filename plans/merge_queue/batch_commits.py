@@ -1,0 +1,107 @@
+"""Laying plans on top of the base, one commit each, without a checkout."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django.db.models import Q
+
+from plans.merge_queue import judging, outcomes, trailers
+from plans.merge_queue.models import Entry
+from plans.merge_queue.tick import Tick
+from plans.models import Landing, State
+from tasks.models import Task, stamp
+from tendril import plain
+from tendril.core.masking import mask
+from tendril.plain import printable, some_of
+from worktrees.git.merging import Merged
+from worktrees.repositories import copies
+from worktrees.repositories.clones import Clone
+
+SOURCE_TRAILER = trailers.SOURCE
+MOST_PLANS = 64  # in one batch
+SUBJECT_CHARS = 100
+SUMMARY_CHARS = 600
+
+
+class Layer(NamedTuple):
+    entry: Entry
+    tree: str  # the base, with this plan and those before it
+
+
+def stack(tick: Tick, entries: Sequence[Entry]) -> list[Layer]:
+    """Take as many as go together. Those that conflict with the base leave the queue."""
+    clone, layers = tick.clone, list[Layer]()
+    bottom = top = clone.tree(tick.base.commit)
+    for entry in entries:
+        merged = _apply(clone, entry, top)
+        if layers and (merged.conflicts or merged.tree == top):
+            merged = _apply(clone, entry, bottom)
+            if not merged.conflicts:
+                continue  # it clashes with a plan that may yet fail, so it waits for the next batch
+        if merged.tree == top or (merged.conflicts and clone.is_ancestor(entry.commit, tick.base.commit)):
+            tick.decide(entry, outcomes.merged, tick.base.commit, f"{tick.base.branch} already held this change.")
+        elif merged.conflicts:
+            _return_conflict(tick, entry, [printable(path) for path in merged.conflicts])
+        elif not judging.changes_config(clone, entry):
+            layers.append(Layer(entry, top := merged.tree))
+        elif judging.config_is_sound(tick, entry, merged.tree):
+            return [*layers, Layer(entry, merged.tree)]  # later plans must pass the new gates
+        if len(layers) == MOST_PLANS:
+            break
+    return layers
+
+
+def commits_for(tick: Tick, layers: Sequence[Layer]) -> list[str]:
+    """The commits that would land. Each names the last one's tree, since that is the one that the gates judge."""
+    commits, secrets = [tick.base.commit], copies.all_secrets(tick.clone, tick.base.config)
+    for entry, tree in layers:
+        commits.append(tick.clone.commit_tree(tree, commits[-1:], message_for(entry, layers[-1].tree, secrets)))
+    return commits[1:]
+
+
+def message_for(entry: Entry, verified_tree: str, secrets: Sequence[str] = ()) -> str:
+    plan = entry.plan
+    subject = plain.line(mask(plan.title, secrets), SUBJECT_CHARS)
+    description = plan.description.replace("\r", "").strip()
+    first_line, _, rest = description.partition("\n")  # `tendril run` takes the title from there
+    paragraphs = filter(str.strip, (rest if first_line.strip() == plan.title else description).split("\n\n"))
+    first_paragraph = next((text for text in paragraphs if not text.lstrip().startswith("#")), "")
+    summary = plain.line(mask(first_paragraph, secrets), SUMMARY_CHARS)
+    task = Task.objects.filter(pk=plan.task, created_at__lte=plan.created_at)  # not a later one with that id
+    task_created = task.values_list("created_at", flat=True).first()
+    facts = {
+        trailers.PLAN: plan.pk,
+        trailers.TASK: trailers.spelling(plan.task),
+        trailers.TASK_CREATED: stamp(task_created) if task_created else "",
+        "Tendril-Agent": plan.agent,
+        "Tendril-Verified-Tree": verified_tree,
+        trailers.SOURCE: entry.commit,
+    }
+    body = textwrap.fill(summary, 72, break_long_words=False, break_on_hyphens=False) if summary != subject else ""
+    return "\n\n".join(filter(None, (subject, body, "\n".join(f"{k}: {v}" for k, v in facts.items() if v))))
+
+
+def _apply(clone: Clone, entry: Entry, tree: str) -> Merged:
+    """Apply the plan's own diff and no more: a plain merge would bring back commits that the base has dropped."""
+    if tree == clone.tree(entry.fork):
+        return Merged(clone.tree(entry.commit), [])
+    return clone.merge_trees(clone.commit_tree(tree, [entry.fork], "Stack"), entry.commit)
+
+
+def _return_conflict(tick: Tick, entry: Entry, paths: list[str]) -> None:
+    """Conflicts in one file are resolved one at a time. Side by side, each landing would undo the others' attempts."""
+    problem = f"It conflicts with {tick.base.branch} in {some_of(paths)}."
+    under_way = Q(plan__state=State.RUNNING) | Q(plan__landing=Landing.QUEUED, stuck_since=None)
+    others = Entry.objects.filter(under_way, plan__repository=tick.repository).exclude(pk=entry.pk)
+    resolving = others.exclude(resolving=[]).values_list("plan__slug", "resolving")
+    ahead = next((slug for slug, files in resolving if not set(files).isdisjoint(paths)), None)
+    if ahead and entry.plan.attempts < tick.base.config.attempts:
+        waiting = f"{problem} It goes back to its agent after the plan {ahead}, which conflicts there too."
+        if entry.resolving:  # or the two could wait for each other
+            tick.wait([entry], waiting, resolving=[])
+        else:
+            tick.wait([entry], waiting)
+        return
+    tick.wait([entry], problem, resolving=paths)
+    tick.decide(entry, outcomes.send_back, tick.base.config, problem)

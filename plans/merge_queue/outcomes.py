@@ -1,0 +1,94 @@
+"""The ways into and out of the merge queue. Call each inside `states.changing(plan)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.utils import timezone
+
+from plans import comments, runs
+from plans.lifecycle import NO_FAILURE, NO_LANDING, move
+from plans.merge_queue.models import Entry, MergeQueue
+from plans.models import Landing, Plan, State
+from tendril.core.events import SYSTEM
+from tendril.plain import some_of
+from verification.models import Report
+from worktrees.config import Config
+
+FEEDBACK_CHARS = 4000
+
+
+def enqueue(plan: Plan, actor: str, **accepted: Any) -> None:
+    """`accepted` goes on its entry: what a person's consent covers besides the commit."""
+    MergeQueue.objects.open_missing()
+    _renew_entry(plan, **accepted)
+    place = plan.queued_at or timezone.now()
+    detail = f"Waiting for its turn in the merge queue. {comments.notice(plan)}".strip()
+    move(plan, "queued", actor, landing=Landing.QUEUED, landing_detail=detail, landing_by=actor, queued_at=place)
+
+
+def hold(plan: Plan, reason: str, **changes: Any) -> None:
+    """Leave it to a person's Merge."""
+    Entry.objects.filter(plan=plan).update(awaits_flake=False)
+    move(plan, "held", SYSTEM, reason, **NO_LANDING | {"landing_detail": reason}, **changes)
+
+
+def hold_for_review(plan: Plan, doubts: Sequence[str] = (), flaky: Report | None = None) -> None:
+    """With `flaky`, that report's flakes are the only doubt, and the plan goes on by itself if they are settled."""
+    protected = [f"It changes protected files: {some_of(plan.protected_changes)}."] if plan.protected_changes else []
+    reasons = " ".join([*protected, *doubts])
+    ask = (
+        "A person must look at it, and press Merge to land it." if reasons else "Review it and press Merge to land it."
+    )
+    hold(plan, f"{reasons} {ask}".strip(), doubts=list(doubts))
+    if flaky:
+        _renew_entry(plan, report=flaky, awaits_flake=True)
+
+
+def hold_for_lost_tests(plan: Plan, doubts: Sequence[str], report: Report, tests: Sequence[Sequence[str]]) -> None:
+    hold_for_review(plan, doubts)
+    _renew_entry(plan, report=report, lost_tests=tests)
+
+
+def pass_on_comments(plan: Plan) -> None:
+    """As when a person sends them: the run has fresh attempts, since the agent has not failed."""
+    runs.start(plan, SYSTEM)
+
+
+def merged(plan: Plan, commit: str, note: str = "", actor: str = SYSTEM, report: Report | None = None) -> None:
+    _renew_entry(plan, report=report, branch_remains=True)
+    note = f"{note} {comments.notice(plan)}".strip()
+    landed = {"landing": Landing.MERGED, "landing_detail": note, "landed_at": timezone.now(), "landed_commit": commit}
+    move(plan, "merged", actor, commit, state=State.COMPLETED, **NO_FAILURE, **landed)
+
+
+def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> None:
+    """Have the agent mend it on the present base, if it has an attempt left."""
+    if plan.attempts < config.attempts:
+        runs.start(plan, SYSTEM, feedback=f"{problem}\n\n{output}".strip(), attempt=plan.attempts)
+        return
+    retry = "release its task" if plan.task else "comment and revise"
+    used = f"{problem} The agent has no attempt left ({plan.attempts} used); to let it try again, {retry}."
+    reject(plan, f"{used}\n\n{output[:FEEDBACK_CHARS]}".strip())
+
+
+def verify_again(plan: Plan, profile: str = "") -> None:
+    """Its branch or its gates have changed, which voids both the verdict and the consent."""
+    runs.start(plan, SYSTEM, profile=profile, attempt=plan.attempts, needs_turn=False)
+
+
+def reject(plan: Plan, reason: str) -> None:
+    rejected = {"landing": Landing.REJECTED, "landing_detail": reason}
+    move(plan, "rejected", SYSTEM, reason.partition("\n")[0], **NO_LANDING | rejected)
+
+
+def _renew_entry(plan: Plan, **facts: Any) -> None:
+    fresh: dict[str, Any] = {
+        "report": None,
+        "awaits_flake": False,
+        "stuck_since": None,
+        "not_before": None,
+        "retries": 0,
+    }
+    fresh |= {"red_base": "", "last_comment": 0, "lost_tests": []}
+    values = {"commit": plan.commit, "fork": plan.base_commit, **fresh, **facts}
+    Entry.objects.update_or_create(plan=plan, defaults=values)

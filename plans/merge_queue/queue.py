@@ -1,0 +1,109 @@
+"""Take a merge queue that has work, look at it once, and say when to look again."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from django.db import DatabaseError, InterfaceError
+from django.utils import timezone
+
+from plans import pauses
+from plans.merge_queue import advancing, batches, judging, lookups, outcomes, red_base
+from plans.merge_queue.models import Entry, MergeQueue
+from plans.merge_queue.tick import Tick
+from tendril.core.db import leases
+from tendril.core.db.leases import LeaseLost
+from tendril.core.errors import DomainError
+from tendril.core.events import SYSTEM
+from worktrees.errors import BranchMoved, Stopped
+
+logger = logging.getLogger(__name__)
+
+SHORTEST_REST, LONGEST_REST = 2, 15  # seconds
+REST_PER_WORK = 20  # so that plans which wait all night keep a worker busy for a twentieth of it
+QUIET_SECONDS, LONGEST_GATHERING = 0.2, 2
+
+# What becomes of the plans that have consent, and whose branches are as they were verified.
+Lander = Callable[[Tick, Sequence[Entry]], None]
+
+
+def work_next(open_pull_requests: Lander) -> bool:
+    lease = leases.take(MergeQueue.objects.due())
+    if not lease:
+        return False
+    with lease:
+        lease.write(nudged=False)
+        if rest := _attempt(Tick(lease), open_pull_requests):
+            lease.write(not_before=timezone.now() + timedelta(seconds=rest))
+        else:
+            lease.write(nudged=True, not_before=timezone.now())
+    return True
+
+
+def _attempt(tick: Tick, open_pull_requests: Lander) -> float:
+    """Return the seconds to rest. Trouble that is not a plan's own makes plans wait, and never rejects one."""
+    started = time.monotonic()
+    try:
+        _look(tick, open_pull_requests)
+    except (LeaseLost, DatabaseError, InterfaceError):
+        raise
+    except (Stopped, BranchMoved):
+        return 0
+    except (DomainError, OSError) as error:
+        tick.wait(tick.queued(), f"The merge queue cannot go on, and keeps trying. {error}", stuck=True)
+    except Exception as error:
+        logger.exception("The merge queue of %s crashed", tick.repository.name)
+        tick.wait(tick.queued(), f"Tendril itself failed: {error!r}. The worker's log has the trace.", stuck=True)
+    else:
+        if tick.progressed:
+            return 0
+    return min(max((time.monotonic() - started) * REST_PER_WORK, SHORTEST_REST), LONGEST_REST)
+
+
+def _look(tick: Tick, open_pull_requests: Lander) -> None:
+    if pause := pauses.factory():
+        tick.wait(tick.queued(), pauses.explain(pause))
+        return
+    # Read before the base and the branches are, so that none of these plans is newer than what was fetched.
+    gathered = _gather(tick)
+    advancing.recognise_landed(tick)
+    if entries := _fit_to_land(tick, [entry for entry in tick.queued() if (entry.pk, entry.commit) in gathered]):
+        land = open_pull_requests if tick.base.config.land == "pr" else batches.land
+        land(tick, entries)
+    advancing.clean_up(tick)
+    red_base.check_again(tick)
+
+
+def _gather(tick: Tick) -> set[tuple[str, str]]:
+    """Let a burst of merges arrive: it costs a moment, and a second batch would cost a run of the gates."""
+    deadline, queued = time.monotonic() + LONGEST_GATHERING, tick.queued()
+    while len(queued) > 1 and time.monotonic() < deadline:
+        newest = queued[-1].plan.queued_at or timezone.now()
+        if (quiet := (timezone.now() - newest).total_seconds()) >= QUIET_SECONDS:
+            break
+        time.sleep(min(QUIET_SECONDS - quiet, QUIET_SECONDS))
+        queued = tick.queued()
+    return {(entry.pk, entry.commit) for entry in queued}
+
+
+def _fit_to_land(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
+    if not entries:
+        return []
+    land = tick.base.config.land  # for a URL, reading the base fetches the plans' branches too
+    fit, tips = [], lookups.plan_tips(tick.clone)
+    commented = set(Entry.objects.queued().commented().values_list("pk", flat=True))
+    for entry in entries:
+        plan = entry.plan
+        if plan.branch not in tips:
+            restore = f"To land it, restore the branch at {entry.commit} and press Merge again."
+            tick.decide(entry, outcomes.reject, f"Its branch {plan.branch} has been deleted. {restore}")
+        elif entry.pk in commented:
+            tick.decide(entry, outcomes.pass_on_comments)
+        elif tips[plan.branch] != entry.commit:
+            tick.decide(entry, outcomes.verify_again)
+        elif plan.landing_by == SYSTEM and land == "review":
+            tick.decide(entry, outcomes.hold_for_review)
+        elif not entry.not_before or entry.not_before <= timezone.now():
+            fit.append(entry)
+    return judging.under_present_config(tick, red_base.hopeful(tick, fit))

@@ -1,0 +1,160 @@
+"""An open pull request: its approval reaches the tasks, and each objection goes back to the agent once."""
+
+from contextlib import suppress
+
+from django.db.models import QuerySet
+
+from plans import editing
+from plans.dispatch import task_sync
+from plans.dispatch.models import Assignment
+from plans.lifecycle import changing, update
+from plans.merge_queue import outcomes
+from plans.merge_queue.models import Entry
+from plans.models import Landing, Plan, State
+from plans.pull_requests import checks, opening, records, reviews
+from plans.pull_requests.client import Client
+from plans.pull_requests.models import Pull, Submission
+from plans.pull_requests.replies import Comment, PullRequest, Review
+from tasks.models import Status
+from tendril.core.db.leases import Lease
+from tendril.core.errors import Invalid, NotFound
+from tendril.core.masking import mask
+from tendril.plain import some_of
+from worktrees.repositories import registry
+
+
+def follow_open(lease: Lease[Pull], github: Client, pr: PullRequest, submissions: list[Submission]) -> None:
+    """`submissions` were read before `pr` was, so no plan is judged by a reply that is older than its push."""
+    pull, standing = lease.row, reviews.standing(github, pr)
+    if pr.head.sha == pull.outdated_head:
+        standing = standing._replace(approved=False)
+    _take_up_reopened(lease, submissions)
+    task_sync.follow_all(Assignment.objects.stale().filter(plan__submission__pull=pull))
+    _pass_on_approval(lease, github, pr, submissions, standing.approved)
+    if not submissions:
+        return
+    failed = checks.failures(github, pr) if pr.head.sha != pull.outdated_head else checks.Failures([], [])
+    explain(lease, _summary(pr, standing, failed))
+    plans = _plans_to_send_back(submissions)
+    if commented := Entry.objects.commented().filter(plan__in=plans).select_related("plan").first():
+        _pass_on_comments(lease, commented.plan)
+    elif plans:
+        _send_back(lease, github, pr, plans[-1], standing.requests, failed.own)
+
+
+def explain(lease: Lease[Pull], text: str) -> None:
+    if (plans := _with_open_pr(lease.row).exclude(landing_detail=text)).exists():
+        with lease.guard():
+            for plan in plans:
+                with suppress(NotFound), changing(plan):
+                    if plan.landing == Landing.PR_OPEN:
+                        update(plan, landing_detail=text)
+
+
+def _with_open_pr(pull: Pull) -> QuerySet[Plan]:
+    return Plan.objects.filter(submission__pull=pull, landing=Landing.PR_OPEN).order_by("pk")
+
+
+def _take_up_reopened(lease: Lease[Pull], submissions: list[Submission]) -> None:
+    for submission in submissions:
+        if submission.closed:
+            with lease.guard(), suppress(NotFound), changing(plan := submission.plan):
+                Submission.objects.filter(pk=submission.pk).update(closed=False)
+                records.track(lease.row, state="open")
+                if plan.landing == Landing.REJECTED and plan.commit == submission.commit:
+                    opening.mark_open(plan, lease.row)
+
+
+def _pass_on_approval(
+    lease: Lease[Pull], github: Client, pr: PullRequest, submissions: list[Submission], approved: bool
+) -> None:
+    """Only an approval that came from GitHub is taken back: agents that review set the status themselves."""
+    pull = lease.row
+    if not approved and not pull.approved:
+        return
+    with lease.guard():
+        own = [records.lock_task_of(submission.plan) for submission in submissions]
+        outside = records.lock_outside_tasks(pull, github, pr)
+        before, after = (Status.PR_OPEN, Status.APPROVED) if approved else (Status.APPROVED, Status.PR_OPEN)
+        for task in (*own, *outside):
+            if task and task.status == before:
+                records.tell(task, status=after)
+        if submissions and approved != pull.approved:
+            verdict = {"review_state": "approved", "reviewed_commit_sha": pr.head.sha}
+            records.track(pull, **verdict if approved else {"review_state": "pending"})
+        lease.write(approved=approved)
+
+
+def _plans_to_send_back(submissions: list[Submission]) -> list[Plan]:
+    """In the order of their pushes, once none is at work. A task that was cancelled or taken back gets no more runs."""
+    plans = [submission.plan for submission in submissions]
+    if any(task_sync.is_under_way(plan) and plan.landing != Landing.PR_OPEN for plan in plans):
+        return []
+    worked = set(Assignment.objects.filter(plan__in=plans, withdrawn=False).values_list("plan", flat=True))
+    return [plan for plan in plans if plan.landing == Landing.PR_OPEN and (not plan.task or plan.pk in worked)]
+
+
+def _pass_on_comments(lease: Lease[Pull], plan: Plan) -> None:
+    with lease.guard(), suppress(NotFound), changing(plan):
+        if plan.landing == Landing.PR_OPEN:
+            outcomes.pass_on_comments(plan)
+
+
+def _send_back(
+    lease: Lease[Pull], github: Client, pr: PullRequest, plan: Plan, requests: list[Review], failed: list[checks.Check]
+) -> None:
+    pull, problems, keys = lease.row, [], list[str]()
+
+    def is_new(key: str) -> bool:
+        if key not in pull.handled:
+            keys.append(key)
+        return key not in pull.handled
+
+    requests = [review for review in requests if is_new(f"review {review.id}")]
+    if requests:
+        problems.append(f"{some_of(_authors(requests))} requested changes on {pr.html_url}.")
+    if failed := [check for check in failed if is_new(f"check {pr.head.sha} {check.name}")]:
+        problems.append(f"{some_of([check.name for check in failed])} failed on {pr.html_url}.")
+    if pr.mergeable is False and pr.head.sha != pull.outdated_head and is_new(f"conflict {pr.head.sha}"):
+        problems.append(f"{pr.html_url} conflicts with {pr.base.ref}.")
+    if not problems:
+        return
+    remarks = [(review, remark) for review in requests for remark in reviews.remarks(github, pr, review)]
+    output, config, seen = checks.describe(github, failed), registry.known_config(pull.repository), plan.moved_at
+    with lease.guard(), suppress(NotFound):
+        task = records.lock_task_of(plan)
+        with changing(plan):
+            if plan.moved_at != seen:
+                return
+            for review, remark in remarks:
+                _annotate(plan, review, remark)
+            outcomes.send_back(plan, config, mask(" ".join(problems)), output)
+            if task and failed and plan.state == State.RUNNING:
+                records.tell(task, ci_fix_attempts=(task.ci_fix_attempts or 0) + 1)
+            lease.write(handled=[*pull.handled, *keys])
+
+
+def _annotate(plan: Plan, review: Review, remark: Comment) -> None:
+    """A comment stays in the agent's prompts until a run has succeeded, which feedback would not."""
+    text = mask(remark.body)[: editing.MAX_COMMENT]
+    with suppress(Invalid):  # the plan holds all the comments that it can
+        editing.annotate(plan, f"github:{_authors([review])[0]}", text=text, path=remark.path, line=remark.line)
+
+
+def _authors(requests: list[Review]) -> list[str]:
+    return list(dict.fromkeys(review.user.login for review in requests if review.user))
+
+
+def _summary(pr: PullRequest, standing: reviews.Standing, failed: checks.Failures) -> str:
+    if standing.requests:
+        parts = [f"waits for {some_of(_authors(standing.requests))} to review it again."]
+    else:
+        parts = ["is approved, and waits to be merged on GitHub." if standing.approved else "waits for a review."]
+    if failed.own:
+        parts.append(f"It fails {some_of([check.name for check in failed.own])}.")
+    if failed.excused:
+        names = some_of([check.name for check in failed.excused])
+        parts.append(f"It fails {names}, which {pr.base.ref} has not passed either.")
+    if pr.mergeable is False:
+        parts.append(f"It conflicts with {pr.base.ref}.")
+    return " ".join([f"Its pull request {pr.html_url}", *parts])

@@ -1,0 +1,66 @@
+from django.db import models
+from django.utils import timezone
+
+from plans.models import Plan
+from tendril.core.db.leases import FREE, Leased
+from tendril.core.db.sql import Now
+from worktrees.models import Repository
+
+
+class PullQuerySet(models.QuerySet["Pull"]):
+    def followed(self) -> "PullQuerySet":
+        return self.exclude(not_before=None)
+
+    def due(self) -> "PullQuerySet":
+        return self.filter(FREE, not_before__lte=Now()).order_by("not_before")
+
+    def look_now(self) -> None:
+        self.update(not_before=timezone.now(), active_at=timezone.now())
+
+
+class Pull(Leased):
+    """A pull request that Tendril follows: a plan's, or one that an outside agent's task names."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="pulls")
+    number = models.PositiveIntegerField()
+    url = models.TextField(blank=True)
+    approved = models.BooleanField(default=False)
+    merged_head = models.CharField(max_length=64, blank=True)  # the tip of its branch when it was merged
+    outdated_head = models.CharField(max_length=64, blank=True)  # GitHub may show it for a while after a push
+    handled = models.JSONField(default=list)  # the keys of objections that have gone back to the agent
+    pages = models.JSONField(default=dict)  # what the last look read, with its ETags, for whichever worker is next
+    active_at = models.DateTimeField(default=timezone.now)  # when it last changed
+    not_before = models.DateTimeField(null=True, default=timezone.now, db_index=True)  # null: no longer followed
+
+    objects = PullQuerySet.as_manager()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("repository", "number"), name="one_row_per_pull"),)
+
+    def __str__(self) -> str:
+        return self.url or f"#{self.number}"
+
+
+class Submission(models.Model):
+    """Where a plan's work goes on GitHub. Plans whose tasks name one branch share a pull request."""
+
+    plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="submission")
+    head = models.CharField(max_length=255)  # fixed before the first push, so that a crash cannot lead to a second PR
+    pull = models.ForeignKey(Pull, models.SET_NULL, null=True, related_name="submissions")
+    commit = models.CharField(max_length=64, blank=True)  # the plan's commit whose tree the pull request was given
+    submitted_at = models.DateTimeField(null=True)
+    closed = models.BooleanField(default=False)  # the plan has been told so; to queue it again is to ask for reopening
+
+    def __str__(self) -> str:
+        return f"{self.plan_id} on {self.head}"
+
+
+class Backoff(models.Model):
+    """Until when no worker may call this API."""
+
+    api = models.CharField(primary_key=True, max_length=2000)
+    until = models.DateTimeField()
+    refusals = models.PositiveIntegerField(default=0)  # in a row
+
+    def __str__(self) -> str:
+        return f"{self.api} until {self.until}"

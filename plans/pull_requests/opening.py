@@ -1,0 +1,177 @@
+"""The merge queue's part under `land = "pr"`: push each plan, and open or update its one pull request.
+
+Every step looks at the remote and at GitHub first, so a worker may die between any two of them.
+"""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.utils import timezone
+
+from plans.lifecycle import move
+from plans.merge_queue import batch_commits, consent, judging, outcomes, red_base
+from plans.merge_queue.models import Entry
+from plans.merge_queue.tick import Tick
+from plans.models import Landing, Plan
+from plans.pull_requests import client, limits, naming, records, wording
+from plans.pull_requests.client import Client
+from plans.pull_requests.heads import Head
+from plans.pull_requests.models import Pull, Submission
+from plans.pull_requests.replies import PullRequest
+from tasks.models import stamp
+from tendril.core import disk_space
+from tendril.core.errors import DomainError
+from tendril.core.events import SYSTEM
+from tendril.plain import printable, some_of
+from verification.models import Report
+from worktrees.errors import BranchMoved, Stopped
+from worktrees.repositories import copies
+
+AFTER_A_REFUSAL = timedelta(seconds=30)
+
+
+def land(tick: Tick, entries: Sequence[Entry]) -> None:
+    with client.connect(naming.on_github(tick.repository)) as github:
+        for position, entry in enumerate(entries):
+            if tick.should_stop():
+                raise Stopped
+            github.pages.clear()  # the last plan may have opened or changed this one's pull request
+            try:
+                _submit(tick, github, entry)
+            except BranchMoved:
+                tick.progressed = True  # the next look takes up the new commits
+            except (limits.RateLimited, client.Outage) as error:
+                tick.wait(entries[position:], str(error))
+                return
+            except DomainError as error:
+                reason = f"Its pull request cannot be opened or updated, and Tendril keeps trying. {error}"
+                tick.wait([entry], reason, stuck=True, not_before=timezone.now() + AFTER_A_REFUSAL)
+
+
+def mark_open(plan: Plan, pull: Pull) -> None:
+    opened = {"landing": Landing.PR_OPEN, "landing_detail": f"Its pull request is {pull.url}", "queued_at": None}
+    move(plan, "pr_opened", SYSTEM, pull.url, **opened)
+
+
+def _submit(tick: Tick, github: Client, entry: Entry) -> None:
+    plan, clone, base = entry.plan, tick.clone, tick.base
+    with tick.lease.guard():
+        submission, _ = Submission.objects.get_or_create(
+            plan=plan, defaults={"head": naming.head_for(clone, base, plan)}
+        )
+    found = _find(github, submission, base.branch)
+    if found and (found.merged_at or not (found.is_open or submission.closed)):
+        _leave_to_following(tick, entry, found)
+        return
+    head = Head(clone, base, submission.head)
+    if not _is_fit(tick, entry, head) or not (report := _evidence(tick, entry)) or not consent.still_holds([entry]):
+        return
+
+    secrets = copies.all_secrets(clone, base.config)
+    tick.lease.write()
+    tip = head.advance(entry.commit, wording.inert(batch_commits.message_for(entry, report.tree), secrets))
+    section = wording.section(plan, report, secrets)
+    pr = found and _update(github, found, wording.with_section(found.body, plan, section))
+    if not pr:
+        new = {"title": wording.title(plan, secrets), "body": section, "head": head.name, "base": base.branch}
+        pr = github.write(PullRequest, "POST", "pulls", **new)
+    if pr.is_open or pr.head.sha == tip:
+        _record(tick, entry, pr, head, tip)
+    else:  # it ended an instant before the push
+        _leave_to_following(tick, entry, pr)
+
+
+def _find(github: Client, submission: Submission, base: str) -> PullRequest | None:
+    """The plan's own pull request, even if no row knows of it yet, or else the one that is open for its branch."""
+    if submission.pull and not submission.closed:
+        return github.get(PullRequest, f"pulls/{submission.pull.number}")
+    owner = github.name.partition("/")[0]
+    listed = github.all(PullRequest, "pulls", head=f"{owner}:{submission.head}", base=base, state="all")
+    known = submission.pull and submission.pull.number
+    fitting = [
+        pr
+        for pr in listed
+        if pr.head.ref == submission.head
+        and (pr.is_open or pr.number == known or wording.is_about(pr.body, submission.plan))
+    ]
+    return max(fitting, key=lambda pr: (pr.is_open, pr.number), default=None)
+
+
+def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
+    """Whether its tree can go on the branch as it is. If not, see to it that it can later."""
+    clone, base, plan = tick.clone, tick.base, entry.plan
+    if unpushed := head.unpushed_in(entry.commit):
+        reason = f"It builds on {unpushed[:10]} of your {base.branch}, which {base.remote} lacks."
+        tick.wait([entry], f"{reason} Tendril does not publish your commits: push them, and it goes on.", stuck=True)
+        return False
+    if clone.is_ancestor(entry.commit, base.commit):
+        tick.decide(entry, outcomes.merged, base.commit, f"{base.branch} already held this change.")
+        return False
+    if not (news := head.news_for(entry.commit)):
+        return True
+    merged = clone.merge_trees(entry.commit, news)
+    if merged.conflicts:
+        files = some_of([printable(path) for path in merged.conflicts])
+        tick.decide(entry, outcomes.send_back, base.config, f"It conflicts with new commits on {head.name} in {files}.")
+    else:
+        tick.lease.write()
+        both = clone.commit_tree(merged.tree, [entry.commit, news], f"Merge {head.name}")
+        clone.publish(plan.branch, both, entry.commit)
+        tick.decide(entry, outcomes.verify_again)
+    return False
+
+
+def _evidence(tick: Tick, entry: Entry) -> Report | None:
+    """The merge queue's verdict, on the tree that is pushed. The plan's own pass is reused wherever it still holds."""
+    if judging.changes_config(tick.clone, entry) and not judging.config_is_sound(tick, entry, entry.commit):
+        return None
+    verdict = judging.judge(tick, [entry], entry.commit, tick.should_stop, subject=entry.pk)
+    if isinstance(verdict, judging.Doubted):
+        judging.hold(tick, entry, verdict)
+    elif verdict.success:
+        return verdict
+    elif not verdict.repairable:
+        judging.show_pages(tick, entry, verdict)
+    else:
+        disk_space.require()  # a full disk fails any gate
+        if not red_base.explains(tick, [entry], verdict):
+            tick.decide(entry, outcomes.send_back, tick.base.config, "It fails the standard gates.", verdict.feedback())
+    return None
+
+
+def _update(github: Client, pr: PullRequest, body: str) -> PullRequest | None:
+    """Return None for a closed one that GitHub will not reopen, as when its branch has been deleted since."""
+    try:
+        reopening = {} if pr.is_open else {"state": "open"}
+        return github.write(PullRequest, "PATCH", f"pulls/{pr.number}", body=body, **reopening)
+    except client.Refused as error:
+        if pr.is_open or error.http_status != 422:
+            raise
+        return None
+
+
+def _record(tick: Tick, entry: Entry, pr: PullRequest, head: Head, tip: str) -> None:
+    plan = entry.plan
+    with tick.lease.guard():
+        pull = _link(tick, entry, pr, commit=entry.commit, submitted_at=timezone.now(), closed=False)
+        fields = {"state": "open", "commit_sha": tip} | ({"task_id": plan.task} if plan.task else {})
+        if tip != head.tip:
+            Pull.objects.filter(pk=pull.pk).update(outdated_head=head.tip or "")
+            fields["review_state"] = "pending"
+        records.track(pull, **fields)
+        tick.decide(entry, mark_open, pull)
+
+
+def _leave_to_following(tick: Tick, entry: Entry, pr: PullRequest) -> None:
+    with tick.lease.guard():
+        _link(tick, entry, pr)
+        tick.wait([entry], f"Its pull request {pr.html_url} is no longer open.")
+
+
+def _link(tick: Tick, entry: Entry, pr: PullRequest, **facts: object) -> Pull:
+    pull, _ = Pull.objects.update_or_create(repository=tick.repository, number=pr.number, defaults={"url": pr.html_url})
+    Pull.objects.filter(pk=pull.pk).look_now()
+    if task := records.lock_task_of(entry.plan):
+        records.tell(task, pr=pr.number, pr_url=pr.html_url, pr_created_at=stamp(pr.created_at), branch=pr.head.ref)
+    Submission.objects.filter(pk=entry.pk).update(pull=pull, **facts)
+    return pull

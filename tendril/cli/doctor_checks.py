@@ -1,0 +1,175 @@
+"""The checks of `tendril doctor`. They need Django, and change nothing."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from django.conf import settings
+from django.db import Error, connection
+
+from plans import choosing
+from plans.agents import BUILT_IN
+from tendril import client, plain
+from tendril.cli import folder
+from tendril.cli.factory import PAUSES
+from tendril.cli.findings import Finding, Verdict, guarded
+from tendril.cli.repos import REPOSITORIES
+from tendril.console import services
+from tendril.core.errors import DomainError
+from tendril.core.processes import sandbox
+from tendril.ops import database
+from verification.visual import pages
+from worktrees import config as config_file
+from worktrees.config import Config
+from worktrees.models import Repository
+from worktrees.repositories import clones
+
+OLDEST_GIT = (2, 38)  # which brought `merge-tree --write-tree`
+OK, ABSENT, WARN, FAIL = Verdict.OK, Verdict.ABSENT, Verdict.WARN, Verdict.FAIL
+
+
+def examine(top: Path | None) -> list[Finding]:
+    configs: list[Config] = []  # what the repositories ask for decides whether a missing tool matters
+    here = guarded("config", lambda: _config_here(top, configs))
+    server = guarded("server", lambda: _server(top, configs))
+    machine = [_git(), *_agents(configs), _sandbox(), _chromium(configs)]
+    return [*machine, *here, *guarded("database", _database), *server, *_notifications()]
+
+
+def _git() -> Finding:
+    found = folder.git("--version")
+    fix = f"Install git {OLDEST_GIT[0]}.{OLDEST_GIT[1]} or later."
+    if tuple(map(int, re.findall(r"\d+", found)[:2])) < OLDEST_GIT:
+        return Finding("git", FAIL, f"{found} is too old." if found else "It is not on PATH.", fix)
+    return Finding("git", OK, found)
+
+
+def _agents(configs: list[Config]) -> Iterator[Finding]:
+    named = {config.agent for config in configs if config.agent not in config.agents}
+    installed = [name for name, agent in BUILT_IN.items() if agent.installed()]
+    needed = named | set(installed[:1] if None in named or not configs else ())
+    for name, agent in BUILT_IN.items():
+        if name not in installed:
+            yield Finding(name, FAIL if name in needed else ABSENT, "Not installed.", agent.install_hint)
+        elif agent.login_found():
+            yield Finding(name, OK, "Installed, with a login or key. Only its provider knows if that is still good.")
+        else:
+            yield Finding(
+                name, FAIL if name in needed else WARN, "Installed, but no login was found.", agent.login_hint
+            )
+    if not installed and not (configs and all(config.agents for config in configs)):
+        fix = "Install one of those above, or define your own under [agents] in .tendril.toml."
+        yield Finding("agents", FAIL, "There is no coding agent.", fix)
+
+
+def _sandbox() -> Finding:
+    if not sandbox.enabled():
+        return Finding("sandbox", WARN, "It is off, so agents have all your rights.", "Unset TENDRIL_SANDBOX.")
+    if problem := sandbox.problem():
+        return Finding("sandbox", FAIL, problem.removesuffix(sandbox.WAY_FORWARD).strip(), sandbox.WAY_FORWARD)
+    return Finding("sandbox", OK, "Agents and gates are confined.")
+
+
+def _chromium(configs: list[Config]) -> Finding:
+    try:
+        return Finding("chromium", OK, pages.chromium())
+    except DomainError as error:
+        in_standard = [
+            name in config.profiles.get("standard", config.gates)
+            for config in configs
+            for name, gate in config.gates.items()
+            if gate.serve
+        ]
+        if any(in_standard):
+            return Finding("chromium", FAIL, error.detail, error.hint)
+        return Finding("chromium", WARN if in_standard else ABSENT, error.detail, pages.INSTALL_HINT)
+
+
+def _config_here(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
+    if not top:
+        yield Finding("config", ABSENT, "This folder is in no git repository.")
+        return
+    base = clones.open_clone(Repository(source=str(top))).base(fetch=False)
+    yield from _config(top.name, base.config, base.note, configs)
+    if (path := top / config_file.FILE_NAME).is_file():  # edits count only once committed, so warn before that
+        config_file.parse(path.read_bytes())
+
+
+def _config(name: str, config: Config, note: str, configs: list[Config]) -> Iterator[Finding]:
+    configs.append(config)
+    if config.agent:
+        choosing.agent_named(config.agent, config)
+    if config.gates:
+        yield Finding("config", OK, f"{name}: land = {config.land}; gates: {', '.join(config.gates)}.")
+    else:
+        fix = "Add one to .tendril.toml; `tendril init` writes that file."
+        yield Finding("config", FAIL, f"{name} has no gate, so no plan can run.", fix)
+    if config.land == "pr" and not settings.TENDRIL_GITHUB_TOKEN:
+        yield Finding("config", WARN, f"{name} lands by pull request.", "Give the workers TENDRIL_GITHUB_TOKEN.")
+    if note:
+        yield Finding("config", WARN, f"{name}: {note}")
+
+
+def _database() -> Iterator[Finding]:
+    place = connection.settings_dict["NAME"]
+    if connection.vendor == "sqlite" and not Path(place).exists():
+        yield Finding("database", ABSENT, f"{place} is made by the first `tendril up`.")
+        return
+    try:
+        migrated = database.migrated()
+    except Error as error:
+        fix = "Check TENDRIL_DATABASE_URL, and that PostgreSQL runs."
+        fix = fix if settings.TENDRIL_DATABASE_URL else f"Move {place} away, and use `tendril restore` on a backup."
+        yield Finding("database", FAIL, database.first_line(error), fix)
+        return
+    if migrated:
+        yield Finding("database", OK, f"{connection.display_name}, {place}")
+    else:
+        yield Finding("database", WARN, "Its schema is not up to date.", "Start `tendril up` or `tendril serve`.")
+
+
+def _server(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
+    try:
+        api = client.connect()
+        workers = api.get("/ready")["workers"]
+    except DomainError as error:
+        if error.code != client.NO_SERVER:
+            raise
+        yield Finding("server", WARN, error.detail, error.hint)
+        yield Finding("workers", WARN, "Without a server they are unknown.", "`tendril up` starts both.")
+        return
+    yield Finding("server", OK, api.url)
+    if workers:
+        yield Finding("workers", OK, f"{plain.counted(workers, 'worker')} taking work.")
+    else:
+        yield Finding("workers", FAIL, "None is taking work.", "Start one with `tendril worker`.")
+    with client.expecting(403):
+        yield from _registered(api, top, configs)
+        return
+    yield Finding("repositories", ABSENT, "Only an admin token can check them.")
+
+
+def _registered(api: client.Client, top: Path | None, configs: list[Config]) -> Iterator[Finding]:
+    if not (known := api.get(REPOSITORIES)):
+        yield Finding("repositories", WARN, "None is registered.", "Run `tendril repos add` in one.")
+    for repo in (repo for repo in known if repo["source"] != str(top)):
+        if repo["config_error"]:
+            fix = "Correct it in the repository, on its base branch."
+            yield Finding("config", FAIL, f"{repo['name']}: {repo['config_error']}", fix)
+        else:
+            config = Config.model_validate(repo["config"])
+            yield from guarded("config", partial(_config, repo["name"], config, repo["note"], configs))
+    for pause in api.get(PAUSES):
+        yield Finding("pause", WARN, pause["detail"], f"tendril resume {pause['name']}".strip())
+
+
+def _notifications() -> Iterator[Finding]:
+    if not settings.TENDRIL_NOTIFY:
+        yield Finding("notifications", ABSENT, "TENDRIL_NOTIFY is not set here.")
+    for service in services.configured():
+        if service.plugin is None:
+            fix = "Write it as apprise documents it, such as slack://TOKEN_A/TOKEN_B/TOKEN_C."
+            yield Finding("notifications", FAIL, f"{service} is not one that apprise can use.", fix)
+        else:
+            yield Finding("notifications", OK, str(service))

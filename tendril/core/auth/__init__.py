@@ -1,0 +1,1 @@
+"""Who is calling: tokens, OAuth clients, scopes and people's accounts."""

@@ -1,0 +1,1 @@
+"""The database: prepared statements, short transactions, connections and leases."""

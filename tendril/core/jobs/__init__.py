@@ -1,0 +1,1 @@
+"""Background work: lanes and sweeps, and the Celery messages that wake them."""

@@ -1,1 +1,0 @@
-"""OAuth 2.0, on django-oauth-toolkit."""

@@ -1,0 +1,1 @@
+"""Running git, and the operations on commits and branches that the rest is built from."""

@@ -1,0 +1,30 @@
+"""Files that are too large for a repository. Once pushed, one is in every clone for good."""
+
+from collections.abc import Iterable
+
+from worktrees.git.command import Git
+
+MAX_BYTES = 50 * 2**20  # where GitHub begins to warn; it refuses twice this
+
+
+def phrase(size: int) -> str:
+    return f"is {size / 2**20:.0f} MB, over the limit of {MAX_BYTES // 2**20} MB for a file outside Git LFS"
+
+
+def phrase_when_left_out(size: int) -> str:
+    return f"{phrase(size)}, so it is neither committed nor saved"
+
+
+def is_new(repository: Git, blob: str, replaced: str) -> bool:
+    """A large file may be moved or changed, if the repository has it already."""
+    return not among_blobs(repository, (blob, replaced))
+
+
+def among_blobs(git: Git, blobs: Iterable[str]) -> dict[str, int]:
+    """The size of each that is too large."""
+    names = "\n".join({blob for blob in blobs if blob.strip("0")})
+    if not names:
+        return {}
+    lines = git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names.encode()).splitlines()
+    sizes = {blob: int(size) for blob, size in map(str.split, lines) if size != "missing"}
+    return {blob: size for blob, size in sizes.items() if size > MAX_BYTES}

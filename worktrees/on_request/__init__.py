@@ -1,0 +1,1 @@
+"""Worktrees that people ask for, and looking at what any worktree holds."""

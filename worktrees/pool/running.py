@@ -1,0 +1,89 @@
+"""Running an untrusted command in a pooled checkout."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from tendril.core import processes
+from tendril.core.processes import Access, Command, Outcome
+from worktrees.config import Config
+from worktrees.git import private_git
+from worktrees.models import Purpose
+from worktrees.pool.needed_paths import Needs
+from worktrees.pool.pooled_worktree import PooledWorktree
+from worktrees.repositories import copies, user_checkouts
+
+
+class Runner:
+    def __init__(self, pooled: PooledWorktree, config: Config, env: Mapping[str, str] | None = None) -> None:
+        self._pooled, self.config = pooled, config
+        self.path, self.scratch = pooled.path, pooled.homes.scratch
+        self.is_collected = False  # nothing has run since its work was committed
+        self._env = {**config.variables(), **(env or {})}
+        self.secrets = copies.secrets(pooled.clone, config)
+        self._repositories = user_checkouts.registered()  # now, since commands may run in other threads
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        dir: str = "",
+        env: Mapping[str, str] | None = None,
+        timeout: float = 3600,
+        idle_timeout: float | None = None,
+        stdin: str = "",
+        home_links: Sequence[str | Path] = (),
+        secrets: Sequence[str] = (),
+        read_only: bool = False,
+        on_line: Callable[[str, str], None] | None = None,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> Outcome:
+        """Run shell text or an argument list in the sandbox. Several may run at once."""
+        self.is_collected = False
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(map(str, command))
+        env = env or {}
+        texts = [stdin, *map(str, {**self._env, **env}.values())]
+        with processes.reserve_slot() as slot:
+            described = Command(
+                argv=argv,
+                cwd=self.path,
+                subfolder=dir,
+                scratch=self.scratch,
+                env={**self._env, **slot.env, **env},
+                timeout=timeout,
+                idle_timeout=idle_timeout,
+                stdin=stdin,
+                access=self._access(read_only) | self._hiding_checkouts(argv, texts),
+                secrets=(*self.secrets, *secrets),
+                home_links=home_links,
+                read_only=read_only,
+                cache=self._pooled.purpose,  # what an agent does to a package cache never reaches the gates
+            )
+            return processes.run(described, on_line=on_line, should_stop=should_stop)
+
+    def _access(self, read_only: bool) -> Access:
+        pooled, grants = self._pooled, self.config.sandbox
+        common = pooled.clone.common_dir
+        stores = (common / "objects", *map(Path, pooled.state.setup.stores))
+        objects = (folder for store in stores for folder in private_git.borrowed_folders(store))
+        own = (pooled.private_git_dir, pooled.modules)
+        return Access(
+            writable=(*(() if read_only else own), *(Path(path).expanduser() for path in grants.write)),
+            readable=(*own, *objects, common / "lfs", *(Path(path).expanduser() for path in grants.read)),
+            hidden=(common, pooled.clone.path / ".env"),  # the repository's config may hold a remote's login
+        )
+
+    def _hiding_checkouts(self, argv: Sequence[str], texts: Sequence[str]) -> Access:
+        """People's checkouts are hidden whole, which also covers the files that they get later."""
+        checkouts, git_dirs = user_checkouts.find(self._repositories)
+        toolchains = Needs(checkouts)
+        toolchains.add_toolchains()
+        # An editable install of the user's checkout could make a broken change pass its gates.
+        withheld = user_checkouts.find([self._pooled.clone.path])[0] if self._pooled.purpose == Purpose.GATES else []
+        needs = Needs(top for top in checkouts if top not in withheld)
+        needs.add_command(argv, texts)
+        return Access(
+            hidden=tuple(git_dirs),
+            checkouts=tuple(checkouts),
+            tools=(*toolchains.tools, *needs.tools),
+            single_files=tuple(needs.files),
+        )
