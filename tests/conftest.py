@@ -1,3 +1,6 @@
+import gc
+import os
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -5,11 +8,20 @@ import pytest
 
 from tests.support.repos import make_repo
 
+# Container images often forbid bytecode, and then every `tendril` that a test starts would compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+gc.set_threshold(50_000)
+
 # Each module in tests/fixtures holds the shared fixtures of one subject.
 pytest_plugins = [f"tests.fixtures.{path.stem}" for path in sorted(Path(__file__).parent.glob("fixtures/[!_]*.py"))]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and tests stay to the end, so the collector need not walk them again
 
 
 @pytest.fixture(autouse=True)
