@@ -66,7 +66,8 @@ def heartbeat(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task
 def complete(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch, as_holder=True)
     rows.require_no_hitl(task, caller)
-    return rows.change(task, "completed", caller.name, {"status": Status.DONE, "completed_at": stamp()})
+    changes = {"status": Status.DONE, "completed_at": stamp()}
+    return rows.change(task, "completed", caller.name, changes, late_calls.ending_by(caller, task))
 
 
 @transactions.writes

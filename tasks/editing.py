@@ -9,6 +9,8 @@ from tendril.core.auth.callers import Caller
 from tendril.core.db import transactions
 from tendril.core.errors import Conflict, Invalid
 
+SHIPPING = (Status.MERGED, Status.DEPLOYING, Status.DEPLOYED)
+
 
 @transactions.writes
 def update(task_id: str, body: object, caller: Caller, *, epoch: int | None = None) -> Task:
@@ -65,7 +67,8 @@ def _hold_to_an_agents_rights(task: Task, changes: dict[str, Any], caller: Calle
     status = changes.get("status")
     if status == Status.PENDING:
         raise Invalid("INVALID_FIELD", "status: an agent token cannot set pending.", "Use release.")
-    if status not in (None, task.status):
+    is_shipping = task.status in SHIPPING and status in SHIPPING  # whoever recorded the merge
+    if status not in (None, task.status) and not is_shipping:
         rows.refuse_late_call(task, caller, as_holder=True)
     access.require_repo(caller, changes.get("repo"))
     if access.owns(caller, task):

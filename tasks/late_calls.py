@@ -6,7 +6,7 @@ A task or PR record remembers in `ended_claims` how each such agent lost it, unt
 from enum import StrEnum
 from typing import Any
 
-from tasks.models import UNDER_WAY, Claimable, Status, Task
+from tasks.models import CLOSED, UNDER_WAY, Claimable, Status, Task
 from tendril.core.auth.callers import Caller
 from tendril.core.errors import Conflict
 
@@ -37,16 +37,33 @@ def ended_claims(row: Claimable, changes: dict[str, Any], ending: Ending) -> dic
         if row.claimed_by is not None and ending != Ending.FINISHED:
             ended[row.claimed_by] = ending
         ended.pop(holder, None)
-    if isinstance(row, Task):  # a cancel leaves the claim fields as they are
-        status = changes.get("status", row.status)
-        if status == Status.CANCELLED and row.status != Status.CANCELLED:
-            if holder is not None:
-                ended[holder] = ending
-            elif row.assignee is not None and row.status in UNDER_WAY and ending == Ending.REVOKED:
-                ended[row.assignee] = ending  # it works its own task without having claimed it
-        elif row.status == Status.CANCELLED and status in UNDER_WAY:  # an admin has undone the cancel
-            ended.pop(holder or row.assignee, None)
+    if isinstance(row, Task) and changes.get("status", row.status) != row.status:
+        _note_new_status(row, changes, ending, ended)
     return ended or None
+
+
+def _note_new_status(task: Task, changes: dict[str, Any], ending: Ending, ended: dict[str, str]) -> None:
+    """A status can end an agent's work, or let it go on, while the claim fields stay as they are."""
+    status, holder = changes["status"], changes.get("claimed_by", task.claimed_by)
+    worker = holder or _worker(task)
+    is_by_another = ending == Ending.REVOKED
+    if status in UNDER_WAY:
+        if task.status not in UNDER_WAY:  # as when an admin undoes a cancel
+            ended.pop(holder or changes.get("assignee", task.assignee) or "", None)
+    elif worker is None:
+        return
+    elif status in (Status.PENDING, Status.CANCELLED):
+        if is_by_another or holder:  # one that never claimed may take up again what it has put down
+            ended[worker] = ending
+    elif status in CLOSED and is_by_another:
+        ended.setdefault(worker, Ending.GIVEN_UP)
+
+
+def _worker(row: Claimable) -> str | None:
+    """An assignee may work on its task without having claimed it."""
+    if row.claimed_by is None and isinstance(row, Task) and row.status in UNDER_WAY:
+        return row.assignee
+    return row.claimed_by
 
 
 def of_new_task(task: Task) -> dict[str, str] | None:
@@ -57,6 +74,6 @@ def of_new_task(task: Task) -> dict[str, str] | None:
 
 
 def ending_by(caller: Caller, row: Claimable) -> Ending:
-    """How a release or a cancel by this caller ends the claim."""
-    is_own = not caller.is_admin and row.claimed_by in (None, caller.agent_id)
+    """How this caller's release, cancel or completion ends the claim."""
+    is_own = not caller.is_admin and _worker(row) in (None, caller.agent_id)
     return Ending.GIVEN_UP if is_own else Ending.REVOKED

@@ -95,10 +95,36 @@ def test_an_agent_may_repeat_its_own_cancel(ann, held):
     assert ann.post(f"{TASK}/complete").status_code == 409
 
 
-def test_a_cancel_stops_an_assignee_that_never_claimed(api, ann, add):
-    add("a", assignee="ann", status="in_progress")
-    api.patch(TASK, {"status": "cancelled"})
+@pytest.mark.parametrize("how", ["release", "pending", "cancelled"])
+def test_an_assignee_that_never_claimed_is_stopped_too(api, ann, add, how):
+    add("a", assignee="ann")
+    assert ann.patch(TASK, {"status": "in_progress"}).status_code == 200
+    api.post(f"{TASK}/release") if how == "release" else api.patch(TASK, {"status": how})
     assert task_writes(ann) == {409}
+    api.patch(TASK, {"status": "in_progress"})
+    assert ann.post(f"{TASK}/complete").status_code == 200
+
+
+def test_an_assignee_that_never_claimed_may_take_up_what_it_put_down(ann, add):
+    add("a", assignee="ann", status="in_progress")
+    ann.post(f"{TASK}/release")
+    assert ann.patch(TASK, {"status": "in_progress"}).status_code == 200
+
+
+@pytest.mark.parametrize("claims", [True, False])
+@pytest.mark.parametrize("how", ["console", "done", "merged"])
+def test_a_task_that_an_admin_has_closed_stays_closed(api, ann, add, operator, how, claims):
+    add("a", assignee="ann")
+    ann.post(f"{TASK}/claim") if claims else ann.patch(TASK, {"status": "in_progress"})
+    operator.do(Task.objects.get(), "complete") if how == "console" else api.patch(TASK, {"status": how})
+    assert {ann.post(f"{TASK}/{action}").status_code for action in ("heartbeat", "fail", "release")} == {409}
+    assert ann.patch(TASK, {"status": "pr_open"}).status_code == 409
+    assert ann.patch(TASK, {"costUsd": 0.5}).status_code == 200
+
+
+def test_a_holder_may_deploy_what_another_has_merged(api, ann, held):
+    api.patch(TASK, {"status": "merged"})
+    assert [ann.patch(TASK, {"status": status}).status_code for status in ("deploying", "deployed")] == [200, 200]
 
 
 def test_an_admin_can_undo_a_cancel(api, ann, held):
