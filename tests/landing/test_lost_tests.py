@@ -74,3 +74,23 @@ def test_looking_again_runs_no_gate_of_its_own(make):
     assert ran.count() == before
     shop.merge(*plans[1:])
     assert (landings(shop, plans), ran.count()) == (["merged"] * 3, before + 1)
+
+
+def make_with_timed_cases(make_shop, land="review"):
+    """Each file in cases/ is a case of one test, and has the time in its id."""
+    files = CASES | {"run-cases.sh": CASES["run-cases.sh"].replace("${case#cases/}", "expires[$(date +%T.%N)]")}
+    return make_shop(f'land = "{land}"', more=CASES_GATE, files=files)
+
+
+def test_ids_that_differ_from_run_to_run_hold_nothing(make_shop):
+    shop = make_with_timed_cases(make_shop)
+    plans = shop.merge(*[shop.completed(f"touch {name}") for name in ("x", "cases/new", "y")])
+    assert landings(shop, plans) == ["merged"] * 3
+
+
+@pytest.mark.parametrize("line", ["rm cases/shy", "touch a b"])
+def test_such_a_test_is_lost_if_fewer_of_its_cases_run(make_shop, line):
+    shop = make_with_timed_cases(make_shop, "merge")
+    plan = shop.completed(line)
+    assert landings(shop, [plan]) == [None]
+    assert shop.merge(plan)[0]["landing"] == "merged"

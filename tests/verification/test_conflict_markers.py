@@ -53,6 +53,7 @@ def test_look_alikes_and_the_bases_own_samples_are_free(gated_repo):
         "moved": None,
         "new-place": conflict(),
         "guide.rst": "Heading\n=======\n>>> 1 + 1\n>>>>>>>>>>>>\n <<<<<<< quoted\n",
+        "table.md": "|||||||\n|-|-|-|-|-|-|\n||||||| \r\n||||||| total |\r\n",
         "image": "\0\n" + conflict(),
     }
     assert marked(gated_repo(GATE, base), files) == []

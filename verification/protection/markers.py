@@ -66,7 +66,8 @@ def _markers(history: History, commit: str, paths: Sequence[str], size: int) -> 
 
 def _search(history: History, commit: str, paths: Sequence[str], size: int, *options: str) -> bytes:
     # A row of = alone is no sign of a conflict: it underlines a heading in Markdown and reStructuredText.
-    marker = f"^(<{{{size}}}|>{{{size}}}|[|]{{{size}}})( |\r?$)"
+    # Git writes a label after the pipes, whereas a row of a Markdown table ends with a pipe.
+    marker = f"^(<{{{size}}}|>{{{size}}})( |\r?$)|^[|]{{{size}}} .*[^|[:space:]][[:space:]]*$"
     plain = ("--text", "--no-color", "--no-line-number", "--no-column", "--full-name")
     git, output = history.git.with_env(GIT_LITERAL_PATHSPECS="1", LC_ALL="C"), b""
     for first in range(0, len(paths), PATHS_PER_CALL):

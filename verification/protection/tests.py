@@ -1,7 +1,7 @@
 """Whether a change leaves every existing test as strong as it was."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -17,6 +17,7 @@ from worktrees.config import Gate
 from worktrees.errors import SetupFailed
 
 RUST_TESTS = re.compile(rb"#\[cfg\(test\)\]\s*(?:pub\S* )?mod \w+ \{.*", re.DOTALL)  # by custom, at the file's end
+PARAMETERS = re.compile(r"\[.*\]|\(.*\)|\d{6,}", re.DOTALL)  # of a test's id; a long number is a time or a seed
 MAX_LOST = 100
 ALL_TESTS = "(the tests of the base)"
 
@@ -57,12 +58,14 @@ class Evidence:
         gone = set()
         for own in part.gates.all():
             if own.name in self._now and own.tests_id != self._now[own.name].tests_id:
-                passed = {Test(own.name, test) for test, outcome in own.outcomes().items() if outcome == PASSED}
-                gone |= passed - self._ran_now
+                dropped = _dropped(own, self._now[own.name])
+                gone |= {Test(own.name, test) for test, outcome in dropped.items() if outcome == PASSED}
         if not gone:
             return gone
         # Those that it did not add, the base has either dropped itself or answers for in `lost_tests`.
-        return gone - _ran(Evidence(self._job, part)._before)
+        alone = Evidence(self._job, part)
+        added = {gate: _dropped(alone._now[gate], before) for gate, before in alone._before.items()}
+        return {test for test in gone if test.gate not in added or test.id in added[test.gate]}
 
     def shown_with(self, part: Report | None, protected: Collection[str], lost: set[Test]) -> set[Test]:
         """Those of `lost` that were among the protected changes of one change in this tree, whose report is `part`."""
@@ -82,17 +85,11 @@ class Evidence:
 
     @cached_property
     def _not_run(self) -> list[tuple[str, str, str]]:
-        dropped = []
-        for name, before in self._before.items():
-            if before.tests_id != self._now[name].tests_id:
-                now = self._now[name].outcomes()
-                ran = ((test, outcome) for test, outcome in before.outcomes().items() if outcome != SKIPPED)
-                dropped += [(name, test, outcome) for test, outcome in ran if now.get(test, SKIPPED) == SKIPPED]
-        return dropped
-
-    @cached_property
-    def _ran_now(self) -> set[Test]:
-        return _ran(self._now)
+        return [
+            (name, test, outcome)
+            for name, before in self._before.items()
+            for test, outcome in _dropped(before, self._now[name]).items()
+        ]
 
     @cached_property
     def _tested_files(self) -> set[str | None]:
@@ -146,13 +143,19 @@ def only_adds_lines(before: Iterable[bytes], after: Iterable[bytes]) -> bool:
     return all(line in remaining for line in before)
 
 
-def _ran(results: dict[str, GateResult]) -> set[Test]:
-    return {
-        Test(gate, test)
-        for gate, result in results.items()
-        for test, outcome in result.outcomes().items()
-        if outcome != SKIPPED
-    }
+def _dropped(earlier: GateResult, later: GateResult) -> dict[str, str]:
+    """The outcomes of the tests that ran in `earlier` and not in `later`.
+
+    Parameters may differ from run to run, as a timestamp does. Such a test is whole if it has no fewer cases.
+    """
+    if earlier.tests_id == later.tests_id:
+        return {}
+    before, now = earlier.outcomes(), later.outcomes()
+    dropped = {test: how for test, how in before.items() if how != SKIPPED and now.get(test, SKIPPED) == SKIPPED}
+    vanished = {test: PARAMETERS.sub("", test) for test in dropped if test not in now}
+    appeared = (PARAMETERS.sub("", test) for test, how in now.items() if how != SKIPPED and test not in before)
+    shrunk = Counter(vanished.values()) - Counter(appeared)
+    return {test: how for test, how in dropped.items() if test in now or vanished[test] in shrunk}
 
 
 def _covers(gate: Gate, path: str) -> bool:
