@@ -123,8 +123,9 @@ def _run_setup(
         log(line)
 
     runner = Runner(pooled, config)
-    with setup_inputs.recording(config.setup, pooled.path, tracked, pooled.private_git_dir, pooled.inputs_record):
-        outcome = runner.run(config.setup, timeout=SETUP_SECONDS, on_line=on_line, should_stop=should_stop)
+    git_dir = pooled.private_git_dir
+    with setup_inputs.recording(config.setup, pooled.path, tracked, git_dir, pooled.inputs_record) as env:
+        outcome = runner.run(config.setup, env=env, timeout=SETUP_SECONDS, on_line=on_line, should_stop=should_stop)
     linked.point_at(pooled.path, Path(pooled.state.git_dir))
     if outcome.ending == Ending.STOPPED:
         raise Stopped

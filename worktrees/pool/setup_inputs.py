@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from worktrees import disk, manifests
-from worktrees.pool import read_watch
+from worktrees.pool import git_reads, read_watch
 
 # A look for a file that is not there cannot be observed. Package managers look for these, so one that comes or goes
 # makes `setup` run again.
@@ -36,7 +36,7 @@ class Inputs:
     """Paths are relative to the checkout, whose top is ""."""
 
     command: str = ""  # empty if there is none
-    files: list[str] = field(default_factory=list)  # the tracked files that it opened
+    files: list[str] = field(default_factory=list)  # the tracked files that it read
     folders: list[str] = field(default_factory=list)  # those that it listed
     links: list[str] = field(default_factory=list)  # every tracked link, since following one cannot be observed
     complete: bool = True
@@ -84,8 +84,10 @@ class Inputs:
 
 
 @contextmanager
-def recording(command: str, checkout: Path, tracked: manifests.Manifest, git_dir: Path, record: Path) -> Iterator[None]:
-    """Write to `record` what is read of the checkout meanwhile, also if the command fails."""
+def recording(
+    command: str, checkout: Path, tracked: manifests.Manifest, git_dir: Path, record: Path
+) -> Iterator[dict[str, str]]:
+    """Write to `record` what is read of the checkout meanwhile, also if the command fails. It needs these variables."""
     folders = ["", *(path for path, mark in tracked.items() if manifests.is_folder(mark))]
     links = _links_in(checkout, folders)
     # Git reads every file that is no older than its index, which in a new checkout may be all of them.
@@ -94,13 +96,15 @@ def recording(command: str, checkout: Path, tracked: manifests.Manifest, git_dir
     reads = read_watch.Reads()
     try:
         with read_watch.watching([git_dir, *(checkout / folder for folder in folders)]) as reads:
-            yield
+            yield git_reads.variables(git_dir)
     finally:
+        tracked_files = tracked.keys() - folders
+        through_git = git_reads.files(checkout, git_dir, tracked_files)
         opened = {path.removeprefix(f"{checkout}/") for path in reads.files}
-        files = sorted(path for path in opened.intersection(tracked) if not manifests.is_folder(tracked[path]))
+        files = sorted((opened & tracked_files).union(through_git or ()))
         if str(git_dir / "index") not in reads.files:  # `git ls-files` lists every folder
             folders = [folder for folder in folders if str(checkout / folder) in reads.folders]
-        Inputs(command, files, folders, links, reads.complete).save(record)
+        Inputs(command, files, folders, links, reads.complete and through_git is not None).save(record)
 
 
 def is_editable_install(checkout: Path, made: Collection[str]) -> bool:
