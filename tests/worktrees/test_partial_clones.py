@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.checkouts import sh
 from tests.support.repos import Repo
+from worktrees import disk
 from worktrees.pool import checkouts
 from worktrees.repositories import clones, partial_clones, registry
 
@@ -46,3 +47,12 @@ def test_without_the_remote_the_work_goes_on(partial, repo):
     repo.path.rename(repo.path.with_name("away"))
     partial_clones.fill_history(clone, clone.base().commit, said.append)
     assert "cannot be fetched" in said[-1]
+
+
+def test_a_new_clone_at_the_same_path_is_filled_again(partial, repo):
+    clone = partial()
+    partial_clones.fill_history(clone, repo.head())
+    disk.remove(clone.path)
+    repo.git("clone", "--filter=blob:none", f"file://{repo.path}", clone.path)
+    partial_clones.fill_history(clone, repo.head())
+    assert "?" not in clone.git.text("rev-list", "--objects", "--missing=print", "main")

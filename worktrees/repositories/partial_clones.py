@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Callable
 
-from django.conf import settings
-
 from worktrees import disk
 from worktrees.errors import GitError
 from worktrees.git.branches import FETCH
@@ -20,7 +18,7 @@ def fill_history(clone: Clone, commit: str, log: Callable[[str], object] = logge
     """Make `git blame` and `git log -p` work from `commit`. Each call looks only at what is new since the last."""
     if not (remote := _promisor(clone)):
         return
-    note = settings.TENDRIL_HOME / "filled" / disk.short_hash(str(clone.common_dir))
+    note = clone.common_dir / "tendril-filled"  # beside the objects that it speaks of, so that it goes when they do
     with disk.locked(clone.common_dir, "fill"):
         filled = disk.read_plain(note, 100).decode(errors="replace")
         if filled == commit:
@@ -30,7 +28,6 @@ def fill_history(clone: Clone, commit: str, log: Callable[[str], object] = logge
         except GitError as error:  # the work can go on without it
             log(f"This is a partial clone, and its history cannot be fetched, so git blame may fail. {error.detail}")
             return
-        note.parent.mkdir(exist_ok=True)
         disk.write_whole(note, commit.encode())
 
 
