@@ -30,8 +30,7 @@ class Repository(models.Model):
     config_error = models.TextField(blank=True, editable=False)
     note = models.TextField(blank=True, editable=False)
     base_is_missing = models.BooleanField(default=False, editable=False)  # `note` then says what to do
-    default_branch = models.CharField(max_length=255, blank=True, editable=False)  # its config may name another base
-    followed_head = models.CharField(max_length=255, blank=True, editable=False)  # what origin/HEAD named, for a path
+    defaults = models.JSONField(default=dict, editable=False)  # by remote; see `repositories.default_branches`
 
     objects = RepositoryQuerySet.as_manager()
 

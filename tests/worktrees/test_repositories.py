@@ -88,11 +88,11 @@ def test_the_base_stays_put_while_the_user_works_on_a_feature(tmp_path, name):
     assert clone.base()[:2] == (name, repo.head(name))
 
 
-def test_the_remotes_default_branch_beats_the_usual_names(repo, remote, clone):
+def test_the_remotes_default_branch_beats_the_usual_names(repo, remote):
     repo.git("branch", "develop")
     repo.git("push", "origin", "develop")
     repo.git("remote", "set-head", "origin", "develop")
-    assert clone.base().branch == "develop"
+    assert opened(repo.path).base().branch == "develop"
 
 
 def test_config_comes_from_the_checkout_only_until_it_is_committed(repo, clone):

@@ -93,16 +93,22 @@ class Branches(History):
         with disk.locked(self.common_dir, "remote"):
             self.git.run(*FETCH, "--prune", *options, ORIGIN)
 
-    def remote_head(self, remote: str) -> str | None:
-        """The remote's default branch now, if it has one that could be a base."""
+    def remote_checkout(self, remote: str) -> Path | None:
+        """Its folder, if the remote is somebody's checkout on this host."""
         place = self.path / (self.remote_url(remote) or "").removeprefix("file://")
-        if place.name == ".git" or os.path.lexists(place / ".git"):
-            return None  # somebody's checkout, whose HEAD is only what they are working on
+        if place.name == ".git":
+            return place.parent
+        return place if os.path.lexists(place / ".git") else None
+
+    def remote_head(self, remote: str) -> str:
+        """The remote's default branch now, or "" if it has none that could be a base."""
+        if self.remote_checkout(remote):
+            return ""  # its HEAD is only what somebody is working on
         for line in self.git.text("ls-remote", "--symref", checked(remote), "HEAD").splitlines():
             if line.startswith("ref: refs/heads/") and line.endswith("\tHEAD"):
                 name = line.removeprefix("ref: refs/heads/").removesuffix("\tHEAD")
-                return name if is_branch_name(name) and not name.startswith(OWN_PREFIX) else None
-        return None
+                return name if is_branch_name(name) and not name.startswith(OWN_PREFIX) else ""
+        return ""
 
     def fetch_branch(self, remote: str, branch: str) -> str | None:
         """The branch's tip on the remote now, or None if it has none."""

@@ -17,13 +17,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='repository',
-            name='default_branch',
-            field=models.CharField(blank=True, editable=False, max_length=255),
-        ),
-        migrations.AddField(
-            model_name='repository',
-            name='followed_head',
-            field=models.CharField(blank=True, editable=False, max_length=255),
+            name='defaults',
+            field=models.JSONField(default=dict, editable=False),
         ),
         migrations.AddField(
             model_name='repository',

@@ -42,9 +42,8 @@ class Clone(Branches):
         if is_current and (refusal := self._take_name(base.config.name)):
             base = base._replace(note=f"{base.note} {refusal}".strip())
         config = base.config.model_dump(mode="json")
-        branches = {"base_branch": base.branch, "default_branch": base.default_branch}
         soundness = {"config_error": "", "base_is_missing": False, "note": base.note}
-        self._remember(config=config, followed_head=base.followed_head, **branches, **soundness)
+        self._remember(config=config, base_branch=base.branch, defaults=base.defaults, **soundness)
         self._base_commit = base.commit
         self.repository.base_commit = base.commit  # stored by the upkeep, so that no run waits for that write
         return base
