@@ -79,7 +79,7 @@ def _on_remote(clone: Branches, remote: str, name: str, config: Config, defaults
     pinned = config.base
     if not pinned:
         default = Default(*defaults.get(remote, [name]))
-        if fetch or not tip(default.name):
+        if not tip(default.name) or fetch:
             default = default_branches.follow(default, clone.remote_head(remote), tip)
         defaults = defaults | {remote: list(default)}
         if commit := tip(default.name):
