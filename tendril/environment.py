@@ -1,4 +1,4 @@
-"""The settings that operators choose, from the variables that docs/operations.md lists. A wrong one is named."""
+"""The settings that operators choose, from the variables in docs/reference/server.md. A wrong one is named."""
 
 import math
 import re

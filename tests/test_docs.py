@@ -11,10 +11,10 @@ from markdown_it import MarkdownIt
 from tendril.cli.main import build
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 COMMAND = re.compile(r"(?:^|[(=/] ?|\S=\S+ )tendril ((?:[^\n#|>)\"]|\"[^\"\n]*\")*)", re.MULTILINE)
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def tokens(page):
@@ -54,7 +54,7 @@ def test_relative_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     listed = {token.attrs.get("href") for token in tokens(ROOT / "README.md")}
-    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - listed == set()
+    assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} - listed == set()
 
 
 def test_the_tendril_commands_and_options_that_are_shown_exist():

@@ -185,7 +185,7 @@ def parse(content: bytes) -> Config:
 
 
 def bad_config(problem: str) -> Invalid:
-    hint = "Correct it on the base branch; docs/configuration.md lists every key."
+    hint = "Correct it on the base branch; docs/reference/configuration.md lists every key."
     return Invalid("BAD_CONFIG", f"{FILE_NAME}: {problem}.", hint)
 
 

@@ -59,7 +59,7 @@ def test_blank_means_the_default_and_stray_space_is_dropped(monkeypatch):
 
 
 def test_the_docs_list_every_variable():
-    assert variables() <= set(re.findall(r"`(\w+)`", (ROOT / "docs/operations.md").read_text()))
+    assert variables() <= set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/server.md").read_text()))
 
 
 def test_starts_that_race_agree_on_a_secret():

@@ -6,7 +6,7 @@ from worktrees.config import Config, Gate
 
 HEADER = """\
 # Tendril reads this file from the tip of the base branch, so commit it there.
-# Every key is optional; Tendril's docs/configuration.md lists them all.
+# Every key is optional; Tendril's docs/reference/configuration.md lists them all.
 """
 OPTIONAL = """\
 # copy = [".env"]              # ignored files that each checkout needs; never committed
