@@ -36,3 +36,18 @@ def test_a_list_of_any_length_is_one_statement():
     query = sql.Query(Task.objects.filter(sql.AnyOf("id", "ids")).values_list("id"))
     for size in range(len(ids) + 1):
         assert {key for (key,) in query.all(ids=ids[:size])} == set(ids[:size])
+
+
+@pytest.mark.parametrize(
+    "one_more",
+    [
+        lambda task: sql.Query(Task.objects.all()).first(),
+        lambda task: sql.Query(Task.objects.all()).count(),
+        lambda task: sql.insert([sql.build(Task, id="second", title="t")]),
+        lambda task: sql.update(task, ["title"]),
+    ],
+    ids=["select", "count", "insert", "update"],
+)
+def test_one_more_compiled_statement_breaks_a_query_budget(one_more, django_assert_max_num_queries):
+    with pytest.raises(pytest.fail.Exception, match="but 2 were done"), django_assert_max_num_queries(1):
+        one_more(Task.objects.create(id="first", title="t"))

@@ -72,7 +72,7 @@ class Statement:
         self._open = [(index, param) for index, param in enumerate(params) if isinstance(param, Param)]
 
     def rows(self, **values: Any) -> list[tuple[Any, ...]]:
-        db = _connected()
+        db = _connection_for(self._sql)
         params = self._params.copy()
         for index, param in self._open:
             params[index] = param.bind(values[param.name], db)
@@ -122,7 +122,8 @@ def insert(rows: Sequence[models.Model]) -> None:
     """Insert rows of one model. Like `bulk_create` it sends no signal; an automatic id is not read back."""
     if not rows:
         return
-    db, (target, statement, values_of) = _connected(), _insert(type(rows[0]))
+    target, statement, values_of = _insert(type(rows[0]))
+    db = _connection_for(statement)
     with db.wrap_database_errors:
         if len(rows) >= MANY_ROWS and db.vendor == "postgresql":
             with db.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
@@ -137,16 +138,20 @@ def insert(rows: Sequence[models.Model]) -> None:
 
 def update(row: models.Model, names: Iterable[str]) -> None:
     """Write these attributes of a row."""
-    db, (statement, values_of) = _connected(), _update(type(row), tuple(names))
+    statement, values_of = _update(type(row), tuple(names))
+    db = _connection_for(statement)
     with db.wrap_database_errors:
         db.connection.execute(statement, values_of(row))
 
 
-def _connected() -> Any:
+def _connection_for(statement: str) -> Any:
+    """The open connection. The statement will go round Django's cursor, so it is logged here for query budgets."""
     db: Any = connections[DEFAULT_DB_ALIAS]
     if db.connection is None or db.health_check_enabled:
         db.close_if_health_check_failed()
         db.ensure_connection()
+    if db.queries_logged:
+        db.queries_log.append({"sql": statement, "time": "0.000"})
     return db
 
 
