@@ -1,4 +1,6 @@
+import json
 import socket
+import subprocess
 import sys
 from contextlib import suppress
 from io import BytesIO
@@ -95,6 +97,18 @@ def test_no_working_chromium_is_an_error(gated_repo, settings, program):
     with pytest.raises(Unavailable) as error:
         look(gated_repo(SITE, {"index.html": PAGE}), None)
     assert error.value.code == "NO_CHROMIUM"
+
+
+def test_every_feature_that_playwright_turns_off_stays_off(tmp_path):
+    program = tmp_path / "chromium"
+    program.write_text(f"#!/bin/sh\nprintf '%s\\n' \"$@\" > {tmp_path}/arguments\n")
+    program.chmod(0o755)
+    order = json.dumps({"chromium": str(program), "port": 1, "pages": []})
+    subprocess.run([sys.executable, "-P", pages.BROWSER_PROGRAM], input=order, text=True, cwd=tmp_path)
+
+    switches = [word.partition("=") for word in (tmp_path / "arguments").read_text().split()]
+    playwrights, ours = (set(value.split(",")) for name, _, value in switches if name == "--disable-features")
+    assert playwrights - ours == set()
 
 
 def picture(dots=(), height=20):

@@ -26,6 +26,16 @@ STILL_MEDIA = """() => {
     for (const video of document.querySelectorAll("video")) { video.pause(); video.currentTime = 0 }
     for (const svg of document.querySelectorAll("svg")) { svg.pauseAnimations(); svg.setCurrentTime(0) }
 }"""
+# Chromium draws its address bar's menus with web pages of their own, which cost as much as the screenshots do.
+UNSEEN_FEATURES = "WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup PreloadTopChromeWebUI"
+# It heeds only the last --disable-features, so ours repeats what Playwright turns off.
+PLAYWRIGHTS_FEATURES = """
+    AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades HttpsFirstBalancedModeAutoEnable
+    LensOverlay MediaRouter PaintHolding SuppressFullscreenFromUnfocusedView ThirdPartyStoragePartitioning
+    AvoidCorsURLLoaderRestartOnRedirect TcpPortRandomizationWin OptimizationHints NetworkTimeServiceQuerying AimEnabled
+    PreconnectToSearch msForceBrowserSignIn msEdgeUpdateLaunchServicesPreferredVersion
+"""
+FEATURES_OFF = f"--disable-features={','.join(UNSEEN_FEATURES.split() + PLAYWRIGHTS_FEATURES.split())}"
 MAX_PIXELS = 25_000_000
 QUIET_MS = 5000  # a page that polls is never idle, and is photographed all the same
 TRIES = 10
@@ -44,7 +54,7 @@ def main() -> None:
         nowhere.bind(("127.0.0.1", 0))
         fence = _fence(order["port"], nowhere.getsockname()[1])
         browser = playwright.chromium.launch(
-            executable_path=order["chromium"], args=[*STEADY_PAINT, STILL_IMAGES, *fence]
+            executable_path=order["chromium"], args=[*STEADY_PAINT, STILL_IMAGES, FEATURES_OFF, *fence]
         )
         for path in order["pages"]:
             for viewport in VIEWPORTS:
