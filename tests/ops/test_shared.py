@@ -50,8 +50,8 @@ def workers(server):
     return server.client.get("/ready").json().get("workers")
 
 
-def test_hosts_that_start_together_migrate_once(start_serve, start_worker):
-    env = {"TENDRIL_LOG_FORMAT": "json"}
+def test_hosts_that_start_together_migrate_once(start_serve, start_worker, postgres):
+    env = {"TENDRIL_LOG_FORMAT": "json", "TENDRIL_DATABASE_URL": postgres.new_database()}
     programs = [start_worker(env=env, wait=False), start_serve(env=env, wait=False), start_serve(env=env, wait=False)]
     worker, first, second = (program.wait_until_ready() for program in programs)
 

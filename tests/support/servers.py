@@ -47,7 +47,8 @@ def alive(process):
 class Program:
     """A long-running command, such as `tendril worker`. After `stop` or `kill`, `start` runs it again."""
 
-    def __init__(self, args, *, home, env=None, cwd=None):
+    def __init__(self, args, *, home, env=None, cwd=None, command=None):
+        self.command = command or [TENDRIL]
         self.args, self.home, self.env = [str(arg) for arg in args], Path(home), environment(home, env)
         self.cwd = cwd or self.home.parent
         descriptor, log = tempfile.mkstemp(".log", f"{args[0]}-", self.home.parent)
@@ -58,7 +59,7 @@ class Program:
         with self.log.open("ab") as log:
             self._output_from = log.tell()
             self.process = subprocess.Popen(
-                [TENDRIL, *self.args],
+                [*self.command, *self.args],
                 env=self.env,
                 cwd=self.cwd,
                 stdin=subprocess.DEVNULL,
@@ -122,9 +123,9 @@ class Program:
 class Server(Program):
     """`tendril up` or `tendril serve` on a free port, with a client that holds the admin token."""
 
-    def __init__(self, args, *, home, env=None, cwd=None, port=None):
+    def __init__(self, args, *, port=None, **options):
         self.port = port or free_port()
-        super().__init__([*args, "--port", self.port], home=home, env=env, cwd=cwd)
+        super().__init__([*args, "--port", self.port], **options)
         self.url = f"http://127.0.0.1:{self.port}"
         self.token, self.password = self.env.get("TENDRIL_ADMIN_TOKEN"), self.env.get("TENDRIL_ADMIN_PASSWORD")
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}

@@ -117,11 +117,11 @@ class Postgres(Service):
         return new_database(self.url, name)
 
 
-def new_database(server_url, name=None):
-    """Make an empty database, and return its URL."""
+def new_database(server_url, name=None, template="template1"):
+    """Make a database, which is empty unless another is its `template`, and return its URL."""
     name = name or f"tendril_{secrets.token_hex(4)}"
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
     return urlsplit(server_url)._replace(path=f"/{name}").geturl()
 
 
