@@ -4,6 +4,7 @@ from typing import Any
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.response import Response
 
 from plans import access, editing, logs, manual_checks, pauses, runs
 from plans import serializers as shapes
@@ -13,29 +14,36 @@ from plans.models import Diff, Pause, Plan, Proposal, State
 from plans.serializers import PlanSerializer, in_full, valid
 from tendril.core.errors import Invalid
 from tendril.core.http import paging
-from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from tendril.core.http.views import ApiRequest, ApiViewSet
 from worktrees.access import choose_repository
 
 FILTERS = [OpenApiParameter("status", enum=State.values), OpenApiParameter("repo"), OpenApiParameter("task")]
 
 
-def step(operation_id: str, description: str, action: Callable[[Plan, str], Plan]) -> Callable[..., Reply]:
+class PlanBoundViewSet(ApiViewSet):
+    resource = "plans"
+
+    def plan(self, reference: str) -> Plan:
+        plan = access.find(reference, self.request.auth)
+        self.check_object_permissions(self.request, plan)
+        return plan
+
+
+def step(operation_id: str, description: str, action: Callable[[Plan, str], Plan]) -> Callable[..., Response]:
     """An operation that takes no body and answers with the plan."""
 
     @extend_schema(operation_id=operation_id, description=description, request=None, responses=PlanSerializer)
-    def operation(self: ApiViewSet, request: ApiRequest, id: str) -> Reply:
-        return Reply(in_full(action(access.find(id, request.auth), request.auth.name)))
+    def operation(self: PlanBoundViewSet, request: ApiRequest, id: str) -> Response:
+        return Response(in_full(action(self.plan(id), request.auth.name)))
 
     return operation
 
 
-class PlanViewSet(ApiViewSet):
-    resource = "plans"
-
+class PlanViewSet(PlanBoundViewSet):
     @extend_schema(
         operation_id="listPlans", parameters=[*FILTERS, *paging.PARAMETERS], responses=PlanSerializer(many=True)
     )
-    def list(self, request: ApiRequest) -> Reply:
+    def list(self, request: ApiRequest) -> Response:
         """List plans, newest first."""
         asked = request.query_params
         if asked.get("status", State.DRAFT) not in State.values:
@@ -43,40 +51,40 @@ class PlanViewSet(ApiViewSet):
         columns = {"status": "state", "repo": "repository__name", "task": "task"}
         plans = Plan.objects.filter(**{column: asked[name] for name, column in columns.items() if name in asked})
         plans = request.auth.within_reach(plans).prefetch_related("repository")
-        return Reply(shapes.summaries([*paging.page(request, plans)]))
+        return Response(shapes.summaries([*paging.page(request, plans)]))
 
     @extend_schema(
         operation_id="createPlan", request=shapes.CreatePlanRequestSerializer, responses={201: PlanSerializer}
     )
-    def create(self, request: ApiRequest) -> Reply:
+    def create(self, request: ApiRequest) -> Response:
         """Create a Draft."""
         fields = valid(shapes.CreatePlanRequestSerializer, request.data)
         repository = choose_repository(fields.pop("repo", None), request.auth)
         plan = editing.create(repository, request.auth.name, **fields)
-        return Reply(in_full(plan), 201, {"Location": f"/api/v1/plans/{plan.pk}"})
+        return Response(in_full(plan), 201, headers={"Location": f"/api/v1/plans/{plan.pk}"})
 
     @extend_schema(operation_id="getPlan", responses=PlanSerializer)
-    def retrieve(self, request: ApiRequest, id: str) -> Reply:
+    def retrieve(self, request: ApiRequest, id: str) -> Response:
         """Get a plan by its ULID or its slug."""
-        return Reply(in_full(access.find(id, request.auth)))
+        return Response(in_full(self.plan(id)))
 
     @extend_schema(operation_id="updatePlan", request=shapes.EditPlanRequestSerializer, responses=PlanSerializer)
-    def partial_update(self, request: ApiRequest, id: str) -> Reply:
+    def partial_update(self, request: ApiRequest, id: str) -> Response:
         """Edit a plan. A new text returns it to Draft."""
         fields = valid(shapes.EditPlanRequestSerializer, request.data, partial=True)
-        return Reply(in_full(editing.edit(access.find(id, request.auth), request.auth.name, **fields)))
+        return Response(in_full(editing.edit(self.plan(id), request.auth.name, **fields)))
 
     @extend_schema(operation_id="deletePlan", responses={204: None})
-    def destroy(self, request: ApiRequest, id: str) -> Reply:
+    def destroy(self, request: ApiRequest, id: str) -> Response:
         """Delete a plan that is not running. Its branch stays."""
-        editing.delete(access.find(id, request.auth), request.auth.name)
-        return Reply(status=204)
+        editing.delete(self.plan(id), request.auth.name)
+        return Response(status=204)
 
     @extend_schema(operation_id="runPlan", request=shapes.RunPlanRequestSerializer, responses=PlanSerializer)
-    def run(self, request: ApiRequest, id: str) -> Reply:
+    def run(self, request: ApiRequest, id: str) -> Response:
         """Run an Approved plan, or continue a Failed one on its branch."""
         profile = valid(shapes.RunPlanRequestSerializer, request.data).get("verification_profile")
-        return Reply(in_full(runs.run(access.find(id, request.auth), request.auth.name, profile)))
+        return Response(in_full(runs.run(self.plan(id), request.auth.name, profile)))
 
     approve = step("approvePlan", "Allow a plan to run.", editing.approve)
     icebox = step("iceboxPlan", "Park a plan that is not running.", editing.icebox)
@@ -87,50 +95,48 @@ class PlanViewSet(ApiViewSet):
     accept = step("acceptPlanVisuals", "Accept the visual differences of its commit as intended.", runs.accept_visual)
 
     @extend_schema(operation_id="mergePlan", request=shapes.MergePlanRequestSerializer, responses=PlanSerializer)
-    def merge(self, request: ApiRequest, id: str) -> Reply:
+    def merge(self, request: ApiRequest, id: str) -> Response:
         """Put a Completed plan in the merge queue. This is your consent to its commit, protected changes included.
 
         It passes over the comments that are open now; the reply's `open_comments` and `landing_detail` say so.
         """
         options = valid(shapes.MergePlanRequestSerializer, request.data)
-        return Reply(in_full(consent.merge(access.find(id, request.auth), request.auth.name, **options)))
+        return Response(in_full(consent.merge(self.plan(id), request.auth.name, **options)))
 
     @extend_schema(operation_id="answerPlan", request=shapes.AnswerRequestSerializer, responses=PlanSerializer)
-    def answer_question(self, request: ApiRequest, id: str) -> Reply:
+    def answer_question(self, request: ApiRequest, id: str) -> Response:
         """Answer the agent's question, which resumes the plan."""
         text = valid(shapes.AnswerRequestSerializer, request.data)["text"]
-        return Reply(in_full(runs.answer(access.find(id, request.auth), request.auth.name, text)))
+        return Response(in_full(runs.answer(self.plan(id), request.auth.name, text)))
 
     @extend_schema(operation_id="listAnnotations", responses=shapes.AnnotationSerializer(many=True))
-    def annotations(self, request: ApiRequest, id: str) -> Reply:
+    def annotations(self, request: ApiRequest, id: str) -> Response:
         """List a plan's comments, oldest first."""
-        return Reply(shapes.AnnotationSerializer(access.find(id, request.auth).annotations.all(), many=True).data)
+        return Response(shapes.AnnotationSerializer(self.plan(id).annotations.all(), many=True).data)
 
     @extend_schema(
         operation_id="createAnnotation",
         request=shapes.AnnotationSerializer,
         responses={201: shapes.AnnotationSerializer},
     )
-    def annotate(self, request: ApiRequest, id: str) -> Reply:
+    def annotate(self, request: ApiRequest, id: str) -> Response:
         """Comment on a plan, or on a line of its diff."""
-        comment = editing.annotate(
-            access.find(id, request.auth), request.auth.name, **valid(shapes.AnnotationSerializer, request.data)
-        )
-        return Reply(shapes.AnnotationSerializer(comment).data, 201)
+        comment = editing.annotate(self.plan(id), request.auth.name, **valid(shapes.AnnotationSerializer, request.data))
+        return Response(shapes.AnnotationSerializer(comment).data, 201)
 
     @extend_schema(operation_id="listRevisions", responses=shapes.RevisionSerializer(many=True))
-    def revisions(self, request: ApiRequest, id: str) -> Reply:
+    def revisions(self, request: ApiRequest, id: str) -> Response:
         """List a plan's earlier texts, oldest first."""
-        return Reply(shapes.RevisionSerializer(access.find(id, request.auth).revisions.all(), many=True).data)
+        return Response(shapes.RevisionSerializer(self.plan(id).revisions.all(), many=True).data)
 
     @extend_schema(
         operation_id="getPlanLog", parameters=[OpenApiParameter("after", int)], responses=shapes.LogPageSerializer
     )
-    def log(self, request: ApiRequest, id: str) -> Reply:
+    def log(self, request: ApiRequest, id: str) -> Response:
         """Read a plan's log, a page at a time."""
-        plan, after = access.find(id, request.auth), paging.number(request, "after", default=0)
+        plan, after = self.plan(id), paging.number(request, "after", default=0)
         lines, more = logs.page(plan, after)
-        return Reply(
+        return Response(
             {
                 "lines": [{"id": line.pk, "at": line.at, "kind": line.kind, "text": line.text} for line in lines],
                 "after": lines[-1].pk if lines else after,
@@ -142,7 +148,7 @@ class PlanViewSet(ApiViewSet):
     @extend_schema(operation_id="getPlanDiff", responses={(200, "text/plain"): OpenApiTypes.STR})
     def diff(self, request: ApiRequest, id: str) -> HttpResponse:
         """Get the unified diff of a plan's branch against its base."""
-        diff = Diff.objects.filter(plan=access.find(id, request.auth)).first()
+        diff = Diff.objects.filter(plan=self.plan(id)).first()
         return HttpResponse(diff.text if diff else "", content_type="text/plain; charset=utf-8")
 
     @extend_schema(
@@ -150,42 +156,41 @@ class PlanViewSet(ApiViewSet):
         request=shapes.RunVerificationRequestSerializer,
         responses={200: shapes.VerificationResultSerializer, 404: None},
     )
-    def verify(self, request: ApiRequest) -> Reply:
+    def verify(self, request: ApiRequest) -> Response:
         """Run the gates on a plan's present content, uncommitted edits included, and wait for the result."""
         asked = valid(shapes.RunVerificationRequestSerializer, request.data)
-        return Reply(manual_checks.check(access.find(asked["plan_id"], request.auth), asked["suite"]))
+        return Response(manual_checks.check(self.plan(asked["plan_id"]), asked["suite"]))
 
 
-class ProposalViewSet(ApiViewSet):
-    resource = "plans"
+class ProposalViewSet(PlanBoundViewSet):
     admin_only = {"approve"}  # only an admin can hand a task to Tendril
 
     @extend_schema(operation_id="getProposal", responses=shapes.ProposalSerializer)
-    def retrieve(self, request: ApiRequest, id: str) -> Reply:
+    def retrieve(self, request: ApiRequest, id: str) -> Response:
         """Get the tasks that an agent proposed for a plan."""
-        return self._reply(proposals.of(access.find(id, request.auth)))
+        return self._reply(proposals.of(self.plan(id)))
 
     @extend_schema(
         operation_id="updateProposal", request=shapes.ProposalSerializer, responses=shapes.ProposalSerializer
     )
-    def update(self, request: ApiRequest, id: str) -> Reply:
+    def update(self, request: ApiRequest, id: str) -> Response:
         """Replace the proposed tasks."""
         tasks = valid(shapes.ProposalSerializer, request.data)["tasks"]
-        return self._reply(proposals.edit(access.find(id, request.auth), request.auth.name, tasks))
+        return self._reply(proposals.edit(self.plan(id), request.auth.name, tasks))
 
     @extend_schema(operation_id="discardProposal", responses={204: None})
-    def destroy(self, request: ApiRequest, id: str) -> Reply:
+    def destroy(self, request: ApiRequest, id: str) -> Response:
         """Discard the proposed tasks."""
-        proposals.discard(access.find(id, request.auth), request.auth.name)
-        return Reply(status=204)
+        proposals.discard(self.plan(id), request.auth.name)
+        return Response(status=204)
 
     @extend_schema(operation_id="approveProposal", request=None, responses=shapes.ProposalSerializer)
-    def approve(self, request: ApiRequest, id: str) -> Reply:
+    def approve(self, request: ApiRequest, id: str) -> Response:
         """Queue the proposed tasks for Tendril."""
-        return self._reply(proposals.approve(access.find(id, request.auth), request.auth.name))
+        return self._reply(proposals.approve(self.plan(id), request.auth.name))
 
-    def _reply(self, proposal: Proposal) -> Reply:
-        return Reply(
+    def _reply(self, proposal: Proposal) -> Response:
+        return Response(
             {"tasks": proposal.tasks, "approved_at": proposal.approved_at, "notice": proposals.notice(proposal)}
         )
 
@@ -195,24 +200,24 @@ class PauseViewSet(ApiViewSet):
     admin_only = {"create", "resume"}
 
     @extend_schema(operation_id="listPauses", responses=shapes.PauseSerializer(many=True))
-    def list(self, request: ApiRequest) -> Reply:
+    def list(self, request: ApiRequest) -> Response:
         """List what holds new work back."""
-        return Reply([self._present(pause) for pause in access.pauses(request.auth)])
+        return Response([self._present(pause) for pause in access.pauses(request.auth)])
 
     @extend_schema(
         operation_id="pauseFactory", request=shapes.PauseRequestSerializer, responses={200: shapes.PauseSerializer}
     )
-    def create(self, request: ApiRequest) -> Reply:
+    def create(self, request: ApiRequest) -> Response:
         """Pause the whole factory. Agents finish the turn that they are in."""
         reason = valid(shapes.PauseRequestSerializer, request.data).get("reason", "")
-        return Reply(self._present(pauses.pause_factory(request.auth.name, reason)))
+        return Response(self._present(pauses.pause_factory(request.auth.name, reason)))
 
     @extend_schema(operation_id="resume", request=shapes.ResumeRequestSerializer, responses={204: None})
-    def resume(self, request: ApiRequest) -> Reply:
+    def resume(self, request: ApiRequest) -> Response:
         """Lift a pause: the factory's, unless `kind` and `name` say which."""
         asked = valid(shapes.ResumeRequestSerializer, request.data)
         pauses.resume(asked["kind"], asked.get("name", ""), request.auth.name)
-        return Reply(status=204)
+        return Response(status=204)
 
     def _present(self, pause: Pause) -> dict[str, Any]:
         return {"kind": pause.kind, "name": pause.name, "since": pause.since, "detail": pauses.explain(pause)}

@@ -3,11 +3,13 @@ from django.urls import path
 from tasks.api.prs import PrViewSet
 from tasks.api.tasks import TaskViewSet
 from tasks.api.tokens import TokenViewSet
+from tasks.api.transfer import TransferViewSet
 
 tasks, prs, tokens = TaskViewSet.as_view, PrViewSet.as_view, TokenViewSet.as_view
 
+# No action is named `list`: drf-spectacular would take its reply for an array of what the schema says.
 urlpatterns = [
-    path("tasks", tasks({"get": "list", "post": "create"})),
+    path("tasks", tasks({"get": "list_page", "post": "create"})),
     path("tasks/bulk", tasks({"post": "bulk"})),
     path("tasks/distinct", tasks({"get": "distinct"})),
     path("tasks/claim-next", tasks({"post": "claim_next"})),
@@ -22,9 +24,9 @@ urlpatterns = [
     path("tasks/<str:id>/why", tasks({"get": "why"})),
     path("tasks/<str:id>/clear-hitl", tasks({"post": "clear_hitl"})),
     path("tasks/<str:id>/let-through", tasks({"post": "let_through"})),
-    path("api/v1/tasks/export", tasks({"get": "export_all"})),
-    path("api/v1/tasks/import", tasks({"post": "import_all"})),
-    path("prs", prs({"get": "list"})),
+    path("api/v1/tasks/export", TransferViewSet.as_view({"get": "export_all"})),
+    path("api/v1/tasks/import", TransferViewSet.as_view({"post": "import_all"})),
+    path("prs", prs({"get": "list_page"})),
     path("prs/claim", prs({"post": "claim"})),
     path("prs/claim-next", prs({"post": "claim_next"})),
     path("prs/<str:id>", prs({"get": "retrieve", "patch": "partial_update"})),
@@ -36,6 +38,6 @@ urlpatterns = [
     path("prs/<str:id>/skip/reset", prs({"post": "reset_skips"})),
     path("prs/<str:id>/findings", prs({"post": "add_finding"})),
     path("prs/<str:id>/events", prs({"get": "events"})),
-    path("tokens", tokens({"get": "list", "post": "create"})),
+    path("tokens", tokens({"get": "list_all", "post": "create"})),
     path("tokens/<str:id>", tokens({"patch": "partial_update", "delete": "destroy"})),
 ]

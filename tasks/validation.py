@@ -118,7 +118,7 @@ class Body(BaseModel):
 
     def sent(self) -> dict[str, Any]:
         """The values that were given, by their model field's name."""
-        return {name: self.__dict__[name] for name in self.__pydantic_fields_set__}
+        return {name: self.__dict__[name] for name in self.model_fields_set}
 
 
 class ClosedBody(Body):

@@ -78,11 +78,12 @@ RATELIMIT_USE_CACHE = "counters"
 RATELIMIT_ENABLE, RATELIMIT_CACHE_PREFIX, RATELIMIT_HASH_ALGORITHM = True, "rl:", hashlib.sha256
 
 REST_FRAMEWORK = {
-    # `ApiViewSet` authenticates and authorises. A view that does not derive from it admits nobody.
-    "DEFAULT_AUTHENTICATION_CLASSES": [],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAdminUser"],
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["tendril.core.http.policies.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["tendril.core.http.policies.ScopePermission"],  # by default, only admins
+    "DEFAULT_THROTTLE_CLASSES": ["tendril.core.http.policies.CredentialThrottle"],
+    "DEFAULT_PARSER_CLASSES": ["tendril.core.http.policies.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["tendril.core.http.policies.JsonRenderer"],
+    "EXCEPTION_HANDLER": "tendril.core.http.policies.exception_handler",
     "DEFAULT_SCHEMA_CLASS": "tendril.core.http.schema.ApiSchema",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
 }

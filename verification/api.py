@@ -3,11 +3,12 @@ from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
+from rest_framework.response import Response
 
 from tendril.core.auth.callers import Caller
 from tendril.core.errors import NotFound
 from tendril.core.http import paging
-from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from tendril.core.http.views import ApiRequest, ApiViewSet
 from verification.models import Artifact, GateResult, Report, Screenshot
 
 FILTERS = {"plan_id": "subject", "repo": "repository__name", "commit": "commit", "tree": "tree", "trigger": "trigger"}
@@ -65,22 +66,23 @@ class ReportViewSet(ApiViewSet):
         parameters=[*paging.PARAMETERS, *(OpenApiParameter(name, str) for name in FILTERS)],
         responses=ReportSerializer(many=True),
     )
-    def list(self, request: ApiRequest) -> Reply:
+    def list(self, request: ApiRequest) -> Response:
         wanted = {field: request.query_params[name] for name, field in FILTERS.items() if name in request.query_params}
         reports = (
             request.auth.within_reach(Report.objects.filter(**wanted)).select_related("repository").order_by("-id")
         )
         reports = reports.prefetch_related(Prefetch("gates", GateResult.objects.defer(*BULKY)))
-        return Reply(ReportSerializer(paging.page(request, reports), many=True).data)
+        return Response(ReportSerializer(paging.page(request, reports), many=True).data)
 
     @extend_schema(operation_id="getVerification", summary="Get a gate report", responses=ReportDetailSerializer)
-    def retrieve(self, request: ApiRequest, id: str) -> Reply:
+    def retrieve(self, request: ApiRequest, id: str) -> Response:
         report = request.auth.within_reach(Report.objects.filter(pk=id)).prefetch_related("gates__screenshots").first()
         if not report:
             raise NotFound(
                 "VERIFICATION_NOT_FOUND", "There is no such report.", "GET /api/v1/verifications lists them."
             )
-        return Reply(ReportDetailSerializer(report).data)
+        self.check_object_permissions(request, report)
+        return Response(ReportDetailSerializer(report).data)
 
     @extend_schema(
         operation_id="getScreenshot",

@@ -1,7 +1,8 @@
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
+from rest_framework.response import Response
 
-from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from tendril.core.http.views import ApiRequest, ApiViewSet
 from worktrees import access
 from worktrees.git import sources
 from worktrees.models import Repository, SavedWork, Worktree
@@ -67,50 +68,52 @@ class WorktreeViewSet(ApiViewSet):
         parameters=[OpenApiParameter("clean", bool)],
         responses=WorktreeSerializer(many=True),
     )
-    def list(self, request: ApiRequest) -> Reply:
+    def list(self, request: ApiRequest) -> Response:
         """The worktrees made on request, and those in which an agent is working."""
         wanted = TRUTH.get(request.GET.get("clean", "").lower())
         rows = [row for row in inspection.survey() if request.auth.reaches(row.repository.name)]
-        return Reply(WorktreeSerializer([row for row in rows if wanted in (None, row.is_clean)], many=True).data)
+        return Response(WorktreeSerializer([row for row in rows if wanted in (None, row.is_clean)], many=True).data)
 
     @extend_schema(
         operation_id="createWorktree", request=CreateWorktreeRequestSerializer, responses={201: WorktreeSerializer}
     )
-    def create(self, request: ApiRequest) -> Reply:
+    def create(self, request: ApiRequest) -> Response:
         """Make a worktree that stays until it is deleted."""
         (form := CreateWorktreeRequestSerializer(data=request.data)).is_valid(raise_exception=True)
         asked = form.validated_data
         repository = access.choose_repository(asked.get("repo"), request.auth)
         worktree = managing.create(repository, asked["branch"], asked["base_ref"], actor=request.auth.name)
-        return Reply(WorktreeSerializer(worktree).data, status=201)
+        return Response(WorktreeSerializer(worktree).data, status=201)
 
     @extend_schema(
         operation_id="deleteWorktree",
         parameters=[OpenApiParameter("forget", bool, description="Drop the record if its host is gone.")],
         responses=RemovedWorktreeSerializer,
     )
-    def destroy(self, request: ApiRequest, id: str) -> Reply:
+    def destroy(self, request: ApiRequest, id: str) -> Response:
         """Save its uncommitted work under refs/tendril/, then remove it. The branch stays."""
         forget = TRUTH.get(request.GET.get("forget", "").lower(), False)
-        saved = managing.delete(access.find_worktree(id, request.auth).pk, actor=request.auth.name, forget=forget)
-        return Reply(RemovedWorktreeSerializer({"id": id, "saved": saved}).data)
+        worktree = access.find_worktree(id, request.auth)
+        self.check_object_permissions(request, worktree)
+        saved = managing.delete(worktree.pk, actor=request.auth.name, forget=forget)
+        return Response(RemovedWorktreeSerializer({"id": id, "saved": saved}).data)
 
 
 class RepositoryViewSet(ApiViewSet):
     admin_only = True
 
     @extend_schema(operation_id="listRepositories", responses=RepositorySerializer(many=True))
-    def list(self, request: ApiRequest) -> Reply:
+    def list(self, request: ApiRequest) -> Response:
         """The registered repositories, each with its effective config."""
-        return Reply(RepositorySerializer(registry.all_refreshed(), many=True).data)
+        return Response(RepositorySerializer(registry.all_refreshed(), many=True).data)
 
     @extend_schema(
         operation_id="registerRepository",
         request=RegisterRepositoryRequestSerializer,
         responses={201: RepositorySerializer},
     )
-    def create(self, request: ApiRequest) -> Reply:
+    def create(self, request: ApiRequest) -> Response:
         """Register a repository. Repeating the call is harmless, and replaces the login of a URL."""
         (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
         repository = registry.register(form.validated_data["source"], request.auth.name)
-        return Reply(RepositorySerializer(repository).data, status=201)
+        return Response(RepositorySerializer(repository).data, status=201)

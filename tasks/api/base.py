@@ -1,10 +1,9 @@
 from tendril.core.auth import agent_repos
 from tendril.core.auth.callers import Caller
-from tendril.core.http.views import ApiViewSet
+from tendril.core.http.fast_path import FastViewSet
 
 
-class TaskStoreViewSet(ApiViewSet):
-    task_store = True
+class TaskStoreViewSet(FastViewSet):
     unthrottled = ("heartbeat",)
     scope_degraded = False
 

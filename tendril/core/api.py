@@ -7,10 +7,11 @@ from typing import Any
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
 from rest_framework import serializers
+from rest_framework.response import Response
 
 from tendril.core import audit_trail
 from tendril.core.http import paging
-from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from tendril.core.http.views import ApiRequest, ApiViewSet
 from tendril.core.models import Event
 
 
@@ -35,12 +36,12 @@ class EventViewSet(ApiViewSet):
         ],
         responses=EventSerializer(many=True),
     )
-    def list(self, request: ApiRequest) -> Reply:
+    def list(self, request: ApiRequest) -> Response:
         """The audit trail, oldest first."""
         wanted = {name: request.query_params[name] for name in self.FILTERS if name in request.query_params}
         cursor, limit = paging.number(request, "after", default=0), paging.limit(request)
         events = audit_trail.after(cursor, request.auth).filter(**wanted)
-        return Reply([*events.values(*EventSerializer.Meta.fields)[:limit]])
+        return Response([*events.values(*EventSerializer.Meta.fields)[:limit]])
 
 
 class SchemaViewSet(ApiViewSet):
@@ -48,9 +49,9 @@ class SchemaViewSet(ApiViewSet):
     generating = threading.Lock()  # the generator keeps state on the views
 
     @extend_schema(exclude=True)
-    def retrieve(self, request: ApiRequest) -> Reply:
+    def retrieve(self, request: ApiRequest) -> Response:
         with self.generating:
-            return Reply(_schema())
+            return Response(_schema())
 
 
 @cache
@@ -66,6 +67,6 @@ class HealthViewSet(ApiViewSet):
         operation_id="getHealth",
         responses=inline_serializer("Health", {"status": serializers.CharField(), "service": serializers.CharField()}),
     )
-    def retrieve(self, request: ApiRequest) -> Reply:
+    def retrieve(self, request: ApiRequest) -> Response:
         """Answers as long as the web server runs."""
-        return Reply({"status": "ok", "service": "task-store"})
+        return Response({"status": "ok", "service": "task-store"})

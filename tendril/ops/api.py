@@ -6,10 +6,12 @@ from django.conf import settings
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers
+from rest_framework.response import Response
 
 from tendril.core.errors import Forbidden
+from tendril.core.http import access
 from tendril.core.http.problems import Unauthorized
-from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from tendril.core.http.views import ApiRequest, ApiViewSet
 from tendril.core.models import Worker
 
 
@@ -23,9 +25,9 @@ class ReadinessViewSet(ApiViewSet):
             "Readiness", {"status": serializers.CharField(), "workers": serializers.IntegerField()}
         ),
     )
-    def retrieve(self, request: ApiRequest) -> Reply:
+    def retrieve(self, request: ApiRequest) -> Response:
         """Answers 200 while the database does, and 503 otherwise. The APIs need neither Redis nor a worker."""
-        return Reply({"status": "ready", "workers": Worker.objects.alive().filter(draining=False).count()})
+        return Response({"status": "ready", "workers": Worker.objects.alive().filter(draining=False).count()})
 
 
 class MetricsViewSet(ApiViewSet):
@@ -44,6 +46,5 @@ class MetricsViewSet(ApiViewSet):
 
 
 def _has_metrics_token(request: ApiRequest) -> bool:
-    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     expected = settings.TENDRIL_METRICS_TOKEN
-    return bool(expected) and scheme.lower() == "bearer" and hmac.compare_digest(token.encode(), expected.encode())
+    return bool(expected) and hmac.compare_digest(access.bearer_token(request).encode(), expected.encode())

@@ -14,7 +14,8 @@ from rest_framework.response import Response
 from tendril import urls
 from tendril.core.http import paging
 from tendril.core.http.deprecation import deprecated
-from tendril.core.http.views import ApiViewSet, Reply
+from tendril.core.http.fast_path import FastViewSet, Reply
+from tendril.core.http.views import ApiViewSet
 from tendril.core.models import Event
 from tendril.urls import handler400, handler404, handler500  # noqa: F401
 
@@ -35,25 +36,25 @@ class Things(ApiViewSet):
     body_limits = {"count": 5_000_000}
 
     def list(self, request):
-        return Reply(
+        return Response(
             [*paging.page(request, Event.objects.filter(subject_type="thing").order_by("pk")).values("action")]
         )
 
     def retrieve(self, request, name):
-        return Reply({"name": name, "caller": request.auth.name})
+        return Response({"name": name, "caller": request.auth.name})
 
     def echo(self, request):
-        return Reply({"got": request.data})
+        return Response({"got": request.data})
 
     def count(self, request):
-        return Reply({"rows": len(json.load(io.BufferedReader(request.stream)))})
+        return Response({"rows": len(json.load(io.BufferedReader(request.stream)))})
 
     def validate(self, request):
         Thing(data=request.data).is_valid(raise_exception=True)
         return Response({"valid": True}, status=201, headers={"Location": "/here"})
 
     def destroy(self, request, name):
-        return Reply(status=204)
+        return Response(status=204)
 
     def text(self, request):
         return HttpResponse("plain", content_type="text/plain")
@@ -63,12 +64,11 @@ class Things(ApiViewSet):
 
     @deprecated(since=date(2027, 1, 1), sunset=date(2027, 7, 1))
     def old(self, request):
-        return Reply({})
+        return Response({})
 
 
 @extend_schema(request=None, responses=dict)
-class Queue(ApiViewSet):
-    task_store = True
+class Queue(FastViewSet):
     unthrottled = {"heartbeat"}
 
     def list(self, request):
@@ -81,7 +81,7 @@ class Queue(ApiViewSet):
 @extend_schema(request=None, responses=dict)
 class Forgotten(ApiViewSet):
     def list(self, request):
-        return Reply({})
+        return Response({})
 
 
 def page_without_database(request):

@@ -4,6 +4,8 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
 from junitparser import JUnitXml, JUnitXmlError, TestCase
 
@@ -69,8 +71,9 @@ def _read_file(directory: int, name: str, room: int) -> bytes:
 
 def _cases(content: bytes, name: str) -> list[TestCase]:
     try:
-        report = JUnitXml.fromstring(content.strip())
+        root: Any = ElementTree.fromstring(content.strip())
+        JUnitXml.fromroot(root)  # refuses XML of another kind
         # Not suite by suite: Node's runner puts tests directly under the root.
-        return [TestCase.fromelem(element) for element in report._elem.iter("testcase")]
+        return [TestCase.fromelem(element) for element in root.iter("testcase")]
     except (SyntaxError, ValueError, LookupError, JUnitXmlError) as error:
         raise BadReport(f"wrote a JUnit report that cannot be read: {name}: {error}") from None

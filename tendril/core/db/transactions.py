@@ -98,7 +98,8 @@ def _attempt(write: Callable[[], Any], db: Any) -> Any:
         if not db.connection.in_transaction:  # a full disk, say, has undone the whole batch
             raise
         db.connection.execute("ROLLBACK TO write")
-        outcome, db.needs_rollback = error, False
+        transaction.set_rollback(False)
+        outcome = error
     db.connection.execute("RELEASE write")
     db.run_on_commit = []
     return outcome

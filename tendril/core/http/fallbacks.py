@@ -1,7 +1,7 @@
 """What answers when no API view does: a problem for programs, and a page for browsers."""
 
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
@@ -9,7 +9,7 @@ from django.views import defaults
 
 from tendril.core.errors import DomainError
 from tendril.core.http import problems
-from tendril.core.http.views import ApiRequest, ApiViewSet, Reply
+from tendril.core.http.views import ApiViewSet
 
 
 class NoRoute(ApiViewSet):
@@ -17,15 +17,15 @@ class NoRoute(ApiViewSet):
 
     public = True
 
-    def refuse(self, request: ApiRequest) -> Reply:
+    def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> NoReturn:
         raise problems.no_route(request)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponseBase:
     if _wants_page(request):
         return defaults.page_not_found(request, exception)
-    actions: Any = {str(request.method).lower(): "refuse"}
-    return NoRoute(action_map=actions, kwargs={}, task_store=_may_be_task_store(request)).dispatch(request)
+    actions = {str(request.method).lower(): "http_method_not_allowed"}  # whatever the method, it is a 404
+    return NoRoute(action_map=actions, task_store=_may_be_task_store(request)).dispatch(request)
 
 
 def refused(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -1,6 +1,6 @@
-"""The WSGI application. It takes API requests straight to their viewsets, and gives the rest to Django.
+"""The WSGI application. It takes API requests straight to their views, and gives the rest to Django.
 
-A bearer-token API has no use for sessions, CSRF, messages or request signals, and they would take most of its time.
+The middleware is the console's: a bearer-token API has no use for sessions, CSRF or messages.
 """
 
 from collections import defaultdict
@@ -13,19 +13,10 @@ from django.core.handlers.wsgi import WSGIHandler, WSGIRequest, get_path_info
 from django.db import close_old_connections, connection
 from django.urls import URLPattern, URLResolver, get_resolver
 
-from tendril.core.http.replies import Reply
-from tendril.core.http.views import ApiViewSet
+from tendril.core.http import access
+from tendril.core.http.requests import FastRequest
 
 STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
-
-
-class BareRequest(WSGIRequest):
-    """Leaves out the parsing of forms and content types: `ApiRequest` reads the body."""
-
-    def __init__(self, environ: WSGIEnvironment, path: str) -> None:
-        self.environ = self.META = environ
-        self.path = self.path_info = path
-        self.method = environ["REQUEST_METHOD"]
 
 
 class Gateway:
@@ -43,27 +34,33 @@ class Gateway:
         relative = path[1:]
         for route in self._routes.get(_shape(relative), ()):
             if match := route.pattern.match(relative):
-                return self._serve(route.callback, BareRequest(environ, path), match[2], start_response)
+                return self._send(_call(route.callback, environ, path, match[2]), start_response)
         return self._django(environ, start_response)
 
-    def _serve(
-        self, view: Any, request: BareRequest, kwargs: dict[str, Any], start_response: StartResponse
-    ) -> Iterable[bytes]:
-        viewset = view.cls(action_map=view.actions, kwargs=kwargs, **view.initkwargs)
-        reply = viewset.answer(request)
+    def _send(self, reply: Any, start_response: StartResponse) -> Iterable[bytes]:
         if self._on_database_server or reply.status_code >= 500:
             close_old_connections()  # drops a broken connection, and gives a pooled one back
         start_response(STATUS_LINES[reply.status_code], list(reply.headers.items()))
-        return [reply.content] if type(reply) is Reply else reply
+        return reply if reply.streaming else [reply.content]
+
+
+def _call(view: Any, environ: WSGIEnvironment, path: str, kwargs: dict[str, Any]) -> Any:
+    if vars(view).get("undecorated") == view:  # see `FastViewSet.as_view`
+        return view.cls(action_map=view.actions, **view.initkwargs).answer(FastRequest(environ, path), kwargs)
+    # Django would act on the charset that it names, and fail on a malformed one. That is for the view's parser.
+    content_type = environ.pop("CONTENT_TYPE", "")
+    request = WSGIRequest(environ)
+    request.META["CONTENT_TYPE"] = content_type
+    return view(request, **kwargs)
 
 
 def _api_routes(resolver: URLResolver) -> Iterator[URLPattern]:
-    """The routes that spell out their whole path and lead to an ApiViewSet."""
+    """The routes that spell out their whole path and lead to one of our API views."""
     for entry in resolver.url_patterns:
         if isinstance(entry, URLResolver):
             if not str(entry.pattern):
                 yield from _api_routes(entry)
-        elif issubclass(getattr(entry.callback, "cls", object), ApiViewSet) and not entry.default_args:
+        elif issubclass(getattr(entry.callback, "cls", object), access.Rules) and not entry.default_args:
             yield entry
 
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from django.conf import settings
-from django.http import HttpRequest
 from django_ratelimit.core import get_usage
 
 from tendril.core.http.problems import RateLimited
+from tendril.core.http.requests import AnyRequest
 
 
 class Usage(NamedTuple):
@@ -38,7 +38,7 @@ def count(group: str, key: str, rate: str, *, increment: bool = True) -> Usage:
     return Usage(usage["limit"], usage["count"], max(usage["time_left"], 0) + 1)
 
 
-def address(request: HttpRequest) -> str:
+def address(request: AnyRequest) -> str:
     """The client's address. Of X-Forwarded-For, only what the operator's own proxy added can be believed."""
     forwarded = request.META.get("HTTP_X_FORWARDED_FOR", "") if settings.SECURE_PROXY_SSL_HEADER else ""
     return forwarded.rpartition(",")[2].strip() or request.META.get("REMOTE_ADDR", "")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
+from django.db import DataError, transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.crypto import constant_time_compare
 from django.utils.decorators import method_decorator
@@ -32,9 +32,11 @@ class Validator(OAuth2Validator):
         # The secrets are random, so a slow password hash would add nothing but a way to keep the server busy.
         return constant_time_compare(digest(provided_secret or ""), stored_secret)
 
-    def _load_application(self, client_id: str | None, request: Any) -> Application | None:
-        # A Basic header can smuggle in a NUL, which PostgreSQL refuses to look for.
-        return None if "\0" in (client_id or "") else super()._load_application(client_id, request)
+    def authenticate_client(self, request: Any, *args: Any, **kwargs: Any) -> bool:
+        try:
+            return super().authenticate_client(request, *args, **kwargs)
+        except DataError:  # a Basic header can smuggle in a NUL, which PostgreSQL refuses to look for
+            return False
 
     @transaction.atomic
     def save_bearer_token(self, token: dict[str, Any], request: Any, *args: Any, **kwargs: Any) -> None:

@@ -7,17 +7,19 @@ from typing import Any
 
 from django import db
 from django.core import exceptions as django_errors
-from django.http import Http404, HttpRequest
+from django.http import Http404
 from rest_framework import exceptions as drf_errors
 
 from tendril.core import disk_space
 from tendril.core.db import connections
 from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from tendril.core.http.replies import Reply
+from tendril.core.http.requests import AnyRequest
 
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+CHALLENGE = 'Bearer realm="tendril"'
 SEE_SCHEMA = "GET /api/v1/schema describes every operation."
 MAX_FIELDS_NAMED = 10
 
@@ -41,7 +43,7 @@ class Unexpected(DomainError):
         super().__init__("INTERNAL_ERROR", "Tendril failed unexpectedly.", "The server's log has the cause.")
 
 
-def reply(request: HttpRequest, error: DomainError, *, task_store: bool = False) -> Reply:
+def reply(request: AnyRequest, error: DomainError, *, task_store: bool = False) -> Reply:
     # Either may quote a file name that is not UTF-8.
     detail, hint = (
         text.encode(errors="backslashreplace").decode() for text in (error.detail, error.hint or SEE_SCHEMA)
@@ -62,20 +64,20 @@ def reply(request: HttpRequest, error: DomainError, *, task_store: bool = False)
     headers = {"Content-Type": "application/json" if plain else MEDIA_TYPE, "Vary": "Accept"}
     if error.status == HTTPStatus.UNAUTHORIZED:
         refused = ', error="invalid_token"' if error.code == "INVALID_TOKEN" else ""
-        headers["WWW-Authenticate"] = f'Bearer realm="tendril"{refused}'
+        headers["WWW-Authenticate"] = CHALLENGE + refused
     return Reply(body, error.status, headers)
 
 
-def no_route(request: HttpRequest) -> NotFound:
+def no_route(request: AnyRequest) -> NotFound:
     hint = "Leave out the trailing slash." if request.path.endswith("/") else SEE_SCHEMA
     return NotFound("NOT_FOUND", f"Nothing is at {request.path!r:.200}.", hint)
 
 
-def wrong_method(request: HttpRequest, allowed: str) -> WrongMethod:
+def wrong_method(request: AnyRequest, allowed: str) -> WrongMethod:
     return WrongMethod("METHOD_NOT_ALLOWED", f"This path does not take {request.method}.", f"Use {allowed}.")
 
 
-def explain_and_log(request: HttpRequest, exception: Exception) -> DomainError:
+def explain_and_log(request: AnyRequest, exception: Exception) -> DomainError:
     error = explain(request, exception)
     if error is not exception and error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         trace = exception if isinstance(error, Unexpected) else None  # an outage would fill the log with them
@@ -83,7 +85,7 @@ def explain_and_log(request: HttpRequest, exception: Exception) -> DomainError:
     return error
 
 
-def explain(request: HttpRequest, error: BaseException | None) -> DomainError:
+def explain(request: AnyRequest, error: BaseException | None) -> DomainError:
     """Say what any exception means to the caller, without telling of the server's insides."""
     match error:
         case DomainError():

@@ -1,4 +1,4 @@
-"""The request that API views get."""
+"""The requests that API views get: DRF's, and the fast path's."""
 
 from typing import Any
 
@@ -8,37 +8,52 @@ from rest_framework.request import Request
 
 from tendril.core.auth.callers import Caller
 from tendril.core.errors import Invalid
-from tendril.core.http import bodies
+from tendril.core.http import bodies, replies
 
 
-class ApiRequest(Request):
-    """DRF's request with nothing to negotiate: the body is JSON whatever Content-Type says, and `auth` is a Caller."""
+class LimitedInput:
+    """A body within its limit, and parameters that both databases can look for."""
 
-    auth: Caller = None  # type: ignore[assignment]  # set before any view but a public one runs
-    user = None  # type: ignore[assignment]
-
-    def __init__(self, request: HttpRequest, max_body_bytes: int = bodies.MAX_BYTES) -> None:
-        self._request, self._max_body_bytes = request, max_body_bytes
-        self.method, self.META = request.method, request.META
+    META: dict[str, Any]
+    max_body_bytes = bodies.MAX_BYTES
 
     @cached_property
     def stream(self) -> bodies.Body:
         """The body as a file, for a view that takes more than should be held in memory."""
-        return bodies.Body(self.META, self._max_body_bytes)
+        return bodies.Body(self.META, self.max_body_bytes)
 
     @cached_property
-    def body(self) -> bytes:
-        return self.stream.readall()
-
-    @cached_property
-    def data(self) -> Any:
-        return bodies.parse(self.body)
-
-    @cached_property
-    def query_params(self) -> QueryDict:  # type: ignore[override]
-        parameters = self._request.GET
-        if "%00" in self.META.get("QUERY_STRING", ""):
+    def query_params(self) -> QueryDict:
+        query = self.META.get("QUERY_STRING", "")
+        parameters = QueryDict(query.encode("latin-1"))  # WSGI's way to carry bytes
+        if "%00" in query:
             for name, values in parameters.lists():
                 if "\0" in "".join(values):
                     raise Invalid("INVALID_TEXT", f"The parameter {name} holds a NUL character.", "Remove the %00.")
         return parameters
+
+
+class ApiRequest(LimitedInput, Request):  # type: ignore[misc]
+    auth: Caller  # None in a public view that is called without a token
+
+    @property
+    def content_type(self) -> str:  # type: ignore[override]
+        """A view that reads only JSON does so whatever Content-Type says, so that a plain `curl -d` works."""
+        only_json = [parser.media_type for parser in self.parsers or ()] == [replies.JSON]
+        return replies.JSON if only_json else super().content_type
+
+
+class FastRequest(LimitedInput):
+    """The few parts of DRF's request that the task store uses."""
+
+    auth: Caller
+
+    def __init__(self, environ: dict[str, Any], path: str) -> None:
+        self.META, self.path, self.method = environ, path, environ["REQUEST_METHOD"]
+
+    @cached_property
+    def data(self) -> Any:
+        return bodies.parse(self.stream.readall())
+
+
+AnyRequest = HttpRequest | Request | FastRequest

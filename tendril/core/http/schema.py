@@ -6,7 +6,6 @@ from http import HTTPStatus
 from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
-from drf_spectacular.plumbing import is_list_serializer
 from drf_spectacular.utils import OpenApiParameter
 
 from tendril.core.auth import scopes
@@ -33,7 +32,7 @@ ERRORS = {
 
 
 class ApiSchema(AutoSchema):
-    view: Any  # an ApiViewSet, which cannot be imported while DRF loads this class
+    view: Any  # a viewset with `access.Rules`
 
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
         operation = super().get_operation(*args, **kwargs)
@@ -69,10 +68,6 @@ class ApiSchema(AutoSchema):
 
     def is_deprecated(self) -> bool:
         return bool(deprecation.headers_of(getattr(self.view, self.view.action)))
-
-    def _is_list_view(self, serializer: Any = None) -> bool:
-        """Only `many=True` makes an array. An action named `list` may well answer with an envelope."""
-        return is_list_serializer(serializer)
 
     def _can_answer(self, status: int) -> bool:
         writes = self.method != "GET"

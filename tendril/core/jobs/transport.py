@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from queue import Empty
 from typing import Any
 from uuid import uuid4
 
@@ -26,7 +25,6 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
-    cycle: Any
 
     def __init__(self, client: Any, **options: Any) -> None:
         super().__init__(client, **options)
@@ -44,10 +42,10 @@ class Transport(filesystem.Transport):
         with suppress(BlockingIOError):
             os.read(self.doorbell, 65536)
         try:
-            self.cycle.get(self._deliver, timeout=timeout)
-        except Empty:
+            super().drain_events(connection, timeout=0)  # one look at each queue
+        except TimeoutError:
             if not select.select([self.doorbell], [], [], timeout)[0]:
-                raise TimeoutError from None
+                raise
 
     def close_connection(self, connection: Any) -> None:
         super().close_connection(connection)
