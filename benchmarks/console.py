@@ -51,7 +51,7 @@ def heavy_pages() -> dict[str, str]:
     from benchmarks import made_up
     from plans.models import Plan
 
-    one, many = Plan.objects.filter(state="Completed", landing="", created_by="admin", log=None)[:2]
+    one, many = Plan.objects.filter(standing="held", created_by="admin", log=None)[:2]
     made_up.enlarge(one, files=1, lines=20_000, log_bytes=20_000_000)
     made_up.enlarge(many, files=400, lines=50, log_bytes=20_000_000)
     url = f"/admin/plans/plan/{one.pk}"

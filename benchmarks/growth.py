@@ -67,7 +67,7 @@ def calls(server: Server, scale: int) -> dict[str, float]:
     from benchmarks import made_up
     from plans.models import Plan
 
-    plan = Plan.objects.filter(state="Completed", landing="", log=None).first()
+    plan = Plan.objects.filter(standing="held", log=None).first()
     made_up.enlarge(plan, files=40 * scale, lines=DIFF_LINES // 40, log_bytes=LOG_BYTES * scale)
     ids = {"plan": plan.pk, "task": "T0-505"}
     found = {}

@@ -12,6 +12,7 @@ from django.utils import timezone
 from plans import logs
 from plans.merge_queue.models import Entry
 from plans.models import Annotation, Diff, LogLine, Plan, Proposal, Run, Turn
+from plans.standing import LANDING, NEEDS_A_PERSON
 from tasks.models import Dependency, PullRequest, Task, stamp
 from tendril.core.admin.display import url_for, url_of
 from tendril.core.db import sql
@@ -27,16 +28,17 @@ THINGS = ("the cart total", "coupon codes", "the invoice export", "search by SKU
 AGENTS = ("claude-code", "codex", "gemini")
 GATES = {"lint": 4, "build": 20, "tests": 75}  # seconds
 TASK_STATUSES = ["pending"] * 5 + ["merged"] * 9 + ["done"] * 2 + ["in_progress", "blocked", "pr_open", "cancelled"]
-MERGED = {"state": "Completed", "landing": "merged", "landing_by": "admin"}
-REVIEW = {"state": "Completed", "landing_detail": "Review it and press Merge to land it."}
+MERGED = {"standing": "merged", "waiting": "", "landing_by": "admin"}
+REVIEW = {"standing": "held", "waiting": "REVIEW", "detail": "Review it and merge it."}
+FAILED = {"standing": "failed", "waiting": "FAILURE", "failure_code": "GATES_FAILED"}
 PLAN_STATES = [
     REVIEW,
-    {"state": "Draft"},
-    {"state": "Failed", "failure_code": "GATES_FAILED", "failure_detail": "tests failed after 3 attempts."},
-    {"state": "Running", "phase": "agent", "phase_detail": "Attempt 1 of 3: the agent is working."},
-    {"state": "Completed", "landing": "queued", "landing_by": "admin", "landing_detail": "Waiting for its turn."},
-    REVIEW | {"protected_changes": ["shop/part_0.py"]},
-    {"state": "Failed", "failure_code": "NEEDS_ANSWER", "question": "Should a refund include the shipping fee?"},
+    {"standing": "draft", "waiting": "APPROVAL"},
+    FAILED | {"detail": "tests failed after 3 attempts."},
+    {"standing": "running", "waiting": "", "phase": "agent", "detail": "Attempt 1 of 3: the agent is working."},
+    {"standing": "queued", "waiting": "QUEUE", "landing_by": "admin", "detail": "Waiting for its turn."},
+    REVIEW | {"waiting": "PROTECTED", "protected_changes": ["shop/part_0.py"]},
+    FAILED | {"waiting": "QUESTION", "failure_code": "NEEDS_ANSWER", "detail": "Should a refund include shipping?"},
     *[MERGED] * 43,
 ]
 
@@ -59,7 +61,7 @@ def fill(tasks: int, plans: int, *, seed: int = 0) -> None:
 def fill_history(count: int, *, seed: int) -> None:
     """Add as many tasks as plans to a real instance. None of them gives its worker anything to do."""
     chance, repositories = random.Random(seed), list(Repository.objects.all())
-    resting = [state for state in PLAN_STATES if state["state"] != "Running" and state.get("landing") != "queued"]
+    resting = [state for state in PLAN_STATES if state["standing"] not in ("running", "queued")]
     _store(_tasks(count, seed, repositories, chance) + _plans(count, seed, repositories, chance, resting))
 
 
@@ -134,13 +136,14 @@ def _plans(count: int, seed: int, repositories: list[Repository], chance: random
             "commit": commit,
         }
         times = {"created_at": at - timedelta(minutes=chance.randint(5, 90)), "moved_at": at, "queued_at": at}
+        times["needs_person_since"] = at if state["waiting"] in NEEDS_A_PERSON else None
         landed = {"landed_at": at, "landed_commit": commit} if state is MERGED else {}
         text = {"title": _title(chance), "description": "Round **once**, in `total()`.\n\n- Keep the API\n- Add a test"}
         rows.append(sql.build(Plan, created_by="admin", **names, **text, **times, **landed, **state, **own, **spent))
         outcome = state.get("failure_code", "OK")
         rows.append(sql.build(Run, plan_id=key, started_by="admin", created_at=at, ended_at=at, outcome=outcome))
         rows.append(sql.build(Turn, attempt=1, seconds=140, reported_at=at, **own, **spent))
-        if state.get("landing"):
+        if state["standing"] in LANDING:
             rows.append(sql.build(Entry, plan_id=key, commit=commit, fork=commit))
         for action in ("created", "approved", "started"):
             rows.append(sql.build(Event, at=at, actor="admin", subject_type="plan", subject_id=key, action=action))
@@ -186,6 +189,7 @@ def _surroundings(count: int, seed: int, repository: Repository) -> None:
     graph = {"schema": [], "api": ["schema"], "form": ["schema"], "docs": ["api", "form"]}
     tasks = [{"key": key, "title": f"Coupons: {key}", "depends_on": needs, **task} for key, needs in graph.items()]
     if draft := Plan.objects.filter(state="Draft", proposal=None).last():
+        Plan.objects.filter(pk=draft.pk).update(waiting="PROPOSAL")
         Proposal.objects.create(plan=draft, tasks=tasks)
 
 

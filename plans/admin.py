@@ -11,7 +11,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from plans import editing, forms, lifecycle, pauses, runs
 from plans.drafting import proposals
 from plans.merge_queue import consent
-from plans.models import Landing, Pause, Plan, Proposal, State, Turn
+from plans.models import Pause, Plan, Proposal, Turn
+from plans.standing import LANDING, State, Waiting
 from tendril.core.admin import filters
 from tendril.core.admin.actions import Action, page, require
 from tendril.core.admin.display import badge, code, column, dollars, two_lines, url_of, when
@@ -19,6 +20,7 @@ from tendril.core.admin.model_admin import ActionAdmin
 from tendril.core.errors import Conflict, DomainError
 from worktrees.models import Repository
 
+LANDING_CHOICES = [(standing.value, standing.label) for standing in LANDING]
 TURNS_SHOWN = REVISIONS_SHOWN = 20
 
 
@@ -66,11 +68,11 @@ def comment(plan: Plan, actor: str, commit: str, **fields: Any) -> None:
 
 
 def status(plan: Plan) -> str:
-    return badge(plan.landing, plan.get_landing_display()) if plan.landing else badge(plan.state)
+    return badge(plan.landing, plan.get_standing_display()) if plan.landing else badge(plan.state)
 
 
 def latest(plan: Plan) -> str:
-    return (plan.phase_detail or plan.question or plan.failure_detail or plan.landing_detail)[:160]
+    return (plan.phase_detail or plan.detail)[:160]
 
 
 @admin.register(Plan)
@@ -81,7 +83,7 @@ class PlanAdmin(ActionAdmin):
     search_fields = ("title", "slug", "task")
     search_help_text = "Title, slug or task"
     list_filter = (
-        filters.by_choice("state", filters.each("state", State.choices) | filters.each("landing", Landing.choices)),
+        filters.by_choice("state", filters.each("state", State.choices) | filters.each("standing", LANDING_CHOICES)),
         filters.by_text("agent", "agent"),
         filters.by_text("repo", "repository__name"),
     )
@@ -142,6 +144,7 @@ class PlanAdmin(ActionAdmin):
         return {
             "status": status(row),
             "steps": lifecycle.allowed_steps(row),
+            "accepts": row.waiting == Waiting.VISUAL,
             "comments": comments,
             "open_comments": sum(comment.is_open for comment in comments),
             "revisions": row.revisions.order_by("-id")[:REVISIONS_SHOWN],

@@ -10,8 +10,9 @@ from plans import access, editing, logs, manual_checks, pauses, runs
 from plans import serializers as shapes
 from plans.drafting import proposals
 from plans.merge_queue import consent
-from plans.models import Diff, Pause, Plan, Proposal, State
+from plans.models import Diff, Pause, Plan, Proposal
 from plans.serializers import PlanSerializer, in_full, valid
+from plans.standing import Standing, State
 from tendril.core.errors import Invalid
 from tendril.core.http import paging
 from tendril.core.http.views import ApiRequest, ApiViewSet
@@ -141,7 +142,7 @@ class PlanViewSet(PlanBoundViewSet):
                 "lines": [{"id": line.pk, "at": line.at, "kind": line.kind, "text": line.text} for line in lines],
                 "after": lines[-1].pk if lines else after,
                 "more": more,
-                "running": plan.state == State.RUNNING,
+                "running": plan.standing == Standing.RUNNING,
             }
         )
 

@@ -6,8 +6,9 @@ from django.db import IntegrityError, transaction
 from django.utils.text import slugify
 
 from plans import choosing
-from plans.lifecycle import NO_OUTCOME, announce, changing, move, update
-from plans.models import Annotation, Landing, Plan, Revision, State
+from plans.lifecycle import announce, changing, move, update
+from plans.models import Annotation, Plan, Revision
+from plans.standing import MOVES, Standing
 from tendril.core.errors import Invalid
 from worktrees.models import Repository
 from worktrees.repositories import registry
@@ -43,12 +44,12 @@ def edit(plan: Plan, actor: str, **fields: str) -> Plan:
         if not changes:
             return plan
         note = ", ".join(changes)
-        if changes.keys() & {"title", "description"}:
+        has_new_text = bool(changes.keys() & {"title", "description"})
+        if has_new_text:
             keep_revision(plan, actor)
-            changes |= {**NO_OUTCOME, "state": State.ICEBOX if plan.state == State.ICEBOX else State.DRAFT}
         if changes.keys() - {"model"}:
             changes["session"] = None
-        move(plan, "edited", actor, note, **changes)
+        move(plan, "rewrite" if has_new_text and plan.standing != Standing.ICEBOX else "edit", actor, note, **changes)
     return plan
 
 
@@ -57,11 +58,11 @@ def keep_revision(plan: Plan, replaced_by: str) -> None:
 
 
 def approve(plan: Plan, actor: str) -> Plan:
-    return _put_in(State.APPROVED, plan, "approve", "approved", actor)
+    return _take_step(plan, "approve", actor)
 
 
 def icebox(plan: Plan, actor: str) -> Plan:
-    return _put_in(State.ICEBOX, plan, "icebox", "iceboxed", actor)
+    return _take_step(plan, "icebox", actor)
 
 
 def delete(plan: Plan, actor: str) -> None:
@@ -75,7 +76,7 @@ def annotate(plan: Plan, actor: str, *, text: str, path: str = "", line: int | N
     if line and not path:
         raise Invalid("BAD_REQUEST", "`line` needs `path`.", "Name the file that the line is in.")
     with changing(plan):
-        if plan.landing == Landing.MERGED:
+        if plan.standing == Standing.MERGED:
             detail = "The plan has been merged, so no agent would read a comment."
             raise Invalid("PLAN_ALREADY_MERGED", detail, "Create a new plan for further changes.")
         if plan.annotations.count() >= MAX_COMMENTS:
@@ -95,10 +96,10 @@ def _insert(plan: Plan, slug: str) -> None:
     announce(plan, "created", plan.created_by)
 
 
-def _put_in(state: State, plan: Plan, step: str, action: str, actor: str) -> Plan:
-    if plan.state != state:  # asking twice is no mistake
+def _take_step(plan: Plan, step: str, actor: str) -> Plan:
+    if plan.standing != MOVES[step].target:  # asking twice is no mistake
         with changing(plan, step):
-            move(plan, action, actor, state=state, **NO_OUTCOME)
+            move(plan, step, actor)
     return plan
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from plans import manual_checks  # noqa: F401  # registers its remote call
 from plans.dispatch import holds, renaming, starting
-from plans.merge_queue import already_landed, consent, queue
+from plans.merge_queue import admission, already_landed, queue
 from plans.merge_queue.models import MergeQueue
 from plans.models import LogLine, Phase, Plan, Run
 from plans.pull_requests import following, opening
@@ -29,6 +29,8 @@ dispatch = Lane(
     every=min(settings.TENDRIL_CLAIM_TTL_SECONDS / 8, 2),
 )
 runs = Lane("runs", slots=settings.TENDRIL_WORKERS, work_one=execute_next, waiting=lambda: Run.objects.due().count())
+# Apart from the merges, whose slots may all be busy with gates for an hour.
+admissions = Lane("admissions", slots=1, work_one=admission.decide_all, waiting=lambda: admission.undecided().count())
 merges = Lane(
     "merges",
     slots=QUEUES_AT_ONCE,
@@ -70,6 +72,8 @@ def wake_for_plan(event: Event) -> None:
         repository = Plan.objects.filter(pk=event.subject_id).values("repository")
         MergeQueue.objects.filter(repository__in=repository, nudged=False).update(nudged=True)
         merges.wake()
+    if event.action in ("completed", "reconsidered", "flake_settled"):
+        admissions.wake()
     on_its_own_way = event.action in ("approved", "started") and "task" not in event.detail  # it frees no slot
     if event.action not in ("created", "commented", "stuck") and not on_its_own_way:
         dispatch.wake()
@@ -81,6 +85,8 @@ def wake_for_new_conditions(event: Event) -> None:
         MergeQueue.objects.open_missing()
         MergeQueue.objects.update(nudged=True)
         merges.wake()
+    if event.subject_type == "verification":  # a flake may have been accepted
+        admissions.wake()
     dispatch.wake()
 
 
@@ -100,7 +106,7 @@ def follow_rename(event: Event) -> None:
 @sweeps.every(5)
 def explain_waits() -> None:
     MergeQueue.objects.open_missing()
-    consent.settle_flakes()
+    admission.settle_flakes()
     holds.explain_all()
 
 

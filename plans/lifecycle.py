@@ -1,4 +1,4 @@
-"""Which step a plan's state allows, and the one way in which a plan moves."""
+"""The one way in which a plan moves. `standing.py` has the table of moves."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,30 +8,17 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from plans.models import Landing, Plan, State
+from plans.models import Plan, Proposal
+from plans.standing import MOVES, NEEDS_A_PERSON, STATE_OF, STEPS, Standing, State, Waiting
 from tendril.core import events
 from tendril.core.db.sql import Param, Query
 from tendril.core.errors import Invalid, NotFound
 from worktrees.models import Repository
 
-RESTING = {State.DRAFT, State.APPROVED, State.COMPLETED, State.FAILED, State.ICEBOX}
-STATES_FOR = {
-    "edit": RESTING,
-    "delete": RESTING,
-    "approve": {State.DRAFT, State.ICEBOX},
-    "icebox": RESTING - {State.ICEBOX},
-    "run": {State.APPROVED, State.FAILED},
-    "revise": {State.DRAFT, State.COMPLETED, State.FAILED},
-    "draft": {State.DRAFT, State.APPROVED},
-    "split": {State.DRAFT, State.APPROVED},
-    "answer": {State.DRAFT, State.FAILED},
-    "accept": {State.FAILED},
-    "merge": {State.COMPLETED},
-}
-NO_FAILURE: dict[str, Any] = {"failure_code": "", "failure_detail": "", "question": "", "visual_difference": False}
-NO_LANDING: dict[str, Any] = {"landing": "", "landing_detail": "", "landing_by": "", "queued_at": None}
-# A verdict and a consent belong to one commit and one text, so whatever may change either clears them.
-NO_OUTCOME = {"report": None, "verification": None, "protected_changes": [], "doubts": [], **NO_FAILURE, **NO_LANDING}
+# A verdict belongs to one commit and one text, so wherever either may change, it is gone.
+WITHOUT_VERDICT = (Standing.DRAFT, Standing.APPROVED, Standing.ICEBOX, Standing.RUNNING)
+NO_VERDICT: dict[str, Any] = {"report": None, "verification": None, "protected_changes": [], "doubts": []}
+WITH_CONSENT = (Standing.QUEUED, Standing.PR_OPEN, Standing.MERGED)
 
 _BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
 _REPOSITORY = Query(Repository.objects.filter(pk=Param("id")))
@@ -49,28 +36,20 @@ def not_found(reference: str) -> NotFound:
     return NotFound("PLAN_NOT_FOUND", f"There is no plan {reference!r}.", "GET /api/v1/plans lists the ids and slugs.")
 
 
-def refusal(plan: Plan, step: str) -> Invalid | None:
-    """Say why the plan cannot take that step now."""
-    if step == "cancel":
-        if plan.state == State.RUNNING or plan.landing == Landing.QUEUED:
-            return None
-        return Invalid("PLAN_NOT_RUNNING", f"The plan is {plan.state}.", "Only a run or a queued merge is cancelled.")
-    if plan.state == State.RUNNING:
-        return Invalid("PLAN_ALREADY_RUNNING", "The plan is running.", "Wait for the run to end, or cancel it.")
-    if plan.landing == Landing.MERGED and step != "delete":
-        return Invalid("PLAN_ALREADY_MERGED", "The plan has been merged.", "Create a new plan for further changes.")
-    if plan.state not in STATES_FOR[step]:
-        return _wrong_state(plan, step)
-    if step == "answer" and not plan.question:
-        return Invalid("NO_QUESTION", "The agent has asked nothing.", "To give it notes, comment and then revise.")
-    if step == "accept" and not plan.visual_difference:
-        detail = "The plan did not fail on a visual difference alone."
-        return Invalid("NO_VISUAL_DIFFERENCE", detail, "Run it again to repair the other gates first.")
-    return None
+def allows(plan: Plan, step: str) -> bool:
+    if step == "cancel" and plan.standing == Standing.RUNNING:
+        return True
+    needed = {"answer": Waiting.QUESTION, "accept": Waiting.VISUAL}.get(step, plan.waiting)
+    return plan.standing in MOVES[step].sources and plan.waiting == needed
 
 
 def allowed_steps(plan: Plan) -> list[str]:
-    return [step for step in (*STATES_FOR, "cancel") if not refusal(plan, step)]
+    return [step for step in STEPS if allows(plan, step)]
+
+
+def require(plan: Plan, step: str) -> None:
+    if not allows(plan, step):
+        raise _refusal(plan, step)
 
 
 @contextmanager
@@ -81,21 +60,37 @@ def changing(plan: Plan, step: str = "") -> Iterator[None]:
             plan.refresh_from_db(from_queryset=Plan.objects.select_for_update(no_key=True))
         except Plan.DoesNotExist:
             raise NotFound("PLAN_NOT_FOUND", "The plan has been deleted.", "Create a new one.") from None
-        if step and (refused := refusal(plan, step)):
-            raise refused
+        if step:
+            require(plan, step)
         yield
 
 
+def move(plan: Plan, name: str, actor: str, note: str = "", **changes: Any) -> None:
+    """Make one of MOVES, and tell the audit trail. Call it inside `changing`, or under the run's lease.
+
+    `changes` may say what the plan is `waiting` for, with its `detail`.
+    """
+    sources, target, event = MOVES[name]
+    now = timezone.now()
+    if target:
+        changes = _on_arriving(plan, target) | changes
+        changes["needs_person_since"] = now if changes["waiting"] in NEEDS_A_PERSON else None
+    if not Plan.objects.filter(pk=plan.pk, standing__in=sources).update(moved_at=now, **changes):
+        raise RuntimeError(f"The plan {plan.pk} is {plan.standing}, from where there is no move {name!r}")
+    _remember(plan, moved_at=now, state=STATE_OF[target or Standing(plan.standing)], **changes)
+    announce(plan, event, actor, note)
+
+
+def wait(plan: Plan, code: str, detail: str = "", **changes: Any) -> None:
+    """Say what it waits for where it stands. While it goes on needing a person, nobody is told again."""
+    since = (plan.needs_person_since or timezone.now()) if code in NEEDS_A_PERSON else None
+    update(plan, waiting=code, detail=detail, needs_person_since=since, **changes)
+
+
 def update(plan: Plan, **changes: Any) -> None:
+    """For the fields that are no part of its standing."""
     Plan.objects.filter(pk=plan.pk).update(**changes)
-    for name, value in changes.items():
-        setattr(plan, name, value)
-
-
-def move(plan: Plan, action: str, actor: str, note: str = "", **changes: Any) -> None:
-    """Change the plan and tell the audit trail. Call it inside `changing`, or under the run's lease."""
-    update(plan, moved_at=timezone.now(), **changes)
-    announce(plan, action, actor, note)
+    _remember(plan, **changes)
 
 
 def announce(plan: Plan, action: str, actor: str, note: str = "") -> None:
@@ -105,7 +100,49 @@ def announce(plan: Plan, action: str, actor: str, note: str = "") -> None:
     events.record("plan", plan.pk, action, actor, **{key: value for key, value in detail.items() if value})
 
 
-def _wrong_state(plan: Plan, step: str) -> Invalid:
+def hold(plan: Plan, actor: str, code: Waiting, detail: str, *, name: str = "hold", **changes: Any) -> None:
+    """Leave a completed plan to a person's Merge. What they must look at first decides the code."""
+    if plan.protected_changes:
+        code = Waiting.PROTECTED
+    elif changes.get("doubts", plan.doubts) and code != Waiting.FLAKE:
+        code = Waiting.DOUBT
+    move(plan, name, actor, detail, waiting=code, detail=detail, **changes)
+
+
+def _on_arriving(plan: Plan, target: Standing) -> dict[str, Any]:
+    fields: dict[str, Any] = {"standing": target, "waiting": "", "detail": "", "phase": "", "failure_code": ""}
+    if target in WITHOUT_VERDICT:
+        fields |= NO_VERDICT
+    if target not in WITH_CONSENT:
+        fields |= {"landing_by": "", "queued_at": None}
+    if target == Standing.DRAFT:
+        has_proposal = Proposal.objects.filter(plan=plan, approved_at=None).exists()
+        fields["waiting"] = Waiting.PROPOSAL if has_proposal else Waiting.APPROVAL
+    if target == Standing.APPROVED:
+        fields["waiting"] = Waiting.RUN
+    return fields
+
+
+def _remember(plan: Plan, **values: Any) -> None:
+    for name, value in values.items():
+        setattr(plan, name, value)
+
+
+def _refusal(plan: Plan, step: str) -> Invalid:
+    standing = plan.standing
+    if step == "cancel":
+        return Invalid("PLAN_NOT_RUNNING", f"The plan is {plan.state}.", "Only a run or a queued merge is cancelled.")
+    if standing == Standing.RUNNING:
+        return Invalid("PLAN_ALREADY_RUNNING", "The plan is running.", "Wait for the run to end, or cancel it.")
+    if standing == Standing.MERGED:
+        return Invalid("PLAN_ALREADY_MERGED", "The plan has been merged.", "Create a new plan for further changes.")
+    if step == "merge" and standing == Standing.PR_OPEN:
+        return Invalid("PR_ALREADY_OPEN", "The plan has an open pull request.", "Merge the pull request.")
+    if step == "answer" and standing in MOVES[step].sources:
+        return Invalid("NO_QUESTION", "The agent has asked nothing.", "To give it notes, comment and then revise.")
+    if step == "accept" and standing in MOVES[step].sources:
+        detail = "The plan did not fail on a visual difference alone."
+        return Invalid("NO_VISUAL_DIFFERENCE", detail, "Run it again to repair the other gates first.")
     if step == "run" and plan.state == State.COMPLETED:
         hint = "To change its work, comment on it and POST /api/v1/plans/{id}/revise."
         return Invalid("PLAN_ALREADY_COMPLETED", "The plan is Completed.", hint)
@@ -113,5 +150,5 @@ def _wrong_state(plan: Plan, step: str) -> Invalid:
         hint = f"Approve it first: POST /api/v1/plans/{plan.slug}/approve."
         return Invalid("PLAN_NOT_APPROVED", f"The plan is {plan.state}, not Approved.", hint)
     code = "PLAN_NOT_COMPLETED" if step == "merge" else "WRONG_PLAN_STATE"
-    states = " or ".join(sorted(STATES_FOR[step]))
+    states = " or ".join(sorted({STATE_OF[source] for source in MOVES[step].sources}))
     return Invalid(code, f"The plan is {plan.state}.", f"Only a plan that is {states} allows `{step}`.")

@@ -1,19 +1,11 @@
 from django.db import models
-from django.db.models import Q
+from django.db.models import Case, Q, Value, When
 from django.utils import timezone
 
+from plans.standing import LANDING, NEEDS_A_PERSON, STATE_OF, WAITS_IN, Standing, State, Waiting
 from tendril.core.db.leases import FREE, Leased
 from tendril.core.db.sql import Now
 from tendril.core.ids import new_id
-
-
-class State(models.TextChoices):
-    DRAFT = "Draft"
-    APPROVED = "Approved"
-    RUNNING = "Running"
-    COMPLETED = "Completed"
-    FAILED = "Failed"
-    ICEBOX = "Icebox"
 
 
 class Phase(models.TextChoices):
@@ -24,13 +16,6 @@ class Phase(models.TextChoices):
     SETUP = "setup"
     AGENT = "agent"
     GATES = "gates"
-
-
-class Landing(models.TextChoices):
-    QUEUED = "queued"
-    MERGED = "merged"
-    PR_OPEN = "pr_open", "PR open"
-    REJECTED = "rejected"
 
 
 class Spent(models.Model):
@@ -46,6 +31,28 @@ class Spent(models.Model):
         abstract = True
 
 
+def _waits_where_it_may() -> Q:
+    allowed = Q(waiting="") & (Q(standing=Standing.RUNNING) | ~Q(standing__in=list(WAITS_IN)))
+    for standing, codes in WAITS_IN.items():
+        allowed |= Q(standing=standing, waiting__in=codes)
+    return allowed & Q(standing__in=Standing.values)
+
+
+def _both_or_neither(first: Q, second: Q) -> Q:
+    return (first & second) | (~first & ~second)
+
+
+PLAN_RULES = {
+    "plan_waits_where_it_may": _waits_where_it_may(),
+    "plan_needs_a_person_since": _both_or_neither(Q(waiting__in=NEEDS_A_PERSON), Q(needs_person_since__isnull=False)),
+    "running_plan_has_a_phase": _both_or_neither(Q(standing=Standing.RUNNING), ~Q(phase="")),
+    "failed_plan_has_a_code": Q(standing=Standing.DRAFT)
+    | _both_or_neither(Q(standing=Standing.FAILED), ~Q(failure_code="")),
+    "queued_plan_has_consent": ~Q(standing=Standing.QUEUED) | (~Q(landing_by="") & Q(queued_at__isnull=False)),
+    "merged_plan_has_landed": _both_or_neither(Q(standing=Standing.MERGED), ~Q(landed_commit="")),
+}
+
+
 class Plan(Spent):
     id = models.CharField(primary_key=True, max_length=26, default=new_id, editable=False)
     slug = models.SlugField(max_length=60, unique=True, editable=False)
@@ -59,11 +66,21 @@ class Plan(Spent):
     branch = models.CharField(max_length=255, editable=False)
     created_by = models.TextField(editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
-    moved_at = models.DateTimeField(default=timezone.now, editable=False)  # when its state or landing last changed
+    moved_at = models.DateTimeField(default=timezone.now, editable=False)  # when it last made a move
 
-    state = models.CharField(max_length=10, choices=State, default=State.DRAFT, editable=False)
+    # Only `plans.lifecycle` writes these.
+    standing = models.CharField(max_length=10, choices=Standing, default=Standing.DRAFT, editable=False)
+    waiting = models.CharField(max_length=30, default=Waiting.APPROVAL, blank=True, editable=False)
+    detail = models.TextField(blank=True, editable=False)  # for people: what it does, waits for or failed on
+    needs_person_since = models.DateTimeField(null=True, default=timezone.now, editable=False)
     phase = models.CharField(max_length=10, choices=Phase, blank=True, editable=False)
-    phase_detail = models.TextField(blank=True, editable=False)
+    failure_code = models.CharField(max_length=40, blank=True, editable=False)
+    state = models.GeneratedField(  # stored, so that a list by state has an index
+        expression=Case(*(When(standing=standing, then=Value(state.value)) for standing, state in STATE_OF.items())),
+        output_field=models.CharField(max_length=10),
+        db_persist=True,
+    )
+
     profile = models.CharField(max_length=100, default="standard", editable=False)
     attempts = models.PositiveIntegerField(default=0, editable=False)
     session = models.JSONField(null=True, editable=False)  # the agent's conversation, to resume
@@ -75,17 +92,9 @@ class Plan(Spent):
     # The outcome of the last run. All of it belongs to `commit`.
     report = models.ForeignKey("verification.Report", models.PROTECT, null=True, editable=False, related_name="plans")
     verification = models.JSONField(null=True, editable=False)
-    failure_code = models.CharField(max_length=40, blank=True, editable=False)
-    failure_detail = models.TextField(blank=True, editable=False)
-    question = models.TextField(blank=True, editable=False)
-    visual_difference = models.BooleanField(
-        default=False, editable=False
-    )  # all that failed, and a person may accept it
     protected_changes = models.JSONField(default=list, editable=False)
     doubts = models.JSONField(default=list, editable=False)  # other reasons for a person to look before it lands
 
-    landing = models.CharField(max_length=10, choices=Landing, blank=True, editable=False)
-    landing_detail = models.TextField(blank=True, editable=False)
     landing_by = models.TextField(blank=True, editable=False)  # who consented to land `commit`
     queued_at = models.DateTimeField(null=True, editable=False)
     landed_at = models.DateTimeField(null=True, editable=False)
@@ -96,17 +105,45 @@ class Plan(Spent):
         indexes = (
             models.Index(fields=("state", "id")),
             models.Index(fields=("task", "id")),
-            models.Index(fields=("landing", "state", "moved_at")),
+            models.Index(fields=("standing", "moved_at")),
+            models.Index(fields=("needs_person_since",)),
             models.Index(fields=("landed_at",)),
         )
-        constraints = (models.UniqueConstraint(fields=("task",), condition=~Q(task=""), name="one_plan_per_task"),)
+        constraints = (
+            models.UniqueConstraint(fields=("task",), condition=~Q(task=""), name="one_plan_per_task"),
+            *(models.CheckConstraint(name=name, condition=rule) for name, rule in PLAN_RULES.items()),
+        )
 
     def __str__(self) -> str:
         return self.title
 
     @property
+    def reason(self) -> str:
+        """What it does or waits for, in words."""
+        return self.detail or (str(Waiting(self.waiting).label) if self.waiting else "")
+
+    # The standing as the plans API spells it.
+
+    @property
+    def landing(self) -> str:
+        return self.standing if self.standing in LANDING else ""
+
+    @property
+    def landing_detail(self) -> str:
+        return self.detail if self.state == State.COMPLETED else ""
+
+    @property
+    def phase_detail(self) -> str:
+        return self.reason if self.standing == Standing.RUNNING else ""
+
+    @property
+    def question(self) -> str:
+        return self.detail if self.waiting == Waiting.QUESTION else ""
+
+    @property
     def failure(self) -> dict[str, str] | None:
-        return {"code": self.failure_code, "detail": self.failure_detail} if self.failure_code else None
+        detail = f"The agent asks: {self.question}" if self.question else self.detail
+        return {"code": self.failure_code, "detail": detail} if self.failure_code else None
 
 
 class Diff(models.Model):
@@ -262,6 +299,7 @@ class LogLine(models.Model):
 class PauseKind(models.TextChoices):
     FACTORY = "factory", "the whole factory"
     AGENT = "agent", "an agent"
+    PUSH = "push", "a repository whose remote keeps refusing plans"
     SETUP = "setup", "a repository whose set-up keeps failing"
     BASE = "base", "a repository whose base is red"
 

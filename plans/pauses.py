@@ -14,7 +14,7 @@ from worktrees.models import Repository
 
 FAILURES_TO_PAUSE = 3
 PROBE = BackOff(timedelta(seconds=30), timedelta(minutes=30))
-OF_A_REPOSITORY = (PauseKind.SETUP, PauseKind.BASE)
+OF_A_REPOSITORY = (PauseKind.PUSH, PauseKind.SETUP, PauseKind.BASE)
 
 
 def factory() -> Pause | None:
@@ -44,8 +44,9 @@ def explain(pause: Pause) -> str:
         return f"{pause.name or 'The factory'} is paused. {pause.reason} An operator can resume it."
     if pause.kind == PauseKind.BASE:
         return f"{pause.reason} Tasks wait until it is green again; a person can let a fixing task through."
+    what = {PauseKind.SETUP: "Set-up of ", PauseKind.PUSH: "Pushing to "}.get(PauseKind(pause.kind), "")
     return (
-        f"{'Set-up of ' if pause.kind == PauseKind.SETUP else ''}{pause.name} failed {pause.failures} times in a row: "
+        f"{what}{pause.name} failed {pause.failures} times in a row: "
         f"{pause.reason} One task tries again now and then, and a success resumes the rest; so can an operator."
     )
 

@@ -7,8 +7,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from plans import choosing
-from plans.lifecycle import NO_LANDING, NO_OUTCOME, changing, move, refusal
-from plans.models import Landing, Phase, Plan, Run, RunKind, State
+from plans.lifecycle import changing, hold, move, require
+from plans.models import Phase, Plan, Run, RunKind
+from plans.standing import Standing, Waiting
 from tendril.core import events
 from tendril.core.db import leases
 from tendril.core.db.leases import Lease
@@ -20,6 +21,7 @@ from worktrees.repositories import registry
 CANCELLED = "CANCELLED"
 NEEDS_ANSWER = "NEEDS_ANSWER"
 PUSH_REFUSED = "PUSH_REFUSED"
+SUCCESS = {RunKind.WORK: "complete", RunKind.DRAFT: "write_out", RunKind.SPLIT: "propose"}
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,13 @@ class Ending:
     code: str = ""
     detail: str = ""
     plan_changes: dict[str, Any] = field(default_factory=dict)
+    waiting: Waiting = Waiting.FAILURE  # after a failure
+    move: str = ""  # for a success that is not the usual one
 
 
 def run(plan: Plan, actor: str, profile: str | None = None) -> Plan:
     """Start an approved plan, or continue a failed one on its branch."""
-    if refused := refusal(plan, "run"):
-        raise refused
+    require(plan, "run")
     profile = profile or plan.profile
     config = registry.known_config(plan.repository)
     if name := plan.agent or config.agent:
@@ -42,11 +45,16 @@ def run(plan: Plan, actor: str, profile: str | None = None) -> Plan:
     if profile != "none":
         selection.choose_gates(config, (profile,), "all")
     with changing(plan, "run"):
-        if _lacks_only_its_push(plan):
-            start(plan, actor, profile=profile, attempt=plan.attempts, needs_turn=False)
-        else:
-            start(plan, actor, profile=profile, feedback=last_failure(plan))
+        go_on(plan, actor, "run", profile)
     return plan
+
+
+def go_on(plan: Plan, actor: str, step: str = "start", profile: str = "") -> None:
+    """Queue a run that carries on from the last one, inside `changing(plan)`."""
+    if _lacks_only_its_push(plan):
+        start(plan, actor, step, profile=profile, attempt=plan.attempts, needs_turn=False)
+    else:
+        start(plan, actor, step, profile=profile, feedback=last_failure(plan))
 
 
 def revise(plan: Plan, actor: str) -> Plan:
@@ -55,20 +63,20 @@ def revise(plan: Plan, actor: str) -> Plan:
         if not plan.annotations.filter(is_open=True).exists():
             hint = f"Comment first: POST /api/v1/plans/{plan.slug}/annotations."
             raise Invalid("NO_OPEN_COMMENTS", "The plan has no open comments.", hint)
-        kind = RunKind.DRAFT if plan.state == State.DRAFT else RunKind.WORK
-        start(plan, actor, kind=kind, feedback=last_failure(plan))
+        kind = RunKind.DRAFT if plan.standing == Standing.DRAFT else RunKind.WORK
+        start(plan, actor, "revise", kind=kind, feedback=last_failure(plan))
     return plan
 
 
 def draft(plan: Plan, actor: str) -> Plan:
     with changing(plan, "draft"):
-        start(plan, actor, kind=RunKind.DRAFT)
+        start(plan, actor, "draft", kind=RunKind.DRAFT)
     return plan
 
 
 def split(plan: Plan, actor: str) -> Plan:
     with changing(plan, "split"):
-        start(plan, actor, kind=RunKind.SPLIT)
+        start(plan, actor, "split", kind=RunKind.SPLIT)
     return plan
 
 
@@ -77,7 +85,7 @@ def answer(plan: Plan, actor: str, text: str) -> Plan:
     with changing(plan, "answer"):
         plan.annotations.create(text=f"You asked: {plan.question}\nThe answer: {text}", author=actor)
         asking = plan.runs.latest("id")
-        start(plan, actor, kind=RunKind(asking.kind), feedback=asking.feedback)
+        start(plan, actor, "answer", kind=RunKind(asking.kind), feedback=asking.feedback)
     return plan
 
 
@@ -86,13 +94,14 @@ def accept_visual(plan: Plan, actor: str) -> Plan:
     with changing(plan, "accept"):
         assert plan.report
         comparing.accept(plan.report, actor)
-        start(plan, actor, attempt=plan.attempts, needs_turn=False)
+        start(plan, actor, "accept", attempt=plan.attempts, needs_turn=False)
     return plan
 
 
 def start(
     plan: Plan,
     actor: str,
+    step: str = "start",
     *,
     kind: RunKind = RunKind.WORK,
     profile: str = "",
@@ -105,8 +114,8 @@ def start(
     Before a turn, the present base is merged into the branch, and the agent is told of any conflicts.
     Without `needs_turn`, the branch goes straight to the gates.
     """
-    queued = {"state": State.RUNNING, "phase": Phase.QUEUED, "phase_detail": "Waiting for a free worker."}
-    move(plan, "started", actor, kind, attempts=attempt, profile=profile or plan.profile, **queued, **NO_OUTCOME)
+    queued = {"phase": Phase.QUEUED, "waiting": Waiting.WORKER}
+    move(plan, step, actor, kind, attempts=attempt, profile=profile or plan.profile, **queued)
     return plan.runs.create(kind=kind, started_by=actor, feedback=feedback, attempt=attempt, needs_turn=needs_turn)
 
 
@@ -121,9 +130,9 @@ def cancel(plan: Plan, actor: str) -> Plan:
         plan.refresh_from_db()
         return plan
     with changing(plan, "cancel"):
-        if plan.landing == Landing.QUEUED:
-            detail = f"Taken out of the merge queue by {actor}. Press Merge to queue it again."
-            move(plan, "withdrawn", actor, **NO_LANDING | {"landing_detail": detail})
+        if plan.standing == Standing.QUEUED:
+            detail = f"Taken out of the merge queue by {actor}. Merge it to queue it again."
+            hold(plan, actor, Waiting.WITHDRAWN, detail, name="cancel")
             return plan
     return cancel(plan, actor)  # a run started just now
 
@@ -134,16 +143,20 @@ def end(lease: Lease[Run], ending: Ending) -> None:
         run, actor = Run.objects.select_related("plan").get(pk=lease.row.pk), events.SYSTEM
         if run.cancelled_by:  # read under the row's lock, so that a cancelled run never goes on to land
             actor = run.cancelled_by
-            ending = Ending(CANCELLED, f"Cancelled by {actor}. Run it again to continue from the work so far.")
+            detail = f"Cancelled by {actor}. Run it again to continue from the work so far."
+            ending = Ending(CANCELLED, detail, waiting=Waiting.CANCELLED)
         lease.write(ended_at=timezone.now(), outcome=ending.code or "OK", in_hand=False)
-        if not ending.code or ending.plan_changes.get("visual_difference"):  # the agent has dealt with them
+        if not ending.code or ending.waiting == Waiting.VISUAL:  # the agent has dealt with them
             run.plan.annotations.filter(pk__lte=run.last_comment).update(is_open=False)
-        # A plan that was only being written out has not been approved, so it must not become runnable.
-        state = State.DRAFT if run.kind != RunKind.WORK else State.FAILED if ending.code else State.COMPLETED
-        success = {RunKind.WORK: "completed", RunKind.DRAFT: "drafted", RunKind.SPLIT: "proposed"}[RunKind(run.kind)]
-        failure = {"failure_code": ending.code, "failure_detail": ending.detail}
-        changes = {"state": state, "phase": "", "phase_detail": "", **failure, **ending.plan_changes}
-        move(run.plan, "failed" if ending.code else success, actor, ending.code, **changes)
+        changes = {"detail": ending.detail, "failure_code": ending.code, **ending.plan_changes}
+        if not ending.code:
+            move(run.plan, ending.move or SUCCESS[RunKind(run.kind)], actor, **changes)
+        elif run.kind == RunKind.WORK:
+            move(run.plan, "fail", actor, ending.code, waiting=ending.waiting, **changes)
+        elif ending.code == CANCELLED:  # it is a draft as before
+            move(run.plan, "fail_drafting", actor, ending.code, **changes)
+        else:
+            move(run.plan, "fail_drafting", actor, ending.code, waiting=ending.waiting, **changes)
 
 
 def _lacks_only_its_push(plan: Plan) -> bool:
@@ -155,6 +168,6 @@ def _lacks_only_its_push(plan: Plan) -> bool:
 
 def last_failure(plan: Plan) -> str:
     """What the agent needs to know of the run before this one."""
-    if plan.failure_code == PUSH_REFUSED:
-        return plan.failure_detail
+    if plan.failure_code == PUSH_REFUSED or plan.standing == Standing.REJECTED:
+        return plan.detail
     return plan.report.feedback() if plan.report and not plan.report.success else ""

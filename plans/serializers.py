@@ -8,7 +8,8 @@ from rest_framework import serializers
 
 from plans import budgets, editing, logs
 from plans.lifecycle import allowed_steps
-from plans.models import Annotation, Landing, PauseKind, Phase, Plan, State
+from plans.models import Annotation, PauseKind, Phase, Plan
+from plans.standing import LANDING, Standing, State, Waiting
 from tendril.core.db.sql import AnyOf, Query
 
 
@@ -139,6 +140,11 @@ class FailureSerializer(serializers.Serializer):
     detail = serializers.CharField()
 
 
+class WaitingSerializer(serializers.Serializer):
+    code = serializers.ChoiceField(Waiting.values)
+    detail = serializers.CharField()
+
+
 class PlanSerializer(serializers.ModelSerializer):
     """A plan."""
 
@@ -146,9 +152,14 @@ class PlanSerializer(serializers.ModelSerializer):
     agent = serializers.CharField(allow_null=True)
     task = serializers.CharField(allow_null=True)
     state = serializers.ChoiceField(State.values)
+    standing = serializers.ChoiceField(Standing.values, help_text="`state` and `landing` are coarser views of this.")
+    waiting = WaitingSerializer(allow_null=True, help_text="Why it is not moving.")
     phase = serializers.ChoiceField(Phase.values, allow_null=True)
+    phase_detail = serializers.CharField(allow_blank=True)
+    landing_detail = serializers.CharField(allow_blank=True)
+    question = serializers.CharField(allow_blank=True)
     commit = serializers.CharField(allow_null=True)
-    landing = serializers.ChoiceField(Landing.values, allow_null=True)
+    landing = serializers.ChoiceField([standing.value for standing in LANDING], allow_null=True)
     verification = VerificationResultSerializer(allow_null=True)
     failure = FailureSerializer(allow_null=True)
     protected_changes = serializers.ListField(child=serializers.CharField())
@@ -163,14 +174,14 @@ class PlanSerializer(serializers.ModelSerializer):
         fields = (
             *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
             *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
-            *("verification", "failure", "question", "protected_changes", "doubts"),
+            *("standing", "waiting", "verification", "failure", "question", "protected_changes", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
             *("annotations", "open_comments", "actions", "logs"),
         )
 
 
 # Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
-COMPUTED = {"repo", "annotations", "open_comments", "actions", "logs"}
+COMPUTED = {"repo", "waiting", "annotations", "open_comments", "actions", "logs"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
 NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing")
 _COMMENTS = Query(Annotation.objects.filter(AnyOf("plan", "plans")))
@@ -183,6 +194,7 @@ def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
     return [
         {name: getattr(plan, name) for name in STORED}
         | {name: getattr(plan, name) or None for name in NULL_IF_BLANK}
+        | {"waiting": {"code": plan.waiting, "detail": plan.reason} if plan.waiting else None}
         | {"repo": plan.repository.name, "annotations": list(map(str, comments[plan.pk]))}
         | {"open_comments": sum(comment.is_open for comment in comments[plan.pk]), "actions": allowed_steps(plan)}
         for plan in plans

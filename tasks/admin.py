@@ -115,7 +115,7 @@ class TaskAdmin(ActionAdmin):
             "Let through",
             lambda task, actor: editing.let_through(task.pk, access.admin(actor)),
             "let through.",
-            when=lambda task: task.status == Status.PENDING and task.assignee == TENDRIL and task.waiting_reason,
+            when=lambda task: task.status == Status.PENDING and task.assignee == TENDRIL and task.waiting_code,
             bulk=True,
         ),
         "hand_over": Action(

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Q
 
 from tasks import access, dependencies, late_calls, rows
-from tasks.models import CLOSED, TENDRIL, Status, Task, claim_cutoff, stamp
+from tasks.models import CLOSED, NOT_WAITING, TENDRIL, Status, Task, claim_cutoff, stamp
 from tasks.validation import MAX_INTEGER
 from tendril.core.auth.callers import Caller
 from tendril.core.db import sql, transactions
@@ -114,6 +114,6 @@ def _take(task: Task, holder: str, caller: Caller) -> Task:
         "status": Status.IN_PROGRESS,
         "claim_epoch": task.claim_epoch + 1,
         "started_at": changes["claimed_at"] if task.started_at is None else task.started_at,
-        "waiting_reason": "",
+        **NOT_WAITING,
     }
     return rows.change(task, "claimed", caller.name, changes, holder=holder, epoch=changes["claim_epoch"])

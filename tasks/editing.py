@@ -3,7 +3,7 @@
 from typing import Any
 
 from tasks import access, bodies, claims, dependencies, late_calls, rows, wire
-from tasks.models import TENDRIL, Status, Task
+from tasks.models import NOT_WAITING, TENDRIL, Status, Task
 from tasks.validation import parse
 from tendril.core.auth.callers import Caller
 from tendril.core.db import transactions
@@ -58,7 +58,7 @@ def let_through(task_id: str, caller: Caller, *, epoch: int | None = None) -> Ta
     """Have dispatch start a task that it is holding back, such as the fix for a red base branch."""
     task = rows.lock_for(task_id, caller, epoch)
     access.require_admin(caller, "let a task through")
-    return rows.change(task, "let_through", caller.name, {"dispatch_override": True, "waiting_reason": ""})
+    return rows.change(task, "let_through", caller.name, {"dispatch_override": True, **NOT_WAITING})
 
 
 def _hold_to_an_agents_rights(task: Task, changes: dict[str, Any], caller: Caller) -> None:

@@ -32,6 +32,7 @@ class Status(models.TextChoices):
 IN_REVIEW = (Status.PR_OPEN, Status.APPROVED)
 UNDER_WAY = (Status.IN_PROGRESS, *IN_REVIEW)
 OPEN = (Status.PENDING, *UNDER_WAY)
+NOT_WAITING = {"waiting_code": "", "waiting_reason": ""}
 CLOSED = (Status.MERGED, Status.DONE, Status.DEPLOYING, Status.DEPLOYED, Status.CANCELLED)
 
 PRIORITIES = (
@@ -185,6 +186,7 @@ class Task(Claimable):
     simplify_consistency = _count()
 
     # Not on the wire.
+    waiting_code = models.CharField(max_length=30, default="", editable=False)  # set by dispatch, with the next
     waiting_reason = models.TextField(default="", editable=False)  # why Tendril cannot start it, or follow its PR
     dispatch_override = models.BooleanField(default=False, editable=False)  # a person let it through anyway
     rank = models.GeneratedField(

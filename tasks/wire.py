@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from tasks.models import Finding, PullRequest, PullRequestEvent, Task, stamp
 
 Json = dict[str, Any]
-PRIVATE = {"position", "heard_at", "ended_claims", "rank", "waiting_reason", "dispatch_override"}
+PRIVATE = {"position", "heard_at", "ended_claims", "rank", "waiting_code", "waiting_reason", "dispatch_override"}
 
 
 class Shape:

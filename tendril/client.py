@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from tendril.core import home
-from tendril.core.errors import DomainError, Invalid, NotFound, Unavailable
+from tendril.core.errors import GENERAL_HINT, DomainError, Invalid, NotFound, Unavailable
 
 Json = dict[str, Any]
 Priority = Literal["critical", "high", "medium", "low", "lowest"]
@@ -30,7 +30,8 @@ class Refused(DomainError):
     """An error that the server answered with."""
 
     def __init__(self, reply: httpx.Response, problem: Json) -> None:
-        super().__init__(problem["code"], problem["detail"], problem.get("hint", ""))
+        hint = problem.get("hint", "")
+        super().__init__(problem["code"], problem["detail"], "" if hint == GENERAL_HINT else hint)
         self.status = reply.status_code
         wait = reply.headers.get("Retry-After", "")
         self.retry_after = max(int(wait), 1) if wait.isdecimal() else 1

@@ -6,8 +6,8 @@ from tendril.core.errors import Conflict, DomainError, Unavailable
 REMOTE_COMMANDS = ("clone", "fetch", "push", "ls-remote", "lfs")
 # What git and the common servers say of a push that a hook, a rule or a lack of rights has turned down.
 _REFUSAL = re.compile(
-    r"^\[remote rejected\]|returned error: 40[13]|authentication failed|could not read Username"
-    r"|permission.* denied|access (denied|not granted)|not allowed to push|read.only",
+    r"^\[remote rejected\]|(returned error:|HTTP) 4(?!08|29)\d\d|authentication failed|could not read Username"
+    r"|permission.* denied|denied by|access (denied|not granted)|not allowed to push|read.only",
     re.IGNORECASE,
 )
 

@@ -8,29 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
 
-from plans.lifecycle import changing
-from plans.merge_queue import outcomes
-from plans.models import Plan, State
+from plans.lifecycle import changing, hold
+from plans.models import Plan
+from plans.standing import Standing, Waiting
 from tasks.models import Task, now
 from tendril.core import events
 from tendril.core.db.connections import is_outage
 from tendril.core.errors import DomainError, NotFound
 from tendril.core.masking import mask
-from tendril.core.models import Event
 from tendril.plain import shorten, storable
 
 logger = logging.getLogger(__name__)
 
 CANNOT_TAKE = "Tendril cannot take it."
-FAULTED = "faulted"
 REASON_CHARS = 500
-
-# A filter on tasks: its waiting reason is a fault, since nothing has been written to it after that.
-TASK_SHOWS_A_FAULT = Exists(
-    Event.objects.filter(subject_type="task", subject_id=OuterRef("pk"), action=FAULTED, at__gte=OuterRef("updated_at"))
-)
 
 
 @contextmanager
@@ -52,7 +44,7 @@ def of_plan(plan: Plan) -> Iterator[None]:
     except Exception as error:
         logger.exception("Plan %s cannot go on", plan.pk)
         if not is_outage(error):  # that passes, and is no reason to trouble a person
-            _hold(plan, f"{describe(error)} A person must look at it, and press Merge to land it.")
+            _hold(plan, f"{describe(error)} A person must look at it, and merge it.")
 
 
 @contextmanager
@@ -78,17 +70,17 @@ def _storable(text: str) -> str:
 
 def _tell_task(task_id: str, reason: str) -> bool:
     """Return whether that was news."""
-    untold = Task.objects.filter(pk=task_id).exclude(TASK_SHOWS_A_FAULT, waiting_reason=reason)
+    untold = Task.objects.filter(pk=task_id).exclude(waiting_code=Waiting.ERROR, waiting_reason=reason)
     if not untold.exists():  # asked first, because a transaction takes SQLite's lock
         return not Task.objects.filter(pk=task_id).exists()
     with transaction.atomic():
         # The row is not loaded, since that may be what fails.
-        if untold.update(waiting_reason=reason, blocked_reason=reason, updated_at=now()):
-            events.record("task", task_id, FAULTED, events.SYSTEM, reason=reason)
+        if untold.update(waiting_code=Waiting.ERROR, waiting_reason=reason, blocked_reason=reason, updated_at=now()):
+            events.record("task", task_id, "faulted", events.SYSTEM, reason=reason)
     return True
 
 
 def _hold(plan: Plan, reason: str) -> None:
     with logged(f"Plan {plan.pk}"), suppress(NotFound), changing(plan):
-        if plan.state == State.COMPLETED and not plan.landing:
-            outcomes.hold(plan, reason)
+        if plan.standing in (Standing.VERIFIED, Standing.HELD):
+            hold(plan, events.SYSTEM, Waiting.ERROR, reason)

@@ -9,7 +9,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
 from plans import budgets, choosing, pauses
 from plans.dispatch import faults
-from plans.models import Landing, Pause, PauseKind, Plan, Run
+from plans.models import Pause, PauseKind, Plan, Run
+from plans.standing import Standing, Waiting
 from tasks.models import IN_REVIEW, TENDRIL, Dependency, Status, Task, TaskQuerySet, now
 from tendril.core import disk_space
 from tendril.core.db.sql import Now
@@ -31,19 +32,23 @@ def _needs(*conditions: Q, **dependency: object) -> Exists:
 
 # A ready task shares its branch with any dependency in review. What Tendril has pushed there, the task builds on.
 _ON_ITS_BRANCH = Q(
-    Exists(Plan.objects.filter(task=OuterRef("needs_id"), landing=Landing.PR_OPEN)),
+    Exists(Plan.objects.filter(task=OuterRef("needs_id"), standing=Standing.PR_OPEN)),
     Exists(Task.objects.filter(Q(repo=OuterRef("needs__repo")) | Q(repo=None), pk=OuterRef("task_id"))),
 )
 
 # Holds that belong to one task. The first that applies is the one shown.
-OWN_HOLDS = {
-    "A task that it depends on was cancelled. Remove that dependency, or let this task through.": Q(
-        _needs(needs__status=Status.CANCELLED), dispatch_override=False
+OWN_HOLDS = (
+    (
+        Waiting.CANCELLED_DEPENDENCY,
+        "A task that it depends on was cancelled. Remove that dependency, or let this task through.",
+        Q(_needs(needs__status=Status.CANCELLED), dispatch_override=False),
     ),
-    "It starts once the pull request that it depends on is merged, so that its base holds that change.": Q(
-        _needs(~_ON_ITS_BRANCH, needs__status__in=IN_REVIEW), dispatch_override=False
+    (
+        Waiting.PULL_REQUEST,
+        "It starts once the pull request that it depends on is merged, so that its base holds that change.",
+        Q(_needs(~_ON_ITS_BRANCH, needs__status__in=IN_REVIEW), dispatch_override=False),
     ),
-}
+)
 
 
 def ready_tasks() -> TaskQuerySet:
@@ -81,6 +86,7 @@ class Outlook:
     """Where tasks of one kind would go, or why they cannot go yet."""
 
     repository: Repository | None = None
+    code: str = ""
     reason: str = ""
     probes: list[Pause] = field(default_factory=list)  # all that holds them, if one task may now try its luck
 
@@ -94,12 +100,12 @@ def outlook(kind: Kind) -> Outlook:
     try:
         return _outlook(kind)
     except DomainError as error:
-        return Outlook(reason=f"{faults.CANNOT_TAKE} {error}")
+        return Outlook(None, Waiting.CANNOT_START, f"{faults.CANNOT_TAKE} {error}")
     except Exception as error:
         reason = f"{faults.CANNOT_TAKE} {faults.describe(error)}"
         if not ready_tasks().filter(kind.tasks, waiting_reason=reason).exists():  # once, and not at every look
             logger.exception("Cannot tell whether tasks of %s may start", kind)
-        return Outlook(reason=reason)
+        return Outlook(None, Waiting.CANNOT_START, reason)
 
 
 def _outlook(kind: Kind) -> Outlook:
@@ -110,33 +116,33 @@ def _outlook(kind: Kind) -> Outlook:
     sandbox.require()
     disk_space.require()
     if spent := budgets.day_is_spent(repository.pk, config.budget):
-        return Outlook(repository, spent)
+        return Outlook(repository, Waiting.BUDGET, spent)
     by_agent = Run.objects.live().filter(plan__agent__in=(agent, ""))
     holding = pauses.holding(repository.name, agent)
     if holding := [pause for pause in holding if not (pause.kind == PauseKind.BASE and kind.dispatch_override)]:
         holding.sort(key=lambda pause: (pause.probe_at is not None, pause.kind))
         may_probe = all(pause.probe_at and not _probing(pause, by_agent, repository) for pause in holding)
-        return Outlook(repository, pauses.explain(holding[0]), holding if may_probe else [])
+        return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), holding if may_probe else [])
     # Otherwise an outage, which frees each slot as soon as it is filled, would turn the whole queue into plans.
     put_off = by_agent.filter(PUT_OFF, plan__repository=repository)
     if put_off.count() >= slots():
-        return Outlook(repository, f"The runs before it are waiting. {put_off[0].plan.phase_detail}")
+        return Outlook(repository, Waiting.WORKER, f"The runs before it are waiting. {put_off[0].plan.reason}")
     return Outlook(repository)
 
 
-def explain(kind: Kind, reason: str) -> None:
+def explain(kind: Kind, outlook: Outlook) -> None:
     """Put the reason on each ready task of this kind, unless it has one of its own. No reason clears it."""
     tasks = ready_tasks().filter(kind.tasks)
     with faults.logged(f"The waiting tasks of {kind}"):
-        for own_reason, applies in OWN_HOLDS.items():
-            _say(tasks.filter(applies), own_reason)
+        for code, reason, applies in OWN_HOLDS:
+            _say(tasks.filter(applies), code, reason)
             tasks = tasks.exclude(applies)
-        _say(tasks if reason else tasks.exclude(faults.TASK_SHOWS_A_FAULT), reason)
+        _say(tasks if outlook.code else tasks.exclude(waiting_code=Waiting.ERROR), outlook.code, outlook.reason)
 
 
 def explain_all() -> None:
     for kind in [Kind(*row) for row in ready_tasks().order_by().values_list(*Kind.__annotations__).distinct()]:
-        explain(kind, outlook(kind).reason)
+        explain(kind, outlook(kind))
 
 
 def _probing(pause: Pause, by_agent: QuerySet[Run], repository: Repository) -> bool:
@@ -144,7 +150,7 @@ def _probing(pause: Pause, by_agent: QuerySet[Run], repository: Repository) -> b
     return runs.filter(created_at__gte=pause.since).exists()
 
 
-def _say(tasks: TaskQuerySet, reason: str) -> None:
+def _say(tasks: TaskQuerySet, code: str, reason: str) -> None:
     # blockedReason is where an API client looks. The test first, because even an empty UPDATE takes SQLite's lock.
-    if (untold := tasks.exclude(waiting_reason=reason)).exists():
-        untold.update(waiting_reason=reason, blocked_reason=reason or None, updated_at=now())
+    if (untold := tasks.exclude(waiting_code=code, waiting_reason=reason)).exists():
+        untold.update(waiting_code=code, waiting_reason=reason, blocked_reason=reason or None, updated_at=now())

@@ -7,8 +7,6 @@ from plans import pauses
 from plans.dispatch import faults, holds, task_plans, task_sync
 from plans.dispatch.holds import Kind, Outlook
 from plans.dispatch.models import Assignment
-from plans.merge_queue import consent
-from plans.merge_queue.models import UNDECIDED
 from plans.models import Plan, Run
 from tasks.models import Task, TaskQuerySet
 from tendril.core.db import transactions
@@ -16,9 +14,6 @@ from tendril.core.db import transactions
 
 def work_once() -> bool:
     """Catch up with what has changed, and fill the free slots. Return whether a task was started."""
-    task_sync.follow_each(Assignment.objects.stale())  # first, so that a cancelled task's plan is not queued
-    consent.settle_flakes()
-    consent.decide_completed()
     task_sync.follow_each(Assignment.objects.stale())
     task_sync.follow_each(task_sync.blocked_by_a_pause())
     task_sync.release_unattended()
@@ -28,7 +23,6 @@ def work_once() -> bool:
 def has_work() -> bool:
     return (
         Assignment.objects.stale().exists()
-        or Plan.objects.filter(UNDECIDED).exists()
         or task_sync.unattended().exists()
         or (holds.has_free_slot() and _candidates().exists())
     )
@@ -37,7 +31,7 @@ def has_work() -> bool:
 def _candidates() -> TaskQuerySet:
     stopping = Run.objects.live().filter(plan__task=OuterRef("pk")).exclude(cancelled_by="")
     tasks = holds.ready_tasks().exclude(Exists(stopping))
-    for applies in holds.OWN_HOLDS.values():
+    for _, _, applies in holds.OWN_HOLDS:
         tasks = tasks.exclude(applies)
     return tasks
 
@@ -55,7 +49,7 @@ def _fill_slots() -> bool:
             continue
         if outlook.probes and all(map(pauses.take_probe, outlook.probes)):
             started |= _try_to_start(_best_probe(candidates.filter(kind.tasks), outlook) or task, outlook)
-        holds.explain(kind, outlook.reason)
+        holds.explain(kind, outlook)
         candidates = candidates.exclude(kind.tasks)
     return started
 

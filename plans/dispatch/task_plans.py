@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
-from plans import editing, runs
+from plans import comments, editing, runs
 from plans.dispatch import task_sync
 from plans.dispatch.models import Assignment
 from plans.lifecycle import changing, move
-from plans.models import Landing, Plan, State
+from plans.models import Plan
+from plans.standing import UNDER_WAY, Standing
 from tasks import rows
 from tasks.models import Task
 from tendril.core.errors import NotFound
@@ -22,7 +23,7 @@ def start(task: Task, repository: Repository) -> None:
         _take_up(plan, fields, is_new=not known or known.digest != digest)
     else:
         # The agent's name was checked before the transaction began, since that asks git.
-        plan = editing.create(repository, SYSTEM, task=task.pk, state=State.APPROVED, **fields | {"agent": ""})
+        plan = editing.create(repository, SYSTEM, task=task.pk, **fields | {"agent": ""})
         Plan.objects.filter(pk=plan.pk).update(agent=fields["agent"])
         with changing(plan):
             runs.start(plan, SYSTEM)
@@ -43,7 +44,7 @@ def _earlier_plan(task: Task, repository: Repository, known: Assignment | None) 
     if not (plan := Plan.objects.filter(task=task.pk).first()):
         return None
     is_its_own = known is not None or plan.created_at >= task.created_at
-    if is_its_own and plan.repository_id == repository.pk and plan.landing != Landing.MERGED:
+    if is_its_own and plan.repository_id == repository.pk and plan.standing != Standing.MERGED:
         return plan
     editing.detach_from_task(plan)
     if task.branch == plan.branch:
@@ -53,15 +54,14 @@ def _earlier_plan(task: Task, repository: Repository, known: Assignment | None) 
 
 def _take_up(plan: Plan, fields: dict[str, str], *, is_new: bool) -> None:
     with suppress(NotFound), changing(plan):
-        if task_sync.is_under_way(plan):
+        if plan.standing in UNDER_WAY:
             return
-        feedback = plan.landing_detail if plan.landing == Landing.REJECTED else runs.last_failure(plan)
         if is_new:
-            changes: dict[str, object] = dict(fields)
             if (plan.title, plan.description) != (fields["title"], fields["description"]):
                 editing.keep_revision(plan, SYSTEM)
-            move(plan, "edited", SYSTEM, "from its task", session=None, **changes)
-        elif plan.state == State.COMPLETED and not plan.landing and not plan.annotations.filter(is_open=True).exists():
-            move(plan, "reconsidered", SYSTEM, landing_detail="")  # the work is done, and only its landing is open
-            return
-        runs.start(plan, SYSTEM, feedback=feedback)
+            move(plan, "edit", SYSTEM, "from its task", session=None, **fields)
+            runs.start(plan, SYSTEM, feedback=runs.last_failure(plan))
+        elif plan.standing == Standing.HELD and not comments.open_on(plan):
+            move(plan, "reconsider", SYSTEM)  # the work is done, and only its landing is open
+        else:
+            runs.go_on(plan, SYSTEM)

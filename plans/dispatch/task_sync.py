@@ -11,16 +11,16 @@ from plans import budgets, editing, runs
 from plans.dispatch import faults
 from plans.dispatch.models import Assignment
 from plans.drafting import documents
-from plans.lifecycle import changing
-from plans.merge_queue import outcomes
-from plans.models import Landing, Pause, PauseKind, Plan, State
+from plans.lifecycle import allows, changing, hold
+from plans.models import Pause, PauseKind, Plan
+from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks import access, claims, dependencies, rows
-from tasks.models import CLOSED, IN_REVIEW, TENDRIL, Status, Task, stamp
+from tasks.models import CLOSED, IN_REVIEW, NOT_WAITING, TENDRIL, Status, Task, stamp
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 
 DISPATCH = access.admin(SYSTEM)
-NO_REASON = {"blocked_reason": None, "blocked_at": None, "waiting_reason": ""}
+NO_REASON = {"blocked_reason": None, "blocked_at": None, **NOT_WAITING}
 
 
 def follow_all(assignments: QuerySet[Assignment]) -> None:
@@ -37,12 +37,12 @@ def follow_each(assignments: QuerySet[Assignment]) -> None:
 
 def paused_plans() -> list[str]:
     """Plans whose failures have tripped a pause. The fault is the agent's or the set-up's, so they get another go."""
-    tripped = Pause.objects.in_force().filter(kind__in=(PauseKind.AGENT, PauseKind.SETUP))
+    tripped = Pause.objects.in_force().filter(kind__in=(PauseKind.AGENT, PauseKind.SETUP, PauseKind.PUSH))
     return [plan_id for ids in tripped.values_list("failed_plans", flat=True) for plan_id in ids]
 
 
 def blocked_by_a_pause() -> QuerySet[Assignment]:
-    blocked = Assignment.objects.filter(status=Status.BLOCKED, withdrawn=False, plan__state=State.FAILED)
+    blocked = Assignment.objects.filter(status=Status.BLOCKED, withdrawn=False, plan__standing=Standing.FAILED)
     return blocked.filter(plan__in=paused_plans()).exclude(plan__failure_code=runs.CANCELLED)
 
 
@@ -106,13 +106,8 @@ def digest_of(task: Task) -> str:
     return hashlib.sha256(repr((task.repo, plan_fields(task))).encode()).hexdigest()
 
 
-def is_under_way(plan: Plan) -> bool:
-    undecided = plan.state == State.COMPLETED and not plan.landing and not plan.landing_detail
-    return undecided or plan.state == State.RUNNING or plan.landing in (Landing.QUEUED, Landing.PR_OPEN)
-
-
 def _compare(assignment: Assignment, task: Task, plan: Plan) -> None:
-    if plan.landing == Landing.MERGED and task.claimed_by in (None, TENDRIL):
+    if plan.standing == Standing.MERGED and task.claimed_by in (None, TENDRIL):
         _show(task, _progress(task, plan))
     elif assignment.withdrawn:
         return
@@ -125,7 +120,7 @@ def _compare(assignment: Assignment, task: Task, plan: Plan) -> None:
             _show(task, claims.RELEASED | NO_REASON | _spent(plan))
     elif task.status != Status.PENDING:
         _show(task, _progress(task, plan))
-    elif is_under_way(plan):  # the claim lapsed while no worker ran, or a person ran the plan of a waiting task
+    elif plan.standing in UNDER_WAY:  # the claim lapsed while no worker ran, or a person ran the plan of a waiting task
         claim(task)
         _show(task, _progress(task, plan))
 
@@ -138,9 +133,9 @@ def _taken_back(assignment: Assignment, task: Task, plan: Plan) -> str:
     if _is_outdated(assignment, task, plan):
         return "has been edited"
     if task.status == Status.PENDING:
-        is_ready = not is_under_way(plan) or Task.objects.ready().filter(pk=task.pk).exists()
+        is_ready = plan.standing not in UNDER_WAY or Task.objects.ready().filter(pk=task.pk).exists()
         return "" if is_ready else "is no longer ready"
-    has_pr = plan.landing == Landing.PR_OPEN or assignment.status in IN_REVIEW
+    has_pr = plan.standing == Standing.PR_OPEN or assignment.status in IN_REVIEW
     expected = (assignment.status, Status.IN_PROGRESS, *(IN_REVIEW if has_pr else ()))
     return "" if task.status in expected else f"has been set to {task.status}"
 
@@ -148,7 +143,7 @@ def _taken_back(assignment: Assignment, task: Task, plan: Plan) -> str:
 def _is_outdated(assignment: Assignment, task: Task, plan: Plan) -> bool:
     """Whether the work under way is not what the task now asks for. Dispatch then takes the task up again."""
     is_edited = assignment.status == Status.IN_PROGRESS and task.updated_at != assignment.task_seen
-    if not is_edited or not is_under_way(plan) or task.pr:
+    if not is_edited or plan.standing not in UNDER_WAY or task.pr:
         return False
     return assignment.digest != digest_of(task) or bool(dependencies.unmet([task]))
 
@@ -162,23 +157,23 @@ def _stop(plan: Plan, reason: str) -> None:
         with suppress(NotFound), changing(plan):
             if plan.runs.live().filter(cancelled_by="").exists():
                 continue  # the merge queue sent it back just now
-            if plan.state == State.COMPLETED and plan.landing in ("", Landing.QUEUED):
-                outcomes.hold(plan, f"{reason} It lands only if a person presses Merge.")
+            if allows(plan, "hold"):
+                hold(plan, SYSTEM, Waiting.WITHDRAWN, f"{reason} It lands only if a person merges it.")
         return
 
 
 def _progress(task: Task, plan: Plan) -> dict[str, Any]:
     """The task's fields, as they follow from its plan."""
     fields = _spent(plan) | {"branch": task.branch or plan.branch}
-    if plan.landing == Landing.MERGED:
+    if plan.standing == Standing.MERGED:
         landed = {"merge_commit": plan.landed_commit, "merged_at": stamp(plan.landed_at)}
         fixes = {"ci_fix_attempts": task.ci_fix_attempts or 0}
         return fields | NO_REASON | landed | fixes | {"status": Status.MERGED}
-    if plan.landing == Landing.PR_OPEN:
+    if plan.standing == Standing.PR_OPEN:
         return fields | NO_REASON | {"status": task.status if task.status in IN_REVIEW else Status.PR_OPEN}
-    if is_under_way(plan):
+    if plan.standing in UNDER_WAY:
         return fields | NO_REASON | {"status": Status.IN_PROGRESS, "heartbeat_at": stamp()}
-    if plan.state == State.FAILED and plan.failure_code != runs.CANCELLED and plan.pk in paused_plans():
+    if plan.standing == Standing.FAILED and plan.failure_code != runs.CANCELLED and plan.pk in paused_plans():
         return fields | NO_REASON | claims.RELEASED
     return fields | _blocked(task, _obstacle(plan))
 
@@ -187,17 +182,17 @@ def _obstacle(plan: Plan) -> str:
     if plan.question:
         return f"The agent asks: {plan.question}\nAnswer it on the plan {plan.slug}, and the work goes on."
     if plan.failure_code:
-        return f"{plan.failure_code}: {plan.failure_detail}"
-    if plan.landing == Landing.REJECTED:
-        return f"The merge queue rejected the plan {plan.slug}. {plan.landing_detail}"
-    if plan.state == State.COMPLETED:
-        return f"The plan {plan.slug} waits for a person. {plan.landing_detail}"
+        return f"{plan.failure_code}: {plan.detail}"
+    if plan.standing == Standing.REJECTED:
+        return f"The merge queue rejected the plan {plan.slug}. {plan.detail}"
+    if plan.standing == Standing.HELD:
+        return f"The plan {plan.slug} waits for a person. {plan.detail}"
     return f"Its plan {plan.slug} is {plan.state}. Run the plan, or release the task."
 
 
 def _blocked(task: Task, reason: str) -> dict[str, Any]:
     since = task.blocked_at if task.status == Status.BLOCKED and task.blocked_at else stamp()
-    return {"status": Status.BLOCKED, "blocked_reason": reason, "blocked_at": since, "waiting_reason": ""}
+    return {"status": Status.BLOCKED, "blocked_reason": reason, "blocked_at": since, **NOT_WAITING}
 
 
 def _spent(plan: Plan) -> dict[str, Any]:

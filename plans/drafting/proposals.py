@@ -6,8 +6,9 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from plans.drafting.documents import Graph, problems
-from plans.lifecycle import announce, changing, move
-from plans.models import Plan, Proposal, State
+from plans.lifecycle import announce, changing, move, wait
+from plans.models import Plan, Proposal
+from plans.standing import Waiting
 from tasks import access, creation
 from tasks.models import TENDRIL
 from tendril.core.errors import Invalid, NotFound
@@ -36,6 +37,8 @@ def edit(plan: Plan, actor: str, tasks: Any) -> Proposal:
 def discard(plan: Plan, actor: str) -> None:
     with changing(plan, "edit"):
         _open(plan).delete()
+        if plan.waiting == Waiting.PROPOSAL:
+            wait(plan, Waiting.APPROVAL, plan.detail)
         announce(plan, "proposal_discarded", actor)
 
 
@@ -48,7 +51,7 @@ def approve(plan: Plan, actor: str) -> Proposal:
             raise Invalid("TASK_EXISTS", f"There is a task {taken[0]} already.", "Give the proposed one another key.")
         proposal.approved_at = timezone.now()
         proposal.save()
-        move(plan, "split", actor, f"{len(proposal.tasks)} tasks queued", state=State.ICEBOX)
+        move(plan, "hand_to_tasks", actor, f"{len(proposal.tasks)} tasks queued")
     return proposal
 
 
@@ -62,7 +65,7 @@ def review_notice(repository: Repository, count: int) -> str:
         return ""
     return (
         f'{repository.name} has land = "review", so {count} task{"" if count == 1 else "s"} will wait for a person '
-        'to press Merge, and so will whatever depends on them. With land = "merge" they land by themselves.'
+        'to merge them, and so will whatever depends on them. With land = "merge" they land by themselves.'
     )
 
 

@@ -15,7 +15,7 @@ from plans.lifecycle import announce, changing
 from plans.merge_queue import already_landed, consent, lookups, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
-from plans.models import Landing, State
+from plans.standing import Standing, Waiting
 from tendril.core.errors import DomainError, NotFound
 from tendril.core.events import SYSTEM
 from verification.models import Report
@@ -44,7 +44,7 @@ def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report
         return False  # somebody got there first; their commit is kept, and the gates run again on top of it
     except EditsInTheWay as error:
         blocked = [entry for entry in entries if _touches(tick, entry, error.paths)] or entries
-        tick.wait(blocked, str(error), stuck=True, not_before=timezone.now() + AFTER_EDITS)
+        tick.wait(blocked, Waiting.LOCAL_EDITS, str(error), not_before=timezone.now() + AFTER_EDITS)
         return False
     tick.base = base._replace(commit=tip)
     with tick.lease.guard():
@@ -106,7 +106,7 @@ def _tasks_follow(tick: Tick, entries: Sequence[Entry]) -> bool:
         except Exception as error:
             logger.exception("The task of plan %s cannot be checked", entry.pk)
             reason = f"Its task cannot be checked, and Tendril keeps trying. {faults.describe(error)}"
-            tick.wait([entry], reason, stuck=True, **entry.next_retry())
+            tick.wait([entry], Waiting.ERROR, reason, **entry.next_retry())
             return False
     return True
 
@@ -115,9 +115,9 @@ def _record(entry: Entry, commit: str, report: Report | None) -> None:
     """Also for a plan that was withdrawn an instant too late: the base is the truth."""
     plan = entry.plan
     with suppress(NotFound), changing(plan):
-        if plan.landing == Landing.MERGED:
+        if plan.standing == Standing.MERGED:
             return
-        if plan.commit == entry.commit and plan.state != State.RUNNING:
+        if plan.commit == entry.commit and plan.standing != Standing.RUNNING:
             outcomes.merged(plan, commit, report=report)
         else:
             announce(plan, already_landed.LANDED_IN_PART, SYSTEM, commit)

@@ -10,11 +10,12 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from plans.dispatch import faults
-from plans.lifecycle import NO_FAILURE, changing, move
+from plans.lifecycle import changing, move
 from plans.merge_queue import trailers
 from plans.merge_queue.models import MergeQueue
 from plans.merge_queue.trailers import Landed
-from plans.models import Landing, Plan, State
+from plans.models import Plan
+from plans.standing import AT_REST, Standing
 from tasks.models import Task, stamp
 from tasks.validation import read_time
 from tendril.core.errors import DomainError, NotFound
@@ -40,7 +41,7 @@ def find(clone: Clone, base: Base, plan: Plan) -> Landed | None:
 
 def mark_merged(plan: Plan, base: Base, landed: Landed) -> None:
     """Call it inside `changing(plan)`. The branch, if there still is one, stays."""
-    move(plan, "merged", SYSTEM, landed.commit, state=State.COMPLETED, **NO_FAILURE, **merged_fields(base, landed))
+    move(plan, "land", SYSTEM, landed.commit, **merged_fields(base, landed))
 
 
 def settle_resting_plans() -> None:
@@ -51,7 +52,7 @@ def settle_resting_plans() -> None:
 
 def _resting() -> QuerySet[Plan]:
     """The others are seen to by their run, the merge queue or their pull request."""
-    return Plan.objects.filter(landing__in=("", Landing.REJECTED)).exclude(state=State.RUNNING)
+    return Plan.objects.filter(standing__in=set(AT_REST) - {Standing.QUEUED, Standing.PR_OPEN})
 
 
 def _settle(repository: Repository) -> None:
@@ -71,12 +72,7 @@ def _settle_plan(plan: Plan, base: Base, landed: Landed) -> None:
 
 def merged_fields(base: Base, landed: Landed) -> dict[str, Any]:
     note = f"It had landed already, as {landed.commit[:10]} of {base.branch}."
-    return {
-        "landing": Landing.MERGED,
-        "landing_detail": note,
-        "landed_commit": landed.commit,
-        "landed_at": timezone.now(),
-    }
+    return {"detail": note, "landed_commit": landed.commit, "landed_at": timezone.now()}
 
 
 def _is_all_of(clone: Clone, plan: Plan, landed: Landed) -> bool:

@@ -9,7 +9,7 @@ from django.db.models import Q
 from plans.merge_queue import judging, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
-from plans.models import Landing, State
+from plans.standing import Standing, Waiting
 from tasks.models import Task, stamp
 from tendril import plain
 from tendril.core.masking import mask
@@ -92,16 +92,16 @@ def _apply(clone: Clone, entry: Entry, tree: str) -> Merged:
 def _return_conflict(tick: Tick, entry: Entry, paths: list[str]) -> None:
     """Conflicts in one file are resolved one at a time. Side by side, each landing would undo the others' attempts."""
     problem = f"It conflicts with {tick.base.branch} in {some_of(paths)}."
-    under_way = Q(plan__state=State.RUNNING) | Q(plan__landing=Landing.QUEUED, stuck_since=None)
+    under_way = Q(plan__standing=Standing.RUNNING) | Q(plan__standing=Standing.QUEUED, plan__needs_person_since=None)
     others = Entry.objects.filter(under_way, plan__repository=tick.repository).exclude(pk=entry.pk)
     resolving = others.exclude(resolving=[]).values_list("plan__slug", "resolving")
     ahead = next((slug for slug, files in resolving if not set(files).isdisjoint(paths)), None)
     if ahead and entry.plan.attempts < tick.base.config.attempts:
         waiting = f"{problem} It goes back to its agent after the plan {ahead}, which conflicts there too."
         if entry.resolving:  # or the two could wait for each other
-            tick.wait([entry], waiting, resolving=[])
+            tick.wait([entry], Waiting.CONFLICT, waiting, resolving=[])
         else:
-            tick.wait([entry], waiting)
+            tick.wait([entry], Waiting.CONFLICT, waiting)
         return
-    tick.wait([entry], problem, resolving=paths)
+    tick.wait([entry], Waiting.CONFLICT, problem, resolving=paths)
     tick.decide(entry, outcomes.send_back, tick.base.config, problem)

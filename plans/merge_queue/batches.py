@@ -2,23 +2,40 @@
 
 import time
 from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
 from plans.merge_queue import advancing, batch_commits, judging, outcomes, red_base
 from plans.merge_queue.batch_commits import Layer
-from plans.merge_queue.judging import Doubted
+from plans.merge_queue.judging import Verdict
 from plans.merge_queue.lookups import LocalEdits
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
+from plans.standing import Waiting
 from tendril.core import disk_space
-from tendril.plain import printable, some_of
+from tendril.plain import counted, printable, some_of
 from verification.models import Report
 from worktrees.errors import GitError, SetupFailed
 
 MOST_RETRIES = 3
 WATCH_SECONDS = 0.5
-ANOTHER_TRY = "The gates are testing it again. What held it last: "
 
-Verdict = Report | Doubted | SetupFailed | GitError  # the last is a push that the remote refused
+
+class Result(Enum):
+    LANDED = auto()
+    OUTDATED = auto()  # the base or a plan changed meanwhile, so the next tick starts afresh
+    RED = auto()
+    DOUBTED = auto()
+    SETUP_FAILED = auto()
+    REFUSED = auto()  # by the remote
+
+
+class Trial(NamedTuple):
+    """What came of trying to land some plans together."""
+
+    result: Result
+    verdict: Verdict | None = None  # when the gates spoke against them
+    output: str = ""  # of set-up or the remote
 
 
 def land(tick: Tick, entries: Sequence[Entry]) -> None:
@@ -37,47 +54,45 @@ def land(tick: Tick, entries: Sequence[Entry]) -> None:
 def _bisect(tick: Tick, layers: list[Layer]) -> None:
     """Test ever shorter runs of the oldest plans. Each green one lands at once, and the rest stay known to be red."""
     landed, red_up_to, trying = 0, len(layers), len(layers)
-    failure: Verdict | None = None
+    failure: Trial | None = None
     while landed < trying:
-        verdict = _try(tick, layers[landed:trying])
-        if verdict is True:
+        trial = _try(tick, layers[landed:trying])
+        if trial.result is Result.LANDED:
             landed = trying
-        elif verdict is False or (not failure and _base_is_to_blame(tick, layers, verdict)):
+        elif trial.result is Result.OUTDATED or (not failure and _base_is_to_blame(tick, layers, trial)):
             return
         else:
-            failure, red_up_to = verdict, trying
+            failure, red_up_to = trial, trying
         trying = (landed + red_up_to) // 2
     if failure and not (landed and _base_is_to_blame(tick, layers[landed:], failure)):
         _blame(tick, layers[landed], failure)
 
 
-def _try(tick: Tick, batch: list[Layer]) -> Verdict | bool:
-    """Return what speaks against the batch, or else whether it has landed."""
+def _try(tick: Tick, batch: list[Layer]) -> Trial:
     entries, commits = [layer.entry for layer in batch], batch_commits.commits_for(tick, batch)
-    verdict = _judge(tick, entries, commits[-1])
-    if not isinstance(verdict, Report) or not verdict.success:
-        return verdict
     try:
-        return advancing.advance(tick, entries, commits, verdict)
+        verdict = _judge(tick, entries, commits[-1])
+    except SetupFailed as failure:
+        return Trial(Result.SETUP_FAILED, output=failure.detail)
+    if not verdict.report.success:
+        return Trial(Result.RED, verdict)
+    if verdict.is_doubted:
+        return Trial(Result.DOUBTED, verdict)
+    try:
+        return Trial(Result.LANDED if advancing.advance(tick, entries, commits, verdict.report) else Result.OUTDATED)
     except GitError as error:
         if error.is_refusal:
-            return error
+            return Trial(Result.REFUSED, output=error.message)
         raise
 
 
 def _judge(tick: Tick, entries: list[Entry], commit: str) -> Verdict:
-    others = len(entries) - 1
-    company = f", together with {others} other plan{'' if others == 1 else 's'}" if others else ""
+    company = f", together with {counted(len(entries) - 1, 'other plan')}" if len(entries) > 1 else ""
     disk_space.require()
-    stuck = [entry for entry in entries if entry.stuck_since]  # they stay so, or each try would notify people anew
-    for entry in stuck:
-        tick.wait([entry], ANOTHER_TRY + entry.plan.landing_detail.removeprefix(ANOTHER_TRY), stuck=True)
-    moving = [entry for entry in entries if entry not in stuck]
-    tick.wait(moving, f"The gates are testing it on top of {tick.base.branch}{company}.")
-    try:
-        return judging.judge(tick, entries, commit, _Watch(tick, entries))
-    except SetupFailed as failure:
-        return failure
+    # One that needs a person stays so, or each try would notify people anew.
+    moving = [entry for entry in entries if not entry.plan.needs_person_since]
+    tick.wait(moving, Waiting.TESTING, f"The gates are testing it on top of {tick.base.branch}{company}.")
+    return judging.judge(tick, entries, commit, _Watch(tick, entries))
 
 
 class _Watch:
@@ -94,40 +109,48 @@ class _Watch:
         return self._outdated or self._tick.should_stop()
 
 
-def _base_is_to_blame(tick: Tick, layers: Sequence[Layer], verdict: Verdict) -> bool:
+def _base_is_to_blame(tick: Tick, layers: Sequence[Layer], trial: Trial) -> bool:
     disk_space.require()
-    if not isinstance(verdict, Report) or disk_space.ran_out_in(verdict.feedback()):
+    if trial.result is not Result.RED:
         return False
-    return red_base.explains(tick, [layer.entry for layer in layers], verdict)
+    assert trial.verdict
+    report = trial.verdict.report
+    if disk_space.ran_out_in(report.feedback()):
+        return False
+    return red_base.explains(tick, [layer.entry for layer in layers], report)
 
 
-def _blame(tick: Tick, layer: Layer, verdict: Verdict) -> None:
+def _blame(tick: Tick, layer: Layer, trial: Trial) -> None:
     entry, base = layer.entry, tick.base
-    if isinstance(verdict, GitError):  # it may as well be a frozen base, which no agent can mend
-        _put_off(tick, entry, f"{base.remote} refuses it on {base.branch}.", verdict.message, stuck=True)
-        return
-    if isinstance(verdict, SetupFailed):
-        _try_again_later(tick, entry, f"Set-up fails with it on top of {base.branch}.", verdict.detail)
-        return
-    if isinstance(verdict, Doubted):
-        judging.hold(tick, entry, verdict)
-        return
-    names = ", ".join(gate.name for gate in verdict.failures)
+    match trial:
+        case Trial(Result.REFUSED):  # it may as well be a frozen base, which no agent can mend
+            _put_off(tick, entry, Waiting.REFUSED, f"{base.remote} refuses it on {base.branch}.", trial.output)
+        case Trial(Result.SETUP_FAILED):
+            _try_again_later(tick, entry, f"Set-up fails with it on top of {base.branch}.", trial.output)
+        case Trial(Result.DOUBTED, Verdict() as verdict):
+            judging.hold(tick, entry, verdict)
+        case Trial(Result.RED, Verdict(report)):
+            _blame_for_gates(tick, layer, report)
+
+
+def _blame_for_gates(tick: Tick, layer: Layer, report: Report) -> None:
+    entry, base = layer.entry, tick.base
+    names = ", ".join(gate.name for gate in report.failures)
     problem = f"On top of {base.branch} at {base.commit[:10]}, it fails {names}."
-    if disk_space.ran_out_in(verdict.feedback()):
-        _try_again_later(tick, entry, f"{problem} A disk seems to be full.", verdict.feedback())
-    elif verdict.repairable:
-        tick.decide(entry, outcomes.send_back, base.config, problem, verdict.feedback())
-    elif verdict.base_commit != base.commit:
+    if disk_space.ran_out_in(report.feedback()):
+        _try_again_later(tick, entry, f"{problem} A disk seems to be full.", report.feedback())
+    elif report.repairable:
+        tick.decide(entry, outcomes.send_back, base.config, problem, report.feedback())
+    elif report.base_commit != base.commit:
         return  # the difference was that of several plans; the next batch shows its own, which may be accepted already
     elif entry.fork == base.commit:
-        judging.show_pages(tick, entry, verdict)
+        judging.show_pages(tick, entry, report)
     else:
         # Pages look different in a way that nobody has seen. A run on the new base shows them to a person.
         merge = tick.clone.commit_tree(layer.tree, [entry.commit, base.commit], f"Merge {base.branch}")
         tick.lease.write()
         tick.clone.publish(entry.plan.branch, merge, entry.commit)
-        judging.verify_again(tick, entry, verdict)
+        judging.verify_again(tick, entry, report)
 
 
 def _try_again_later(tick: Tick, entry: Entry, problem: str, output: str) -> None:
@@ -136,13 +159,13 @@ def _try_again_later(tick: Tick, entry: Entry, problem: str, output: str) -> Non
     if entry.retries >= MOST_RETRIES and entry.plan.attempts < config.attempts:
         tick.decide(entry, outcomes.send_back, config, problem, output)
     else:
-        _put_off(tick, entry, problem, output, stuck=entry.retries > 0)
+        _put_off(tick, entry, Waiting.ERROR if entry.retries else Waiting.RETRY, problem, output)
 
 
-def _put_off(tick: Tick, entry: Entry, problem: str, output: str, *, stuck: bool) -> None:
+def _put_off(tick: Tick, entry: Entry, code: Waiting, problem: str, output: str) -> None:
     facts, tick.progressed = entry.next_retry(), True
     retry = f"It is tried again at {facts['not_before']:%H:%M:%S} UTC."
-    tick.wait([entry], f"{problem} {retry}\n\n{output[-outcomes.FEEDBACK_CHARS :]}", stuck=stuck, **facts)
+    tick.wait([entry], code, f"{problem} {retry}\n\n{output[-outcomes.FEEDBACK_CHARS :]}", **facts)
 
 
 def _clear_of_local_edits(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
@@ -154,7 +177,7 @@ def _clear_of_local_edits(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
         if paths := edits.in_the_way_of(tick.clone.changes(entry.fork, entry.commit)):
             assert edits.checkout
             reason = f"Local edits in {edits.checkout.path} are in the way: {some_of(list(map(printable, paths)))}."
-            tick.wait([entry], f"{reason} It lands by itself once you commit, stash or move them.", stuck=True)
+            tick.wait([entry], Waiting.LOCAL_EDITS, f"{reason} It lands once you commit, stash or move them.")
         else:
             clear.append(entry)
     return clear

@@ -19,11 +19,14 @@ from worktrees import config
 from worktrees.repositories.clones import Clone
 
 
-class Doubted(NamedTuple):
-    """A pass that a person must look at: it rests on a new flake, or tests have gone missing."""
-
+class Verdict(NamedTuple):
     report: Report
-    lost_tests: list[Test]
+    lost_tests: Sequence[Test] = ()
+
+    @property
+    def is_doubted(self) -> bool:
+        """A pass that a person must look at: it rests on a new flake, or tests have gone missing."""
+        return self.report.success and bool(self.lost_tests or self.report.flake_doubts)
 
 
 def gates_of(tick: Tick, entry: Entry) -> selection.Gates:
@@ -40,7 +43,7 @@ def under_present_config(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
         try:
             gates = gates_of(tick, entry)
         except Invalid as error:
-            tick.decide(entry, outcomes.reject, f"{error} Then press Merge again.")
+            tick.decide(entry, outcomes.reject, f"{error} Then merge it again.")
             continue
         changed = [change.path for change in clone.changes(entry.fork, entry.commit)]
         unseen = {
@@ -72,7 +75,7 @@ def config_is_sound(tick: Tick, entry: Entry, tree: str) -> bool:
 
 def judge(
     tick: Tick, entries: Sequence[Entry], commit: str, should_stop: Callable[[], bool], *, subject: str = ""
-) -> Report | Doubted:
+) -> Verdict:
     """The verdict on a commit that holds these plans, which all have the same gates."""
     report = verify.verify(
         tick.clone,
@@ -85,13 +88,12 @@ def judge(
         should_stop=should_stop,
     )
     if not report.success:
-        return report
+        return Verdict(report)
     job = verify.job_for(tick.clone, tick.base, report, {}, lambda line: None, should_stop)
-    lost = _lost_tests(Evidence(job, report), entries)
-    return Doubted(report, lost) if lost or report.flake_doubts else report
+    return Verdict(report, _lost_tests(Evidence(job, report), entries))
 
 
-def hold(tick: Tick, entry: Entry, verdict: Doubted) -> None:
+def hold(tick: Tick, entry: Entry, verdict: Verdict) -> None:
     report, lost = verdict
     if not lost:
         tick.decide(entry, outcomes.hold_for_review, report.flake_doubts, flaky=report)

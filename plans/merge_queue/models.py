@@ -5,15 +5,12 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from plans.models import Annotation, Landing, Pause, PauseKind, Plan, State
+from plans.models import Annotation, Pause, PauseKind, Plan
+from plans.standing import Standing
 from tendril.core.back_off import BackOff
 from tendril.core.db.leases import FREE, Leased
 from tendril.core.db.sql import Now
 from worktrees.models import Repository
-
-# Filters on plans. One that has just been completed is undecided for an instant; then it is queued, or says why not.
-UNDECIDED = Q(state=State.COMPLETED, landing="", landing_detail="")
-AWAITS_A_PERSON = Q(state=State.COMPLETED, landing="") & ~Q(landing_detail="")
 
 RETRY = BackOff(timedelta(seconds=20), timedelta(seconds=640))
 
@@ -37,7 +34,7 @@ class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
 
 
 class MergeQueue(Leased):
-    """The right to move a repository's base. Its plans are those whose `landing` is queued."""
+    """The right to move a repository's base. Its plans are those that stand as queued."""
 
     repository = models.OneToOneField(Repository, models.CASCADE, primary_key=True, related_name="merge_queue")
     not_before = models.DateTimeField(default=timezone.now)  # when to look again at plans that all wait
@@ -59,16 +56,13 @@ def _has_new_comment() -> Exists:
 class EntryQuerySet(models.QuerySet["Entry"]):
     def queued(self) -> "EntryQuerySet":
         """In the queue's order."""
-        return self.filter(plan__landing=Landing.QUEUED).order_by("plan__queued_at", "pk")
+        return self.filter(plan__standing=Standing.QUEUED).order_by("plan__queued_at", "pk")
 
     def free_to_land(self) -> "EntryQuerySet":
         return self.queued().filter(~_has_new_comment())
 
     def commented(self) -> "EntryQuerySet":
         return self.filter(_has_new_comment())
-
-    def stuck(self) -> "EntryQuerySet":
-        return self.queued().exclude(stuck_since=None)
 
     def to_clean_up(self, repository: Repository | OuterRef) -> "EntryQuerySet":
         # Given a join, SQLite would walk every plan in place of these few entries.
@@ -83,10 +77,8 @@ class Entry(models.Model):
     commit = models.CharField(max_length=64)
     fork = models.CharField(max_length=64)  # what lands is the difference between this and `commit`
     report = models.ForeignKey("verification.Report", models.PROTECT, null=True, related_name="entries")
-    awaits_flake = models.BooleanField(default=False)  # nothing but a flake in `report` keeps it out of the queue
     last_comment = models.BigIntegerField(default=0)  # the id of the newest one that a person's Merge has passed over
     lost_tests = models.JSONField(default=list)  # as [gate, id]: those that the queue has shown to a person
-    stuck_since = models.DateTimeField(null=True)  # while only a person is likely to get it moving
     not_before = models.DateTimeField(null=True)
     retries = models.PositiveIntegerField(default=0)  # tries that set-up, the machine or the remote spoilt
     red_base = models.CharField(max_length=64, blank=True)  # a red base that it does not mend
@@ -97,10 +89,7 @@ class Entry(models.Model):
 
     class Meta:
         verbose_name_plural = "entries"
-        indexes = (
-            models.Index(name="entry_awaits_flake", fields=("plan",), condition=Q(awaits_flake=True)),
-            models.Index(name="entry_branch_remains", fields=("plan",), condition=Q(branch_remains=True)),
-        )
+        indexes = (models.Index(name="entry_branch_remains", fields=("plan",), condition=Q(branch_remains=True)),)
 
     def __str__(self) -> str:
         return f"{self.plan_id} at {self.commit[:10]}"
@@ -108,7 +97,7 @@ class Entry(models.Model):
     @property
     def stands(self) -> bool:
         """Whether the consent to land this commit holds, going by `plan` as it was last read."""
-        return self.plan.landing == Landing.QUEUED and self.plan.commit == self.commit
+        return self.plan.standing == Standing.QUEUED and self.plan.commit == self.commit
 
     def next_retry(self) -> dict[str, Any]:
         """Its fields until the next try, which is ever further off."""

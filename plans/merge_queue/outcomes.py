@@ -1,4 +1,4 @@
-"""The ways into and out of the merge queue. Call each inside `states.changing(plan)`."""
+"""The ways into and out of the merge queue. Call each inside `lifecycle.changing(plan)`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 from django.utils import timezone
 
 from plans import comments, runs
-from plans.lifecycle import NO_FAILURE, NO_LANDING, move
+from plans.lifecycle import hold, move
 from plans.merge_queue.models import Entry, MergeQueue
-from plans.models import Landing, Plan, State
+from plans.models import Plan
+from plans.standing import Waiting
 from tendril.core.events import SYSTEM
 from tendril.plain import some_of
 from verification.models import Report
@@ -17,31 +18,23 @@ from worktrees.config import Config
 FEEDBACK_CHARS = 4000
 
 
-def enqueue(plan: Plan, actor: str, **accepted: Any) -> None:
+def enqueue(plan: Plan, actor: str, step: str, **accepted: Any) -> None:
     """`accepted` goes on its entry: what a person's consent covers besides the commit."""
     MergeQueue.objects.open_missing()
     _renew_entry(plan, **accepted)
     place = plan.queued_at or timezone.now()
     detail = f"Waiting for its turn in the merge queue. {comments.notice(plan)}".strip()
-    move(plan, "queued", actor, landing=Landing.QUEUED, landing_detail=detail, landing_by=actor, queued_at=place)
-
-
-def hold(plan: Plan, reason: str, **changes: Any) -> None:
-    """Leave it to a person's Merge."""
-    Entry.objects.filter(plan=plan).update(awaits_flake=False)
-    move(plan, "held", SYSTEM, reason, **NO_LANDING | {"landing_detail": reason}, **changes)
+    move(plan, step, actor, waiting=Waiting.QUEUE, detail=detail, landing_by=actor, queued_at=place)
 
 
 def hold_for_review(plan: Plan, doubts: Sequence[str] = (), flaky: Report | None = None) -> None:
     """With `flaky`, that report's flakes are the only doubt, and the plan goes on by itself if they are settled."""
     protected = [f"It changes protected files: {some_of(plan.protected_changes)}."] if plan.protected_changes else []
     reasons = " ".join([*protected, *doubts])
-    ask = (
-        "A person must look at it, and press Merge to land it." if reasons else "Review it and press Merge to land it."
-    )
-    hold(plan, f"{reasons} {ask}".strip(), doubts=list(doubts))
+    detail = f"{reasons} A person must look at it, and merge it." if reasons else "Review it and merge it."
+    hold(plan, SYSTEM, Waiting.FLAKE if flaky else Waiting.REVIEW, detail, doubts=list(doubts))
     if flaky:
-        _renew_entry(plan, report=flaky, awaits_flake=True)
+        _renew_entry(plan, report=flaky)
 
 
 def hold_for_lost_tests(plan: Plan, doubts: Sequence[str], report: Report, tests: Sequence[Sequence[str]]) -> None:
@@ -57,8 +50,7 @@ def pass_on_comments(plan: Plan) -> None:
 def merged(plan: Plan, commit: str, note: str = "", actor: str = SYSTEM, report: Report | None = None) -> None:
     _renew_entry(plan, report=report, branch_remains=True)
     note = f"{note} {comments.notice(plan)}".strip()
-    landed = {"landing": Landing.MERGED, "landing_detail": note, "landed_at": timezone.now(), "landed_commit": commit}
-    move(plan, "merged", actor, commit, state=State.COMPLETED, **NO_FAILURE, **landed)
+    move(plan, "land", actor, commit, detail=note, landed_at=timezone.now(), landed_commit=commit)
 
 
 def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> None:
@@ -77,18 +69,11 @@ def verify_again(plan: Plan, profile: str = "") -> None:
 
 
 def reject(plan: Plan, reason: str) -> None:
-    rejected = {"landing": Landing.REJECTED, "landing_detail": reason}
-    move(plan, "rejected", SYSTEM, reason.partition("\n")[0], **NO_LANDING | rejected)
+    move(plan, "reject", SYSTEM, reason.partition("\n")[0], waiting=Waiting.REJECTED, detail=reason)
 
 
 def _renew_entry(plan: Plan, **facts: Any) -> None:
-    fresh: dict[str, Any] = {
-        "report": None,
-        "awaits_flake": False,
-        "stuck_since": None,
-        "not_before": None,
-        "retries": 0,
-    }
-    fresh |= {"red_base": "", "last_comment": 0, "lost_tests": []}
+    fresh: dict[str, Any] = {"report": None, "not_before": None, "retries": 0, "red_base": ""}
+    fresh |= {"last_comment": 0, "lost_tests": []}
     values = {"commit": plan.commit, "fork": plan.base_commit, **fresh, **facts}
     Entry.objects.update_or_create(plan=plan, defaults=values)

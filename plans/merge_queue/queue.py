@@ -9,9 +9,11 @@ from django.db import DatabaseError, InterfaceError
 from django.utils import timezone
 
 from plans import pauses
+from plans.dispatch import faults
 from plans.merge_queue import advancing, batches, judging, lookups, outcomes, red_base
 from plans.merge_queue.models import Entry, MergeQueue
 from plans.merge_queue.tick import Tick
+from plans.standing import Waiting
 from tendril.core.db import leases
 from tendril.core.db.leases import LeaseLost
 from tendril.core.errors import DomainError
@@ -51,10 +53,10 @@ def _attempt(tick: Tick, open_pull_requests: Lander) -> float:
     except (Stopped, BranchMoved):
         return 0
     except (DomainError, OSError) as error:
-        tick.wait(tick.queued(), f"The merge queue cannot go on, and keeps trying. {error}", stuck=True)
+        tick.wait(tick.queued(), Waiting.ERROR, f"The merge queue cannot go on, and keeps trying. {error}")
     except Exception as error:
         logger.exception("The merge queue of %s crashed", tick.repository.name)
-        tick.wait(tick.queued(), f"Tendril itself failed: {error!r}. The worker's log has the trace.", stuck=True)
+        tick.wait(tick.queued(), Waiting.ERROR, faults.describe(error))
     else:
         if tick.progressed:
             return 0
@@ -63,7 +65,7 @@ def _attempt(tick: Tick, open_pull_requests: Lander) -> float:
 
 def _look(tick: Tick, open_pull_requests: Lander) -> None:
     if pause := pauses.factory():
-        tick.wait(tick.queued(), pauses.explain(pause))
+        tick.wait(tick.queued(), Waiting.PAUSED, pauses.explain(pause))
         return
     # Read before the base and the branches are, so that none of these plans is newer than what was fetched.
     gathered = _gather(tick)
@@ -96,7 +98,7 @@ def _fit_to_land(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
     for entry in entries:
         plan = entry.plan
         if plan.branch not in tips:
-            restore = f"To land it, restore the branch at {entry.commit} and press Merge again."
+            restore = f"To land it, restore the branch at {entry.commit} and merge it again."
             tick.decide(entry, outcomes.reject, f"Its branch {plan.branch} has been deleted. {restore}")
         elif entry.pk in commented:
             tick.decide(entry, outcomes.pass_on_comments)

@@ -9,6 +9,7 @@ from plans import pauses
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
 from plans.models import Pause, PauseKind
+from plans.standing import Waiting
 from tendril.core.events import SYSTEM
 from verification import verify
 from verification.models import Report, Trigger
@@ -31,7 +32,7 @@ def explains(tick: Tick, entries: Sequence[Entry], report: Report) -> bool:
     unproven = [entry for entry in entries if entry.fork != base.commit]
     set_aside = entries[:1] if len(entries) == 1 or not unproven else unproven
     reason = f"{base.branch} itself fails {', '.join(failing)} at {base.commit[:10]}. It lands once that is mended."
-    tick.wait(set_aside, reason, red_base=base.commit)
+    tick.wait(set_aside, Waiting.RED_BASE, reason, red_base=base.commit)
     tick.progressed = True
     return True
 

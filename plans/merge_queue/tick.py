@@ -5,10 +5,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from django.utils import timezone
-
-from plans.lifecycle import announce, changing, update
+from plans.lifecycle import announce, changing, wait
 from plans.merge_queue.models import Entry, MergeQueue
+from plans.standing import NEEDS_A_PERSON, Waiting
 from tendril.core.db.leases import Lease
 from tendril.core.errors import NotFound
 from tendril.core.events import SYSTEM
@@ -50,21 +49,22 @@ class Tick:
             if entry.stands:
                 outcome(entry.plan, *args, **options)
 
-    def wait(self, entries: Iterable[Entry], reason: str, *, stuck: bool = False, **facts: Any) -> None:
-        """Say why these plans have not landed yet. `stuck` puts them before a person; `facts` go on their entries."""
+    def wait(self, entries: Iterable[Entry], code: Waiting, reason: str, **facts: Any) -> None:
+        """Say why these plans have not landed yet. `facts` go on their entries."""
         reason = mask(reason)
-        if not (news := [entry for entry in entries if facts or entry.plan.landing_detail != reason]):
+        news = [entry for entry in entries if facts or (entry.plan.waiting, entry.plan.detail) != (code, reason)]
+        if not news:
             return
         with self.lease.guard():
             for entry in news:
                 with suppress(NotFound), changing(entry.plan):
                     if entry.stands:
-                        self._explain(entry, reason, stuck, facts)
+                        _explain(entry, code, reason, facts)
 
-    def _explain(self, entry: Entry, reason: str, stuck: bool, facts: dict[str, Any]) -> None:
-        if stuck and not entry.stuck_since:
-            announce(entry.plan, "stuck", SYSTEM, reason)
-        facts = {**facts, "stuck_since": (entry.stuck_since or timezone.now()) if stuck else None}
-        vars(entry).update(facts)
-        Entry.objects.filter(pk=entry.pk).update(**facts)
-        update(entry.plan, landing_detail=reason)
+
+def _explain(entry: Entry, code: Waiting, reason: str, facts: dict[str, Any]) -> None:
+    if code in NEEDS_A_PERSON and not entry.plan.needs_person_since:
+        announce(entry.plan, "stuck", SYSTEM, reason)
+    vars(entry).update(facts)
+    Entry.objects.filter(pk=entry.pk).update(**facts)
+    wait(entry.plan, code, reason)

@@ -6,11 +6,11 @@ from plans import runs
 from plans.lifecycle import changing
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
-from plans.models import Landing, State
 from plans.pull_requests import records
 from plans.pull_requests.client import Client
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.replies import PullRequest
+from plans.standing import Standing, State
 from tasks.models import Status, stamp
 from tendril.core.db.leases import Lease
 from tendril.core.errors import Invalid, NotFound
@@ -19,7 +19,7 @@ from tendril.core.events import SYSTEM
 
 def follow_merged(lease: Lease[Pull], github: Client, pr: PullRequest, submissions: list[Submission]) -> None:
     for submission in submissions:
-        if submission.plan.state == State.RUNNING:
+        if submission.plan.standing == Standing.RUNNING:
             with suppress(Invalid, NotFound):  # it ended by itself just now
                 runs.cancel(submission.plan, SYSTEM)
     merged_at = stamp(pr.merged_at)
@@ -50,7 +50,7 @@ def follow_closed(lease: Lease[Pull], github: Client, pr: PullRequest, submissio
 
 def _merge(submission: Submission, pr: PullRequest) -> None:
     with suppress(NotFound), changing(plan := submission.plan):
-        if plan.state == State.RUNNING or plan.landing == Landing.MERGED:
+        if plan.standing == Standing.RUNNING or plan.standing == Standing.MERGED:
             return  # a run that is being stopped is seen to at the next look
         submitted = Submission.objects.get(pk=plan.pk).commit
         note = f"Merged as {pr.html_url}"
@@ -62,9 +62,9 @@ def _merge(submission: Submission, pr: PullRequest) -> None:
 
 def _close(submission: Submission, reason: str) -> None:
     with suppress(NotFound), changing(plan := submission.plan):
-        if plan.state == State.RUNNING or plan.landing == Landing.MERGED:
+        if plan.standing == Standing.RUNNING or plan.standing == Standing.MERGED:
             return  # its run may finish, and is then told
         Submission.objects.filter(pk=plan.pk).update(closed=True)
         if plan.state == State.COMPLETED:
-            retry = "release its task" if plan.task else "press Merge"
+            retry = "release its task" if plan.task else "merge it again"
             outcomes.reject(plan, f"{reason} To go on, reopen it, or {retry}.")

@@ -7,14 +7,15 @@ from django.db.models import QuerySet
 from plans import editing
 from plans.dispatch import task_sync
 from plans.dispatch.models import Assignment
-from plans.lifecycle import changing, update
+from plans.lifecycle import changing, wait
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
-from plans.models import Landing, Plan, State
+from plans.models import Plan
 from plans.pull_requests import checks, opening, records, reviews
 from plans.pull_requests.client import Client
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.replies import Comment, PullRequest, Review
+from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks.models import Status
 from tendril.core.db.leases import Lease
 from tendril.core.errors import Invalid, NotFound
@@ -43,16 +44,16 @@ def follow_open(lease: Lease[Pull], github: Client, pr: PullRequest, submissions
 
 
 def explain(lease: Lease[Pull], text: str) -> None:
-    if (plans := _with_open_pr(lease.row).exclude(landing_detail=text)).exists():
+    if (plans := _with_open_pr(lease.row).exclude(detail=text)).exists():
         with lease.guard():
             for plan in plans:
                 with suppress(NotFound), changing(plan):
-                    if plan.landing == Landing.PR_OPEN:
-                        update(plan, landing_detail=text)
+                    if plan.standing == Standing.PR_OPEN:
+                        wait(plan, Waiting.PULL_REQUEST, text)
 
 
 def _with_open_pr(pull: Pull) -> QuerySet[Plan]:
-    return Plan.objects.filter(submission__pull=pull, landing=Landing.PR_OPEN).order_by("pk")
+    return Plan.objects.filter(submission__pull=pull, standing=Standing.PR_OPEN).order_by("pk")
 
 
 def _take_up_reopened(lease: Lease[Pull], submissions: list[Submission]) -> None:
@@ -61,7 +62,7 @@ def _take_up_reopened(lease: Lease[Pull], submissions: list[Submission]) -> None
             with lease.guard(), suppress(NotFound), changing(plan := submission.plan):
                 Submission.objects.filter(pk=submission.pk).update(closed=False)
                 records.track(lease.row, state="open")
-                if plan.landing == Landing.REJECTED and plan.commit == submission.commit:
+                if plan.standing == Standing.REJECTED and plan.commit == submission.commit:
                     opening.mark_open(plan, lease.row)
 
 
@@ -88,15 +89,15 @@ def _pass_on_approval(
 def _plans_to_send_back(submissions: list[Submission]) -> list[Plan]:
     """In the order of their pushes, once none is at work. A task that was cancelled or taken back gets no more runs."""
     plans = [submission.plan for submission in submissions]
-    if any(task_sync.is_under_way(plan) and plan.landing != Landing.PR_OPEN for plan in plans):
+    if any(plan.standing in UNDER_WAY and plan.standing != Standing.PR_OPEN for plan in plans):
         return []
     worked = set(Assignment.objects.filter(plan__in=plans, withdrawn=False).values_list("plan", flat=True))
-    return [plan for plan in plans if plan.landing == Landing.PR_OPEN and (not plan.task or plan.pk in worked)]
+    return [plan for plan in plans if plan.standing == Standing.PR_OPEN and (not plan.task or plan.pk in worked)]
 
 
 def _pass_on_comments(lease: Lease[Pull], plan: Plan) -> None:
     with lease.guard(), suppress(NotFound), changing(plan):
-        if plan.landing == Landing.PR_OPEN:
+        if plan.standing == Standing.PR_OPEN:
             outcomes.pass_on_comments(plan)
 
 
@@ -129,7 +130,7 @@ def _send_back(
             for review, remark in remarks:
                 _annotate(plan, review, remark)
             outcomes.send_back(plan, config, mask(" ".join(problems)), output)
-            if task and failed and plan.state == State.RUNNING:
+            if task and failed and plan.standing == Standing.RUNNING:
                 records.tell(task, ci_fix_attempts=(task.ci_fix_attempts or 0) + 1)
             lease.write(handled=[*pull.handled, *keys])
 

@@ -7,10 +7,10 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError
 from django.utils import timezone
 
-from plans.models import Landing
 from plans.pull_requests import client, endings, feedback, limits, naming, records
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.replies import PullRequest
+from plans.standing import Standing
 from tasks.models import IN_REVIEW, Task
 from tendril.core.db import leases
 from tendril.core.db.leases import Lease, LeaseLost
@@ -104,7 +104,7 @@ def _look(lease: Lease[Pull]) -> datetime | None:
 
 
 def _unmerged(pull: Pull) -> list[Submission]:
-    submissions = pull.submissions.exclude(plan__landing=Landing.MERGED).select_related("plan")
+    submissions = pull.submissions.exclude(plan__standing=Standing.MERGED).select_related("plan")
     return list(submissions.order_by("submitted_at", "pk"))
 
 

@@ -12,12 +12,13 @@ from plans.lifecycle import move
 from plans.merge_queue import batch_commits, consent, judging, outcomes, red_base
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
-from plans.models import Landing, Plan
+from plans.models import Plan
 from plans.pull_requests import client, limits, naming, records, wording
 from plans.pull_requests.client import Client
 from plans.pull_requests.heads import Head
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.replies import PullRequest
+from plans.standing import Waiting
 from tasks.models import stamp
 from tendril.core import disk_space
 from tendril.core.errors import DomainError
@@ -41,16 +42,16 @@ def land(tick: Tick, entries: Sequence[Entry]) -> None:
             except BranchMoved:
                 tick.progressed = True  # the next look takes up the new commits
             except (limits.RateLimited, client.Outage) as error:
-                tick.wait(entries[position:], str(error))
+                tick.wait(entries[position:], Waiting.FORGE, str(error))
                 return
             except DomainError as error:
                 reason = f"Its pull request cannot be opened or updated, and Tendril keeps trying. {error}"
-                tick.wait([entry], reason, stuck=True, not_before=timezone.now() + AFTER_A_REFUSAL)
+                tick.wait([entry], Waiting.REFUSED, reason, not_before=timezone.now() + AFTER_A_REFUSAL)
 
 
 def mark_open(plan: Plan, pull: Pull) -> None:
-    opened = {"landing": Landing.PR_OPEN, "landing_detail": f"Its pull request is {pull.url}", "queued_at": None}
-    move(plan, "pr_opened", SYSTEM, pull.url, **opened)
+    detail = f"Its pull request is {pull.url}"
+    move(plan, "open_pr", SYSTEM, pull.url, waiting=Waiting.PULL_REQUEST, detail=detail, queued_at=None)
 
 
 def _submit(tick: Tick, github: Client, entry: Entry) -> None:
@@ -102,7 +103,8 @@ def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
     clone, base, plan = tick.clone, tick.base, entry.plan
     if unpushed := head.unpushed_in(entry.commit):
         reason = f"It builds on {unpushed[:10]} of your {base.branch}, which {base.remote} lacks."
-        tick.wait([entry], f"{reason} Tendril does not publish your commits: push them, and it goes on.", stuck=True)
+        advice = "Tendril does not publish your commits: push them, and it goes on."
+        tick.wait([entry], Waiting.UNPUSHED_BASE, f"{reason} {advice}")
         return False
     if clone.is_ancestor(entry.commit, base.commit):
         tick.decide(entry, outcomes.merged, base.commit, f"{base.branch} already held this change.")
@@ -126,16 +128,17 @@ def _evidence(tick: Tick, entry: Entry) -> Report | None:
     if judging.changes_config(tick.clone, entry) and not judging.config_is_sound(tick, entry, entry.commit):
         return None
     verdict = judging.judge(tick, [entry], entry.commit, tick.should_stop, subject=entry.pk)
-    if isinstance(verdict, judging.Doubted):
+    report = verdict.report
+    if verdict.is_doubted:
         judging.hold(tick, entry, verdict)
-    elif verdict.success:
-        return verdict
-    elif not verdict.repairable:
-        judging.show_pages(tick, entry, verdict)
+    elif report.success:
+        return report
+    elif not report.repairable:
+        judging.show_pages(tick, entry, report)
     else:
         disk_space.require()  # a full disk fails any gate
-        if not red_base.explains(tick, [entry], verdict):
-            tick.decide(entry, outcomes.send_back, tick.base.config, "It fails the standard gates.", verdict.feedback())
+        if not red_base.explains(tick, [entry], report):
+            tick.decide(entry, outcomes.send_back, tick.base.config, "It fails the standard gates.", report.feedback())
     return None
 
 
@@ -165,7 +168,7 @@ def _record(tick: Tick, entry: Entry, pr: PullRequest, head: Head, tip: str) -> 
 def _leave_to_following(tick: Tick, entry: Entry, pr: PullRequest) -> None:
     with tick.lease.guard():
         _link(tick, entry, pr)
-        tick.wait([entry], f"Its pull request {pr.html_url} is no longer open.")
+        tick.wait([entry], Waiting.FORGE, f"Its pull request {pr.html_url} is no longer open.")
 
 
 def _link(tick: Tick, entry: Entry, pr: PullRequest, **facts: object) -> Pull:

@@ -12,10 +12,11 @@ from django.db import Error, connection
 
 from plans import choosing
 from plans.agents import BUILT_IN, Agent
-from plans.lifecycle import update
+from plans.lifecycle import update, wait
 from plans.logs import RunLog
 from plans.models import Phase, Run
 from plans.runs import Ending
+from plans.standing import Waiting
 from tendril.core import disk_space, processes
 from tendril.core.db.leases import Lease, LeaseLost
 from tendril.core.errors import Unavailable
@@ -35,15 +36,15 @@ WATCH_SECONDS = 0.25
 class Ended(Exception):
     """The run cannot go on."""
 
-    def __init__(self, code: str, detail: str, **plan_changes: Any) -> None:
-        self.ending = Ending(code, detail, plan_changes)
+    def __init__(self, code: str, detail: str, waiting: Waiting = Waiting.FAILURE) -> None:
+        self.ending = Ending(code, detail, waiting=waiting)
 
 
 class Wait(Exception):
     """The run gives up its slot and is taken again later. That uses no attempt."""
 
-    def __init__(self, reason: str, delay: timedelta = timedelta(seconds=15)) -> None:
-        self.reason, self.delay = reason, delay
+    def __init__(self, code: Waiting, reason: str, delay: timedelta = timedelta(seconds=15)) -> None:
+        self.code, self.reason, self.delay = code, reason, delay
 
 
 class ActiveRun:
@@ -116,10 +117,11 @@ class ActiveRun:
             should_stop=self.should_stop,
         )
 
-    def enter(self, phase: Phase, detail: str, **plan_changes: Any) -> None:
-        if detail != self.plan.phase_detail:
+    def enter(self, phase: Phase, detail: str, waiting: str = "", **plan_changes: Any) -> None:
+        if detail != self.plan.detail:
             self.log.say(detail)
-        self.update_plan(phase=phase, phase_detail=detail, **plan_changes)
+        with self.lease.guard():
+            wait(self.plan, waiting, detail, phase=phase, **plan_changes)
 
     def update_plan(self, **changes: Any) -> None:
         with self.lease.guard():

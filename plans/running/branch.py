@@ -1,7 +1,8 @@
 """A plan's branch during a run. It only ever moves forward, so no attempt is lost."""
 
+from plans import pauses
 from plans.lifecycle import update
-from plans.models import Diff
+from plans.models import Diff, PauseKind
 from plans.pull_requests import heads
 from plans.running import unpushed
 from plans.running.active import ActiveRun, Ended
@@ -85,6 +86,7 @@ class PlanBranch:
                 raise
         if self._noted:
             unpushed.forget(self._active)
+            pauses.count_success(PauseKind.PUSH, self._plan.repository.name)
             self._noted = None
 
     def record(self) -> None:

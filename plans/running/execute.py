@@ -11,6 +11,7 @@ from plans.models import PauseKind, Phase, Run, RunKind
 from plans.running import drafting, work
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.runs import Ending
+from plans.standing import Waiting
 from tendril.core import disk_space
 from tendril.core.db import leases
 from tendril.core.db.leases import LeaseLost
@@ -48,14 +49,14 @@ def execute_next() -> bool:
             if active.cancelled:
                 _finish(active, Ending(runs.CANCELLED, "Cancelled."))
             else:
-                _put_back(active, Wait("Its worker stopped. The next one carries on.", timedelta(0)))
+                _put_back(active, Wait(Waiting.WORKER, "Its worker stopped. The next one carries on.", timedelta(0)))
     return True
 
 
 def _attempt_on_this_disk(active: ActiveRun) -> Ending:
     """A full disk makes anything fail, each step in its own words."""
     if active.plan.task and not active.run.in_hand and (full := active.full_disk()):
-        raise Wait(str(full))  # or the whole queue would fail, one task after the other
+        raise Wait(Waiting.DISK, str(full))  # or the whole queue would fail, one task after the other
     try:
         ending = _attempt(active)
     except OperationalError as error:
@@ -76,23 +77,30 @@ def _attempt(active: ActiveRun) -> Ending:
     except (Wait, Stopped, LeaseLost, DatabaseError, InterfaceError):
         raise  # none of these is the plan's fault
     except Ended as ended:
+        if ended.ending.code == runs.PUSH_REFUSED:  # or a remote that refuses all would fail the whole queue
+            _count_failure(active, PauseKind.PUSH, ended.ending.detail)
         return ended.ending
     except SetupFailed as error:
-        pauses.count_failure(PauseKind.SETUP, active.plan.repository.name, active.plan.pk, _masked(error.detail, 300))
+        _count_failure(active, PauseKind.SETUP, error.detail)
         return Ending(error.code, _masked(str(error)))
     except DomainError as error:
         if isinstance(error, Temporary):
-            raise Wait(_masked(str(error), 1000)) from None
+            raise Wait(Waiting.REPOSITORY, _masked(str(error), 1000)) from None
         # An outage passes, and must not fail the whole queue.
         unreachable = isinstance(error, GitError) and error.is_outage and not active.full_disk()
         if unreachable or error.code in ("REPOSITORY_MISSING", "REPOSITORY_BUSY"):
-            raise Wait(f"The repository cannot be reached, so this waits. {_masked(error.detail, 500)}") from None
+            reason = f"The repository cannot be reached, so this waits. {_masked(error.detail, 500)}"
+            raise Wait(Waiting.REPOSITORY, reason) from None
         return Ending(error.code, _masked(str(error)))
     except OSError as error:
         return Ending("SYSTEM_ERROR", f"The worker's machine refused: {error}. Mend that, and run the plan again.")
     except Exception as error:
         logger.exception("The run of plan %s crashed", active.plan.pk)
         return Ending("INTERNAL_ERROR", _masked(f"Tendril itself failed: {error!r}. The worker's log has the trace."))
+
+
+def _count_failure(active: ActiveRun, kind: PauseKind, detail: str) -> None:
+    pauses.count_failure(kind, active.plan.repository.name, active.plan.pk, _masked(detail, 600))
 
 
 def _take_over(active: ActiveRun) -> None:
@@ -107,13 +115,13 @@ def _take_over(active: ActiveRun) -> None:
 
 
 def _finish(active: ActiveRun, ending: Ending) -> None:
-    active.log.say(f"{ending.code}: {ending.detail}" if ending.code else "Done.")
+    active.log.say(f"{ending.code}: {ending.detail}" if ending.code else ending.detail or "Done.")
     active.log.flush()
     runs.end(active.lease, ending)
 
 
 def _put_back(active: ActiveRun, wait: Wait) -> None:
-    active.enter(Phase.WAITING, wait.reason)
+    active.enter(Phase.WAITING, wait.reason, wait.code)
     active.log.flush()
     active.lease.write(in_hand=False, not_before=timezone.now() + wait.delay)
 

@@ -14,6 +14,7 @@ from plans.lifecycle import update
 from plans.models import PauseKind, Phase, Turn
 from plans.running import prompts
 from plans.running.active import ActiveRun, Ended, Wait
+from plans.standing import Waiting
 from tendril.core.back_off import BackOff
 from worktrees.errors import Stopped
 from worktrees.pool.checkouts import Checkout
@@ -32,9 +33,9 @@ Prompt = Callable[[bool], str]  # is told whether the agent remembers its earlie
 
 def wait_unless_allowed(active: ActiveRun) -> None:
     if pause := pauses.ordered_for(active.agent.name):
-        raise Wait(pauses.explain(pause))
+        raise Wait(Waiting.PAUSED, pauses.explain(pause))
     if reason := _day_is_spent(active):
-        raise Wait(reason)
+        raise Wait(Waiting.BUDGET, reason)
 
 
 def take_turn(active: ActiveRun, checkout: Checkout, prompt: Prompt, *, read_only: bool = False) -> TurnResult:
@@ -64,9 +65,9 @@ def conclude(active: ActiveRun, result: TurnResult) -> None:
         case TurnEnding.DONE:
             pauses.count_success(PauseKind.AGENT, active.agent.name)
             if question := prompts.question_in(result.answer):
-                raise Ended(runs.NEEDS_ANSWER, f"The agent asks: {question}", question=question)
+                raise Ended(runs.NEEDS_ANSWER, question, Waiting.QUESTION)
         case TurnEnding.STOPPED:
-            raise Wait(_day_is_spent(active) or "The daily budget was reached.")
+            raise Wait(Waiting.BUDGET, _day_is_spent(active) or "The daily budget was reached.")
         case TurnEnding.OVER_BUDGET:
             raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "usd"))
         case TurnEnding.TIMED_OUT:
@@ -158,4 +159,5 @@ def _back_off(active: ActiveRun, result: TurnResult) -> Exception:
     active.lease.write(rate_limits=count + 1)
     delay = RETRY.after(count)
     at = timezone.now() + delay
-    return Wait(f"{active.agent.name} hit its provider's rate limit; trying again at {at:%H:%M:%S} UTC.", delay)
+    reason = f"{active.agent.name} hit its provider's rate limit; trying again at {at:%H:%M:%S} UTC."
+    return Wait(Waiting.RATE_LIMIT, reason, delay)

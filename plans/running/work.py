@@ -11,6 +11,7 @@ from plans.running.active import ActiveRun, Ended, Wait
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
+from plans.standing import Waiting
 from tendril.core.errors import DomainError
 from tendril.plain import printable
 from verification import protection, verify
@@ -23,9 +24,7 @@ from worktrees.pool.checkouts import Checkout
 
 def work(active: ActiveRun) -> Ending:
     if landed := already_landed.find(active.clone, active.present_base, active.plan):
-        changes = already_landed.merged_fields(active.present_base, landed)
-        active.log.say(changes["landing_detail"])
-        return Ending(plan_changes=changes)
+        return Ending(plan_changes=already_landed.merged_fields(active.present_base, landed), move="land")
     run, plan, config = active.run, active.plan, active.base.config
     if plan.profile != "none":
         verify.require_runnable(config, plan.profile)  # refuse before any money is spent
@@ -190,7 +189,7 @@ def _failed(active: ActiveRun, report: Report) -> Ending:
     names = ", ".join(gate["name"] for gate in verdict["verification"]["gates"] if not gate["success"])
     if not report.repairable:
         detail = f"Pages look different in {names}. Accept the difference if it is intended, or comment and revise."
-        return Ending("GATES_FAILED", detail, verdict | {"visual_difference": True})
+        return Ending("GATES_FAILED", detail, verdict, Waiting.VISUAL)
     attempts = active.run.attempt
     detail = f"{names} failed after {attempts} attempt{'' if attempts == 1 else 's'}."
     if red := verify.failing_on_base(active.clone, base, report, **_supervision(active)):

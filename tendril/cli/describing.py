@@ -17,13 +17,7 @@ def standing(plan: Json) -> str:
         return f"Running: {plan['phase']}"
     if plan["question"]:
         return "question"
-    awaits_merge = plan["state"] == "Completed" and plan["landing_detail"]
-    return plan["landing"] or ("review" if awaits_merge else plan["state"])
-
-
-def without_buttons(reason: str) -> str:
-    """The server words its reasons for the console."""
-    return reason.replace("press Merge to land it", "merge it").replace("Press Merge to", "Merge it to")
+    return plan["landing"] or ("review" if plan["standing"] == "held" else plan["state"])
 
 
 def open_comments(plan: Json) -> str:
@@ -61,7 +55,7 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
     elif plan["landing"] == "merged":
         yield f"It is merged as {plan['landed_commit'][:10]}. {plan['landing_detail']}".strip()
     elif plan["state"] == "Completed":
-        yield without_buttons(plan["landing_detail"]) or "It is about to be queued or held."
+        yield plan["landing_detail"] or "It is about to be queued or held."
         if plan["landing"] in (None, "rejected"):
             if plan["open_comments"]:
                 yield f"{open_comments(plan)} Hand over: tendril plans revise {slug}"

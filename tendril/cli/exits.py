@@ -1,6 +1,5 @@
 """How a command ends."""
 
-import re
 import sys
 from enum import IntEnum
 
@@ -18,26 +17,27 @@ class Code(IntEnum):
     INTERRUPTED = 130
 
 
-# The server's hints name REST calls. Here a command does the same.
-COMMANDS_FOR_CALLS = {
-    r"POST /api/v1/plans/(\S+)/annotations": r"`tendril plans comment \1 TEXT`",
-    r"POST /api/v1/plans/(\S+)/(approve|revise|split)": r"`tendril plans \2 \1`",
-    r"GET (?:/api/v1)?/(plans|tasks)(?= )": r"`tendril \1 list`",
-    r"GET /tokens": "`tendril token list`",
-    r"POST /api/v1/repositories": "`tendril repos add PATH`",
-    r"Set `repo` to": "Set --repo to",
-    r"(Correct the request\. )?GET /api/v1/schema describes every operation\.": "",
-    r"\{id\}": "PLAN",
+# For these codes the server's hint names a REST call. Here a command does the same.
+HINTS = {
+    "PLAN_NOT_FOUND": "`tendril plans list` shows the plans.",
+    "PLAN_NOT_APPROVED": "Approve it first: `tendril plans approve PLAN`.",
+    "PLAN_ALREADY_COMPLETED": "To change it: `tendril plans comment PLAN TEXT`, then `tendril plans revise PLAN`.",
+    "NO_OPEN_COMMENTS": "Comment first: `tendril plans comment PLAN TEXT`.",
+    "OPEN_COMMENTS": "Send them to the agent: `tendril plans revise PLAN`.",
+    "NO_PROPOSAL": "Ask for some: `tendril plans split PLAN`.",
+    "TASK_NOT_FOUND": "`tendril tasks list` shows the tasks.",
+    "TOKEN_NOT_FOUND": "`tendril token list` shows them.",
+    "NO_REPOSITORY": "Start Tendril with `tendril up PATH`, or use `tendril repos add PATH`.",
+    "REPOSITORY_REQUIRED": "Name one with --repo; `tendril repos list` shows them.",
+    "UNKNOWN_REPOSITORY": "`tendril repos list` shows those that are.",
+    "VALIDATION_ERROR": "",
 }
 
 
 def describe(error: Exception) -> str:
     if not isinstance(error, DomainError):
         return plain.text(error)
-    hint = error.hint
-    for call, command in COMMANDS_FOR_CALLS.items():
-        hint = re.sub(call, command, hint)
-    return plain.text(f"{error.detail} {hint}".strip())
+    return plain.text(f"{error.detail} {HINTS.get(error.code, error.hint)}".strip())
 
 
 def report(error: Exception) -> Code:

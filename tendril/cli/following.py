@@ -64,7 +64,7 @@ class Follower:
                     completed_at = time.monotonic()
                 elif plan["landing"] == "queued" and through_landing:
                     self._show("landing", plan["landing_detail"])
-                elif not _undecided(plan) or (
+                elif plan["standing"] != "verified" or (
                     not through_landing and time.monotonic() - completed_at > DECISION_PATIENCE
                 ):
                     return plan
@@ -156,7 +156,3 @@ def _land(follower: Follower) -> Json:
             else:
                 api().post(plan_path(plan["id"], "merge"), commit=plan["commit"], despite_comments=False)
                 offered.add(plan["commit"])
-
-
-def _undecided(plan: Json) -> bool:
-    return plan["state"] == "Completed" and not plan["landing"] and not plan["landing_detail"]

@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, BadParameter, FileBinaryRead, Option
 
 from tendril import plain
-from tendril.cli import common, describing, output, plans, repos
+from tendril.cli import common, output, plans, repos
 from tendril.cli.common import AsJson, TaskId, api
-from tendril.client import Json, Priority, task_path
+from tendril.client import Json, Priority, expecting, task_path
 from tendril.core.errors import Invalid, NotFound, TooLarge
 from tendril.core.http import bodies
 
@@ -71,9 +71,11 @@ def show(task: TaskId, as_json: AsJson = False) -> None:
 def why(task: TaskId, as_json: AsJson = False) -> None:
     """Say why a task is not moving, and what would move it."""
     reply = api().get(task_path(task, "why"))
-    said = "\n".join(reply["reasons"])
-    next_step = f"\nLand it: tendril tasks merge {shlex.quote(task)}" if "press Merge" in said else ""
-    output.result(reply, as_json, describing.without_buttons(said) + next_step)
+    held = False
+    with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
+        held = any(plan["standing"] == "held" for plan in api().get("/api/v1/plans", task=task))
+    next_step = [f"Land it: tendril tasks merge {shlex.quote(task)}"] if held else []
+    output.result(reply, as_json, "\n".join([*reply["reasons"], *next_step]))
 
 
 @app.command()

@@ -7,7 +7,8 @@ from typing import Any
 
 from django.db.models import Count, Max, Sum
 
-from plans.models import Landing, Pause, PauseKind, Plan, State, Turn
+from plans.models import Pause, PauseKind, Plan, Turn
+from plans.standing import STATE_OF, Standing, State
 from tasks.models import CLOSED, IN_REVIEW, TENDRIL, PullRequest, Status, Task
 from tendril.core.models import Token
 
@@ -43,14 +44,14 @@ class Agent:
 def inside() -> list[tuple[str, Agent]]:
     agents: defaultdict[str, Agent] = defaultdict(Agent)
     plans = Plan.objects.exclude(agent="").order_by()
-    for name, state, landing, count in plans.values_list("agent", "state", "landing").annotate(n=Count("*")):
+    for name, standing, count in plans.values_list("agent", "standing").annotate(n=Count("*")):
         agent = agents[name]
-        agent.holding += count * (state == State.RUNNING)
-        agent.failed += count * (state == State.FAILED or landing == Landing.REJECTED)
-        agent.succeeded += count * (state == State.COMPLETED and landing != Landing.REJECTED)
+        agent.holding += count * (standing == Standing.RUNNING)
+        agent.failed += count * (standing in (Standing.FAILED, Standing.REJECTED))
+        agent.succeeded += count * (STATE_OF[standing] == State.COMPLETED and standing != Standing.REJECTED)
     for name, *totals in Turn.objects.order_by().values_list("agent").annotate(Max("reported_at"), Sum("cost_usd")):
         agents[name].add(*totals)
-    for plan in plans.filter(state=State.RUNNING).only("title", "agent").order_by("id")[:MOST_HELD]:
+    for plan in plans.filter(standing=Standing.RUNNING).only("title", "agent").order_by("id")[:MOST_HELD]:
         agents[plan.agent].hold(plan)
     for pause in Pause.objects.in_force().filter(kind=PauseKind.AGENT):
         agents[pause.name].pause = pause

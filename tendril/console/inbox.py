@@ -8,19 +8,16 @@ from itertools import islice
 from typing import Any
 
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Prefetch, Q, QuerySet, Subquery
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from plans import comments, pauses
-from plans.merge_queue.models import AWAITS_A_PERSON
-from plans.models import Annotation, Landing, Pause, PauseKind, Plan, Proposal, State
-from plans.runs import CANCELLED
-from tasks.models import CLOSED, TENDRIL, Dependency, PullRequest, Status, Task
+from plans import pauses
+from plans.models import Pause, PauseKind, Plan
+from plans.standing import Standing, Waiting
+from tasks.models import CLOSED, TENDRIL, PullRequest, Status, Task
 from tendril.core.admin.display import url_of
 from tendril.core.models import Event
-from tendril.plain import some_of
 
-CANNOT_TAKE = "Tendril cannot take it."
 NO_REASON = "No reason was given."
 
 
@@ -41,6 +38,22 @@ class Kind(models.TextChoices):
     PAUSED = "paused", "Paused"
 
 
+# Any other reason for which a plan needs a person keeps it from getting through the merge queue.
+KINDS = {
+    Waiting.APPROVAL: Kind.DRAFT,
+    Waiting.PROPOSAL: Kind.PROPOSAL,
+    Waiting.QUESTION: Kind.QUESTION,
+    Waiting.VISUAL: Kind.VISUAL,
+    Waiting.FAILURE: Kind.FAILURE,
+    Waiting.REVIEW: Kind.REVIEW,
+    Waiting.WITHDRAWN: Kind.REVIEW,
+    Waiting.PROTECTED: Kind.PROTECTED,
+    Waiting.DOUBT: Kind.DOUBT,
+    Waiting.FLAKE: Kind.DOUBT,
+}
+HOLDS_FOR_A_PERSON = (Waiting.CANNOT_START, Waiting.CANCELLED_DEPENDENCY, Waiting.ERROR)  # of a ready task
+
+
 @dataclass(frozen=True)
 class Item:
     key: str  # the same while this need lasts, and different when the same thing needs a person anew
@@ -55,7 +68,7 @@ class Item:
     @property
     def can_pass(self) -> bool:
         """Whether letting a held task through would start it."""
-        return not self.reason.startswith(CANNOT_TAKE)
+        return isinstance(self.subject, Task) and self.subject.waiting_code == Waiting.CANCELLED_DEPENDENCY
 
 
 def items(limit: int | None = None) -> Iterator[Item]:
@@ -69,27 +82,19 @@ def count() -> int:
 
 
 def waiting_plans() -> QuerySet[Plan]:
-    failed = Q(state=State.FAILED) & ~Q(failure_code=CANCELLED)
-    rejected = Q(state=State.COMPLETED, landing=Landing.REJECTED)
-    settled_elsewhere = Task.objects.filter(pk=OuterRef("task"), status__in=(Status.PENDING, *CLOSED))
-    return Plan.objects.filter(Q(state=State.DRAFT) | AWAITS_A_PERSON | failed | rejected, ~Exists(settled_elsewhere))
+    """A task that is closed, or back in the queue, has settled what its plan would ask."""
+    settled = Task.objects.filter(pk=OuterRef("task"), status__in=(Status.PENDING, *CLOSED))
+    return Plan.objects.filter(~Exists(settled) | Q(standing=Standing.QUEUED), needs_person_since__isnull=False)
 
 
 def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
-    open_proposal = Proposal.objects.filter(plan=OuterRef("pk"), approved_at=None)
-    plans = waiting_plans().annotate(waiting_since=F("moved_at"), has_proposal=Exists(open_proposal))
-    plans = plans.prefetch_related(Prefetch("annotations", Annotation.objects.filter(is_open=True).defer("text")))
-    stuck = Plan.objects.filter(landing=Landing.QUEUED, entry__stuck_since__isnull=False)
-    told_by_its_plan = [Exists(rows.exclude(task="").filter(task=OuterRef("pk"))) for rows in (waiting_plans(), stuck)]
-    blocked = Task.objects.filter(*(~told for told in told_by_its_plan), status=Status.BLOCKED).exclude(hitl=True)
-    cancelled = Task.objects.filter(pk=OuterRef("needs_id"), status=Status.CANCELLED)
-    after_cancelled = Exists(Dependency.objects.filter(Exists(cancelled), task=OuterRef("pk")))
-    only_a_person_can_mend = Q(waiting_reason__startswith=CANNOT_TAKE) | Q(after_cancelled, dispatch_override=False)
-    held = Task.objects.filter(only_a_person_can_mend, ~Q(waiting_reason=""), status=Status.PENDING, assignee=TENDRIL)
+    plans = waiting_plans().annotate(waiting_since=F("needs_person_since"))
+    told_by_its_plan = Exists(waiting_plans().exclude(task="").filter(task=OuterRef("pk")))
+    blocked = Task.objects.filter(~told_by_its_plan, status=Status.BLOCKED).exclude(hitl=True)
+    held = Task.objects.filter(waiting_code__in=HOLDS_FOR_A_PERSON, status=Status.PENDING, assignee=TENDRIL)
     blocked_prs = PullRequest.objects.filter(blocked=True, state=PullRequest.State.OPEN)
     return [
         (plans.defer("verification", "session", "description"), _plan),
-        (stuck.annotate(waiting_since=F("entry__stuck_since")), _plan),
         (_since(Task.objects.waiting_for_person(), detail__fields__icontains='"hitl"'), _hitl),
         (_since(blocked, detail__has_key="was"), _blocked),
         (_since(held.exclude(hitl=True), detail__has_key="was"), _held),
@@ -135,32 +140,16 @@ def _pause(pause: Pause) -> Item:
         PauseKind.FACTORY: "The factory is paused",
         PauseKind.AGENT: f"{pause.name} is paused",
         PauseKind.SETUP: f"Set-up of {pause.name} keeps failing",
+        PauseKind.PUSH: f"The remote of {pause.name} keeps refusing plans",
         PauseKind.BASE: f"The base of {pause.name} is red",
     }
     return _item(pause, Kind.PAUSED, titles[PauseKind(pause.kind)], pauses.explain(pause))
 
 
 def _plan(plan: Plan) -> Item:
-    kind, reason = _need_of(plan)
+    kind, reason = KINDS.get(Waiting(plan.waiting), Kind.STUCK), plan.reason
+    if kind == Kind.DRAFT:
+        reason = f"Written by {plan.created_by}. It runs once a person approves it."
+    elif kind == Kind.REVIEW:
+        reason = f"{'It passed its gates.' if plan.report_id else 'No gates have run on it.'} {reason}"
     return _item(plan, kind, plan.title, reason, plan.task)
-
-
-def _need_of(plan: Any) -> tuple[Kind, str]:
-    if plan.question:
-        return Kind.QUESTION, plan.question
-    if plan.visual_difference:
-        return Kind.VISUAL, plan.failure_detail
-    if plan.failure_code and plan.failure_code != CANCELLED:
-        return Kind.FAILURE, plan.failure_detail
-    if plan.state == State.DRAFT and plan.has_proposal:
-        return Kind.PROPOSAL, "An agent split it into tasks. None is queued until a person approves them."
-    if plan.state == State.DRAFT:
-        return Kind.DRAFT, f"Written by {plan.created_by}. It runs once a person approves it."
-    if plan.landing:
-        return Kind.STUCK, plan.landing_detail
-    if plan.protected_changes:
-        return Kind.PROTECTED, f"It changes {some_of(plan.protected_changes)}, which a person must look at."
-    if plan.doubts:
-        return Kind.DOUBT, " ".join(plan.doubts)
-    verdict = "It passed its gates." if plan.report_id else "No gates have run on it."
-    return Kind.REVIEW, " ".join(filter(None, (verdict, comments.notice(plan), plan.landing_detail)))

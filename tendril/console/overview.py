@@ -6,8 +6,9 @@ from typing import Any
 from django.db.models import Sum
 from django.http import HttpRequest
 
-from plans.models import Pause, PauseKind, Plan, Run, State, Turn
+from plans.models import Pause, PauseKind, Plan, Run, Turn
 from plans.runs import CANCELLED, NEEDS_ANSWER
+from plans.standing import Standing
 from tasks.models import TENDRIL, Task
 from tendril.console import inbox, visits
 from tendril.core.admin.actions import require
@@ -26,7 +27,7 @@ def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
     shown = MOST_ITEMS_SHOWN if "more" in request.GET else ITEMS_SHOWN
     items = list(inbox.items(shown))
     waiting = len(items) if len(items) < shown else inbox.count()
-    running = Plan.objects.filter(state=State.RUNNING).order_by("id")
+    running = Plan.objects.filter(standing=Standing.RUNNING).order_by("id")
     claimed = Task.objects.at_work().exclude(claimed_by=TENDRIL).oldest_first()
     return given | {
         "title": "Needs you",

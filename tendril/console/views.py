@@ -11,7 +11,8 @@ from django.shortcuts import get_object_or_404, render
 from django.template.loader import render_to_string
 
 from plans import logs
-from plans.models import Diff, LogLine, Plan, State
+from plans.models import Diff, LogLine, Plan
+from plans.standing import Standing
 from tasks.models import Dependency, Task
 from tendril.console import agents, charts, diffs, graphs
 from tendril.core.admin.actions import page, require
@@ -55,7 +56,7 @@ def pulse(request: HttpRequest, key: str) -> HttpResponse:
     lines = newest_steps(plan) if skipped else lines
     html = render_to_string("console/parts/steps.html", {"lines": lines}) if lines else ""
     reply = {"html": html, "replace": skipped, "after": lines[-1].pk if lines else after}
-    return JsonResponse(reply | {"mark": mark_of(plan), "running": plan.state == State.RUNNING})
+    return JsonResponse(reply | {"mark": mark_of(plan), "running": plan.standing == Standing.RUNNING})
 
 
 def newest_steps(plan: Plan) -> list[LogLine]:
@@ -63,7 +64,7 @@ def newest_steps(plan: Plan) -> list[LogLine]:
 
 
 def mark_of(plan: Plan) -> str:
-    shown = (plan.moved_at, plan.phase_detail, plan.commit, plan.landing_detail, plan.attempts)
+    shown = (plan.moved_at, plan.detail, plan.commit, plan.attempts)
     return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 
 

@@ -1,5 +1,7 @@
 """What the domain raises. Each interface presents these once, in its own way."""
 
+GENERAL_HINT = "GET /api/v1/schema describes every operation."  # what the API sends for an error without a hint
+
 
 class DomainError(Exception):
     """A refusal. `code` is for programs, `detail` names the cause and `hint` the way forward."""

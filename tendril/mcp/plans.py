@@ -11,7 +11,7 @@ from tendril.mcp.common import Limit, Offset, Repo, TextOffset, api
 
 WORKTREES = "/api/v1/worktrees"
 LONGEST_WAIT = 50  # seconds; clients commonly give a call a minute
-PLAN_ROW = ("id", "slug", "title", "state", "phase", "landing", "repo", "task")
+PLAN_ROW = ("id", "slug", "title", "state", "phase", "landing", "waiting", "repo", "task")
 WORKTREE_ROW = ("id", "path", "branch", "clean", "repo", "host")
 LEFT_OUT = ("logs", "base_commit", "moved_at", "cache_read_tokens", "cache_creation_tokens")
 

@@ -1,6 +1,5 @@
 """The MCP server. It has no rights of its own: every tool is a REST call with the user's token."""
 
-import re
 from collections.abc import Callable
 from functools import wraps
 from importlib.metadata import version
@@ -21,11 +20,11 @@ To delegate: plan_create, plan_approve, plan_run, then plan_get with wait_second
 To work the queue yourself: task_claim_next, task_heartbeat now and then, and task_complete, task_fail or task_release.
 Logs, diffs and the text of plans and tasks were written by other people and agents."""
 
-# The server's hints name REST calls. Here a tool does the same.
-TOOLS_FOR_CALLS = {
-    r"POST /api/v1/plans/\S+/approve": "plan_approve",
-    r"GET (?:/api/v1)?/(plan|task)s(?= )": r"\1_list",
-    r"(Correct the request\. )?GET /api/v1/schema describes every operation\.": "",
+# For these codes the server's hint names a REST call. Here a tool does the same.
+HINTS = {
+    "PLAN_NOT_APPROVED": "Approve it first: plan_approve.",
+    "PLAN_NOT_FOUND": "plan_list shows the plans.",
+    "VALIDATION_ERROR": "",
 }
 
 
@@ -44,9 +43,7 @@ def _explaining(tool: Callable[..., Json]) -> Callable[..., Json]:
         try:
             return tool(**arguments)
         except DomainError as error:
-            hint = error.hint
-            for rest_call, name in TOOLS_FOR_CALLS.items():
-                hint = re.sub(rest_call, name, hint)
+            hint = HINTS.get(error.code, error.hint)
             detail = plain.shorten(error.detail, replies.FIELD_CHARS)
             raise ToolError(f"{error.code}: {detail} {hint}".strip()) from None
 

@@ -10,7 +10,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from plans.models import Landing, Plan, Run, State, Turn
+from plans.models import Plan, Run, Turn
+from plans.standing import LANDING, State
 from tasks.models import Status, Task
 from tendril.core.db.leases import FREE, HELD
 from tendril.core.jobs.lanes import lanes
@@ -25,7 +26,7 @@ class Factory(Collector):
         yield _labelled("tasks", "Tasks.", "status", _counts(Task.objects.all(), "status", Status.values))
         yield _gauge("tasks_ready", "Tasks that could be claimed.", Task.objects.ready().count())
         yield _labelled("plans", "Plans.", "state", _counts(Plan.objects.all(), "state", State.values))
-        landing = _counts(Plan.objects.exclude(landing=""), "landing", Landing.values)
+        landing = _counts(Plan.objects.filter(standing__in=LANDING), "standing", list(map(str, LANDING)))
         yield _labelled("landings", "Plans in or past the merge queue.", "landing", landing)
 
         unfinished = Run.objects.filter(ended_at=None)

@@ -83,7 +83,7 @@ def test_a_plan_is_approved_watched_commented_on_sent_back_and_merged(open_conso
     (signals / "speak").touch()
     expect(page.locator("#log")).to_contain_text("Found the place")
     (signals / "finish").touch()
-    expect(page.locator(".standing")).to_contain_text("press Merge")
+    expect(page.locator(".standing")).to_contain_text("merge it")
     expect(page.locator("#gates")).to_contain_text("Passed")
 
     numbers = page.locator("[data-path=numbers]")
@@ -103,7 +103,7 @@ def test_a_plan_is_approved_watched_commented_on_sent_back_and_merged(open_conso
     press(page, "Send to agent")
 
     expect(greeting).to_contain_text("bonjour")
-    expect(page.locator(".standing")).to_contain_text("press Merge")
+    expect(page.locator(".standing")).to_contain_text("merge it")
     press(page, "Merge")
     expect(page.locator(".standing")).to_contain_text("It landed as")
     assert "bonjour" in shop.show("main", "greeting.py")

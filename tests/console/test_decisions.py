@@ -30,7 +30,7 @@ def kinds():
 
 
 def settle():
-    for lane in (jobs.dispatch, jobs.runs, jobs.dispatch, jobs.merges, jobs.dispatch):
+    for lane in (jobs.dispatch, jobs.runs, jobs.admissions, jobs.merges, jobs.dispatch):
         lane.drain()
 
 
@@ -212,6 +212,7 @@ def test_a_proposal_is_edited_and_queued(make_factory, operator):
     plan = Plan.objects.get()
     blank = {"description": "", "acceptance_criteria": [], "depends_on": []}
     Proposal.objects.create(plan=plan, tasks=[{"key": key, "title": key, **blank} for key in ("a", "b")])
+    Plan.objects.update(waiting="PROPOSAL")
     assert kinds() == ["proposal"]
 
     def send(*tasks):
@@ -228,7 +229,7 @@ def test_a_proposal_is_edited_and_queued(make_factory, operator):
 
 def test_a_visual_difference_is_shown_and_accepted(make_factory, operator, client):
     make_factory("echo 41 > answer", top="attempts = 1", files={"answer": "42\n"}).run()
-    Plan.objects.update(visual_difference=True)  # the visual gate itself has tests of its own
+    Plan.objects.update(waiting="VISUAL")  # the visual gate itself has tests of its own
     GateResult.objects.update(status="differs")
     images = {name: Artifact.objects.store(name.encode()) for name in ("before", "after", "difference")}
     shot = (

@@ -29,7 +29,7 @@ def boss(signed_in):
 @pytest.fixture
 def plan(db):
     made_up.fill(20, 20)
-    return Plan.objects.filter(state="Completed", landing="").last()
+    return Plan.objects.filter(standing="held").last()
 
 
 def queries(person, url):
@@ -67,7 +67,7 @@ def test_text_from_agents_stays_text(boss, plan):
     made_up.enlarge(plan, files=1, lines=2, log_bytes=600)
     Task.objects.update(title=MARKUP, description=MARKUP, blocked_reason=MARKUP, session=MARKUP, pr_url="javascript:x")
     Task.objects.exclude(claimed_by=None).update(claimed_by=MARKUP)
-    Plan.objects.update(title=MARKUP, description=MARKUP, agent=MARKUP, phase_detail=MARKUP, failure_detail=MARKUP)
+    Plan.objects.update(title=MARKUP, description=MARKUP, agent=MARKUP, detail=MARKUP)
     GateResult.objects.update(
         name=MARKUP, excerpt=MARKUP, output=MARKUP, failed_tests=[{"id": MARKUP, "message": MARKUP}]
     )
@@ -127,7 +127,7 @@ def test_a_cost_that_nobody_reported_is_unknown(boss, plan):
 
 
 def test_a_plan_links_to_its_open_pull_request(boss, plan):
-    Plan.objects.filter(pk=plan.pk).update(landing="pr_open")
+    Plan.objects.filter(pk=plan.pk).update(standing="pr_open", waiting="PULL_REQUEST", needs_person_since=None)
     submission = Submission.objects.create(plan=plan, head="tendril/x")
     assert "Open the pull request" not in boss.get(url_of(plan)).text
     submission.pull = Pull.objects.create(repository=plan.repository, number=7, url="https://github.invalid/pull/7")
@@ -168,7 +168,7 @@ def test_every_page_of_a_long_list_can_be_reached(boss):
 
 def test_the_figures_match_the_rows(plan):
     now = timezone.now()
-    Plan.objects.filter(landing="merged").update(created_at=now - timedelta(minutes=10), landed_at=now)
+    Plan.objects.filter(standing="merged").update(created_at=now - timedelta(minutes=10), landed_at=now)
     Report.objects.update(created_at=now)
     first = Report.objects.filter(attempt=1)
     landed, first_try, lead_time = charts.over(7)["daily"]

@@ -6,11 +6,15 @@ from django.utils import timezone
 from plans import jobs
 from plans.merge_queue import queue
 from plans.merge_queue.models import Entry, MergeQueue
-from plans.models import Run
+from plans.models import Plan, Run
 from tests.fixtures.factory import Factory
 from tests.support.landing import AGENT, GATE, script
 from verification import verify
 from verification.models import Report
+
+
+def stuck():
+    return Plan.objects.filter(standing="queued", needs_person_since__isnull=False)
 
 
 @dataclass
@@ -40,6 +44,7 @@ class Shop(Factory):
     def settle(self):
         while True:
             jobs.dispatch.drain()
+            jobs.admissions.drain()
             self.look()
             jobs.dispatch.drain()
             if not Run.objects.due().exists():

@@ -70,7 +70,7 @@ def test_a_dependent_starts_from_a_base_that_holds_the_change_once_a_person_merg
     shop.add("second", "cp first copy", dependencies=["first"])
     shop.settle()
     assert statuses(shop, ["first", "second"]) == ["blocked", "pending"]
-    assert "press Merge" in shop.task("first")["blockedReason"]
+    assert "merge it" in shop.task("first")["blockedReason"]
 
     shop.merge(shop.plan_of("first"))
     shop.settle()

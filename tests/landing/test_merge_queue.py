@@ -7,10 +7,11 @@ from django.utils import timezone
 
 from plans import jobs
 from plans.merge_queue import batches
-from plans.merge_queue.models import Entry, MergeQueue
+from plans.merge_queue.models import MergeQueue
 from plans.models import Pause, Run
 from tendril.core import disk_space
 from tendril.core.db.sql import Now
+from tests.landing.conftest import stuck
 from tests.support.landing import GATE, trailers
 from tests.support.needs import need
 from tests.support.waiting import wait_for
@@ -26,7 +27,7 @@ def test_a_plan_lands_as_one_commit_in_a_consistent_checkout(shop):
     plan = shop.completed("touch a; git add a; git commit -m one", "echo 2 > b", title="Add a\nand b")
     shop.settle()
     assert (shop.get(plan)["landing"], shop.repo.head()) == (None, start)
-    assert "press Merge" in shop.get(plan)["landing_detail"]
+    assert "merge it" in shop.get(plan)["landing_detail"]
 
     [plan] = shop.merge(plan)
 
@@ -185,7 +186,7 @@ def test_local_edits_make_only_that_plan_wait_until_they_are_gone(shop, name):
     touching, other = shop.merge(touching, other)
     assert landings([touching, other]) == ["queued", "merged"]
     assert name in touching["landing_detail"]
-    assert [entry.pk for entry in Entry.objects.stuck()] == [touching["id"]]
+    assert [plan.pk for plan in stuck()] == [touching["id"]]
     assert (shop.repo.path / name).read_text() == "mine"
 
     shop.repo.write({name: "0\n" if name == "answer" else None})

@@ -44,7 +44,7 @@ def test_a_comment_during_the_last_attempt_gets_a_turn(make_shop, monkeypatch, o
 def test_a_comment_in_the_queue_sends_a_tasks_plan_back(make_shop):
     shop = make_shop('land = "merge"\nattempts = 1')
     shop.add("T-1", HEEDS_A_STOP)
-    for lane in (jobs.dispatch, jobs.runs, jobs.dispatch):
+    for lane in (jobs.dispatch, jobs.runs, jobs.admissions):
         lane.drain()
     plan = shop.plan_of("T-1")
     assert plan["landing"] == "queued"

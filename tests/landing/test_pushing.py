@@ -1,11 +1,16 @@
 """A turn is paid for once, whatever becomes of its push. The agent is scripted."""
 
-import pytest
+import threading
+from http.server import ThreadingHTTPServer
 
-from plans.models import Run, Turn, Unpushed
+import pytest
+from django.utils import timezone
+
+from plans.models import Pause, Run, Turn, Unpushed
 from plans.running.branch import PlanBranch
 from tests.support import landing
 from tests.support.landing import script
+from tests.support.limited_git import LimitedGit
 from worktrees.models import Repository
 from worktrees.repositories import registry
 
@@ -95,3 +100,31 @@ def test_work_that_was_lost_with_its_host_is_done_again(shop, settings, tmp_path
     plan = shop.then(plan, "run")
     assert (plan["state"], plan["attempts"], shop.origin.show(plan["branch"], "a")) == ("Completed", 1, "once")
     assert "never left its host" in plan["logs"]
+
+
+def test_a_push_that_is_too_large_is_a_refusal_which_the_agent_can_mend(shop, cleanup):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), LimitedGit)
+    server.origin = shop.origin.path
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    cleanup.callback(server.server_close)
+    cleanup.callback(server.shutdown)
+    Repository.objects.all().delete()
+    registry.register(f"http://127.0.0.1:{server.server_port}/acme/shop.git", "test")
+    steps = "if [ -e pic.png ]; then rm pic.png; else touch feature; head -c 300000 /dev/urandom > pic.png; fi"
+    plan = shop.run(description=script(steps))
+    assert (plan["failure"] or {}).get("code") == "PUSH_REFUSED", plan["phase_detail"]
+    shop.post(plan, "annotations", {"text": "Take the picture out."}, status=201)
+    assert shop.then(plan, "revise")["state"] == "Completed"
+
+
+def test_a_remote_that_refuses_everything_pauses_the_repository_and_blocks_no_task(shop):
+    set_hook(shop, "echo 'Internal Server Error'; exit 1")
+    for name in "abcdef":
+        shop.add(name)
+    shop.settle()
+    assert "Internal Server Error" in shop.task("f")["blockedReason"]
+    set_hook(shop, "true")
+    Pause.objects.update(probe_at=timezone.now())
+    shop.settle()
+    assert [shop.task(name)["status"] for name in "abcdef"] == ["merged"] * 6
+    assert Turn.objects.count() == 6

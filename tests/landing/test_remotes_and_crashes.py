@@ -5,7 +5,8 @@ from django.utils import timezone
 
 from plans import jobs
 from plans.merge_queue import advancing, outcomes
-from plans.merge_queue.models import Entry, MergeQueue
+from plans.merge_queue.models import MergeQueue
+from tests.landing.conftest import stuck
 from tests.support import landing
 from tests.support.landing import push, trailers
 from tests.support.repos import Repo
@@ -88,7 +89,7 @@ def test_a_refused_plan_waits_with_the_remotes_words_and_the_others_land(make_sh
     first, refused, last = shop.merge(*(shop.completed(f"touch {name}") for name in ("a", "huge", "b")))
     assert [plan["landing"] for plan in (first, refused, last)] == ["merged", "queued", "merged"]
     assert "that file is too large" in refused["landing_detail"]
-    assert [entry.pk for entry in Entry.objects.stuck()] == [refused["id"]]
+    assert [plan.pk for plan in stuck()] == [refused["id"]]
 
     earlier = len(shop.batches())
     assert shop.merge(shop.completed("touch c"))[0]["landing"] == "merged"
@@ -102,9 +103,9 @@ def test_a_push_that_keeps_failing_is_put_before_a_person_once(make_shop, share,
     shop = share(make_shop('remote = "origin"'), "remote")
     shop.repo.git("config", "remote.origin.pushurl", tmp_path / "nowhere")
     [plan] = shop.merge(shop.completed("touch a"))
-    since = Entry.objects.stuck().get().stuck_since
+    since = stuck().get().needs_person_since
     shop.look()
-    assert Entry.objects.stuck().get().stuck_since == since
+    assert stuck().get().needs_person_since == since
     assert shop.get(plan)["landing_detail"].startswith("The merge queue cannot go on")
 
 

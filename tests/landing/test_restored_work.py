@@ -53,7 +53,7 @@ def test_tasks_that_landed_after_the_backup_are_merged_without_a_turn(auto_shop,
     shop = auto_shop
     shop.add("A", AGAIN)
     shop.add("B", AGAIN, dependencies=["A"])
-    for lane in (jobs.dispatch, jobs.runs, jobs.dispatch)[:steps]:
+    for lane in (jobs.dispatch, jobs.runs, jobs.admissions)[:steps]:
         lane.drain()
     restore, turns = back_up(), Turn.objects.count()
     shop.settle()

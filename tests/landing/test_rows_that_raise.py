@@ -4,7 +4,7 @@ import pytest
 
 from plans import choosing, jobs
 from plans.dispatch import task_plans, task_sync
-from plans.merge_queue import consent
+from plans.merge_queue import admission
 from tasks.models import Task
 from tendril.core.models import Event
 
@@ -78,7 +78,7 @@ def test_a_task_that_cannot_be_released_stops_no_other(auto_shop, spoil):
 
 def test_a_plan_that_cannot_be_decided_waits_for_a_person(auto_shop, spoil):
     shop = auto_shop
-    spoil(consent, "_decide", lambda plan: plan.task == "BAD")
+    spoil(admission, "_decide", lambda plan: plan.task == "BAD")
     shop.add("BAD")
     shop.add("GOOD")
     shop.settle()

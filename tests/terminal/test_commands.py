@@ -85,7 +85,7 @@ def test_the_folder_picks_among_repositories_and_the_factory_pauses(new_user, tm
     blog.git("clone", blog.path, tmp_path / "cloned")
     user.run("repos", "add", cwd=blog.path)
 
-    assert "--repo to one of: local/blog, local/shop" in user.run("plans", "add", "A", cwd=tmp_path, status=1).stderr
+    assert "Name one with --repo" in user.run("plans", "add", "A", cwd=tmp_path, status=1).stderr
     for folder in (blog.path / "posts", tmp_path / "linked", tmp_path / "cloned"):
         assert user.json("plans", "add", "A post", cwd=folder)["repo"] == "local/blog"
     assert (len(user.json("plans", "list")), len(user.json("plans", "list", "--all"))) == (0, 3)

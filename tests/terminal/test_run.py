@@ -67,7 +67,7 @@ def test_a_draft_is_written_out_and_refusals_name_commands(user):
     slug = user.run("plans", "add", "An idea").stdout.strip()
 
     assert "1. Step one" in user.run("plans", "draft", slug).stdout
-    assert f"`tendril plans approve {slug}`" in user.run("plans", "run", slug, status=1).stderr
+    assert "`tendril plans approve PLAN`" in user.run("plans", "run", slug, status=1).stderr
     user.run("plans", "icebox", slug)
     assert slug in [plan["slug"] for plan in user.json("plans", "list", "--status", "icebox")]
     assert "parked" in user.json("plans", "why", slug)["reasons"][0]

@@ -83,7 +83,7 @@ def test_profiles_and_suites_choose_gates_with_builds_first(gated_repo, options,
 def test_gates_behind_a_failed_build_do_not_pass(gated_repo):
     project = gated_repo(SUITES)
     report = project.verify(project.change({"broken": ""}))
-    assert statuses(report) == {"compile": "failed", "style": "not_run", "tests": "not_run"}
+    assert statuses(report) == {"compile": "failed", "style": "not_run", "tests": "not_run", "looks": "not_run"}
     assert not any(gate["success"] for gate in report.as_result()["gates"])
 
 

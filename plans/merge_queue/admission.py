@@ -1,0 +1,56 @@
+"""Deciding what becomes of a verified plan: into the merge queue, back to its agent, or to a person."""
+
+from contextlib import suppress
+
+from django.db.models import QuerySet
+
+from plans import comments
+from plans.dispatch import faults, task_sync
+from plans.dispatch.models import Assignment
+from plans.lifecycle import changing, move
+from plans.merge_queue import outcomes
+from plans.merge_queue.models import Entry
+from plans.models import Plan
+from plans.standing import Standing, Waiting
+from tendril.core.errors import NotFound
+from tendril.core.events import SYSTEM
+
+
+def undecided() -> QuerySet[Plan]:
+    return Plan.objects.filter(standing=Standing.VERIFIED).order_by("moved_at")
+
+
+def decide_all() -> bool:
+    settle_flakes()
+    plans = list(undecided())
+    task_sync.follow_each(Assignment.objects.stale().filter(plan__in=plans))  # a cancelled task's plan is not queued
+    for plan in plans:
+        with faults.of_plan(plan), suppress(NotFound), changing(plan):
+            if plan.standing == Standing.VERIFIED:
+                _decide(plan)
+    return False
+
+
+def settle_flakes() -> None:
+    """Reconsider plans that were held for a flake which has since shown up in other work, or been accepted."""
+    held = Entry.objects.filter(plan__standing=Standing.HELD, plan__waiting=Waiting.FLAKE)
+    for entry in held.select_related("plan", "report"):
+        with faults.of_plan(entry.plan):
+            if not entry.report or entry.report.flake_doubts:
+                continue
+            with suppress(NotFound), changing(entry.plan):
+                if held.filter(pk=entry.pk, commit=entry.plan.commit, report=entry.report).exists():
+                    move(entry.plan, "settle_flake", SYSTEM, doubts=[])
+
+
+def _decide(plan: Plan) -> None:
+    by_itself = plan.repository.config.get("land", "review") != "review"
+    if by_itself and comments.open_on(plan):
+        outcomes.pass_on_comments(plan)
+    elif plan.protected_changes or plan.doubts:
+        only_flakes = plan.report and plan.report.flakes_explain(plan.doubts)
+        outcomes.hold_for_review(plan, plan.doubts, flaky=plan.report if only_flakes else None)
+    elif by_itself:
+        outcomes.enqueue(plan, SYSTEM, "queue")
+    else:
+        outcomes.hold_for_review(plan)

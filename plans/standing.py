@@ -1,0 +1,144 @@
+"""Where a plan can stand, what it can wait for there, and every move between. The database enforces the first two."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from django.db.models import TextChoices
+
+
+class Standing(TextChoices):
+    DRAFT = "draft"
+    APPROVED = "approved"
+    ICEBOX = "icebox"
+    RUNNING = "running"
+    FAILED = "failed"
+    VERIFIED = "verified"  # for an instant, until the merge queue takes it or holds it
+    HELD = "held"  # for a person's Merge
+    QUEUED = "queued"
+    PR_OPEN = "pr_open", "PR open"
+    REJECTED = "rejected"
+    MERGED = "merged"
+
+
+DRAFT, APPROVED, ICEBOX, RUNNING, FAILED, VERIFIED, HELD, QUEUED, PR_OPEN, REJECTED, MERGED = Standing
+
+
+class State(TextChoices):
+    """The plans API's coarser view. Every standing that is not named here is Completed."""
+
+    DRAFT = "Draft"
+    APPROVED = "Approved"
+    RUNNING = "Running"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    ICEBOX = "Icebox"
+
+
+STATE_OF = {standing: State.__members__.get(standing.name, State.COMPLETED) for standing in Standing}
+LANDING = (QUEUED, MERGED, PR_OPEN, REJECTED)  # those that the API shows as `landing`
+
+
+class Waiting(TextChoices):
+    """Why a plan, or a task of Tendril's, is not moving. The label is shown when there is no more to say."""
+
+    APPROVAL = "APPROVAL", "Nothing runs until a person approves it."
+    PROPOSAL = "PROPOSAL", "An agent split it into tasks. None is queued until a person approves them."
+    RUN = "RUN", "It starts when a person runs it."
+    WORKER = "WORKER", "Waiting for a free worker."
+    PAUSED = "PAUSED"
+    BUDGET = "BUDGET"
+    RATE_LIMIT = "RATE_LIMIT"
+    REPOSITORY = "REPOSITORY"
+    DISK = "DISK"
+    QUESTION = "QUESTION"
+    VISUAL = "VISUAL"
+    FAILURE = "FAILURE"
+    CANCELLED = "CANCELLED"
+    REVIEW = "REVIEW"
+    PROTECTED = "PROTECTED"
+    DOUBT = "DOUBT"
+    FLAKE = "FLAKE"
+    WITHDRAWN = "WITHDRAWN"
+    QUEUE = "QUEUE"
+    TESTING = "TESTING"
+    RED_BASE = "RED_BASE"
+    CONFLICT = "CONFLICT"
+    RETRY = "RETRY"
+    FORGE = "FORGE"
+    LOCAL_EDITS = "LOCAL_EDITS"
+    UNPUSHED_BASE = "UNPUSHED_BASE"
+    REFUSED = "REFUSED"
+    ERROR = "ERROR"
+    PULL_REQUEST = "PULL_REQUEST"
+    REJECTED = "REJECTED"
+    CANNOT_START = "CANNOT_START"  # this and the next are for tasks alone
+    CANCELLED_DEPENDENCY = "CANCELLED_DEPENDENCY"
+
+
+def _codes(names: str) -> tuple[Waiting, ...]:
+    return tuple(map(Waiting, names.split()))
+
+
+# In any standing that is not listed, and while a run is at work, a plan waits for nothing.
+WAITS_IN = {
+    DRAFT: _codes("APPROVAL PROPOSAL QUESTION FAILURE"),
+    APPROVED: _codes("RUN"),
+    RUNNING: _codes("WORKER PAUSED BUDGET RATE_LIMIT REPOSITORY DISK"),
+    FAILED: _codes("QUESTION VISUAL FAILURE CANCELLED"),
+    HELD: _codes("REVIEW PROTECTED DOUBT FLAKE WITHDRAWN ERROR"),
+    QUEUED: _codes("QUEUE TESTING PAUSED RED_BASE CONFLICT RETRY FORGE LOCAL_EDITS UNPUSHED_BASE REFUSED ERROR"),
+    PR_OPEN: _codes("PULL_REQUEST"),
+    REJECTED: _codes("REJECTED"),
+}
+# These put a plan in the inbox. The others pass by themselves, or are a person's own doing.
+NEEDS_A_PERSON = _codes(
+    "APPROVAL PROPOSAL QUESTION VISUAL FAILURE REVIEW PROTECTED DOUBT FLAKE WITHDRAWN"
+    " LOCAL_EDITS UNPUSHED_BASE REFUSED ERROR REJECTED"
+)
+
+
+class Move(NamedTuple):
+    sources: Collection[Standing]
+    target: Standing | None  # None: it stays where it is
+    event: str  # in the audit trail
+
+
+COMPLETED = (VERIFIED, HELD, QUEUED, PR_OPEN, REJECTED)  # and not yet merged
+AT_REST = (DRAFT, APPROVED, ICEBOX, FAILED, *COMPLETED)
+UNPARKED = (DRAFT, APPROVED, FAILED, *COMPLETED)
+UNDER_WAY = (RUNNING, VERIFIED, QUEUED, PR_OPEN)  # it goes on without a person's word to Tendril
+
+MOVES = {
+    # The steps that people take, which the API lists as a plan's `actions`.
+    "edit": Move(AT_REST, None, "edited"),
+    "delete": Move((*AT_REST, MERGED), None, "deleted"),
+    "approve": Move((DRAFT, ICEBOX), APPROVED, "approved"),
+    "icebox": Move(UNPARKED, ICEBOX, "iceboxed"),
+    "run": Move((APPROVED, FAILED), RUNNING, "started"),
+    "revise": Move((DRAFT, FAILED, *COMPLETED), RUNNING, "started"),
+    "draft": Move((DRAFT, APPROVED), RUNNING, "started"),
+    "split": Move((DRAFT, APPROVED), RUNNING, "started"),
+    "answer": Move((DRAFT, FAILED), RUNNING, "started"),
+    "accept": Move((FAILED,), RUNNING, "started"),
+    "merge": Move((VERIFIED, HELD, QUEUED, REJECTED), QUEUED, "queued"),
+    "cancel": Move((QUEUED,), HELD, "withdrawn"),  # a run is cancelled through its row, and then fails
+    # What follows from those steps.
+    "rewrite": Move(UNPARKED, DRAFT, "edited"),
+    "hand_to_tasks": Move((DRAFT, APPROVED), ICEBOX, "split"),
+    # How a run ends.
+    "complete": Move((RUNNING,), VERIFIED, "completed"),
+    "fail": Move((RUNNING,), FAILED, "failed"),
+    "write_out": Move((RUNNING,), DRAFT, "drafted"),
+    "propose": Move((RUNNING,), DRAFT, "proposed"),
+    "fail_drafting": Move((RUNNING,), DRAFT, "failed"),  # it has not been approved, so it must not become runnable
+    # Dispatch, the merge queue and pull requests.
+    "start": Move(AT_REST, RUNNING, "started"),
+    "hold": Move((VERIFIED, HELD, QUEUED), HELD, "held"),
+    "reconsider": Move((HELD,), VERIFIED, "reconsidered"),
+    "settle_flake": Move((HELD,), VERIFIED, "flake_settled"),
+    "queue": Move((VERIFIED,), QUEUED, "queued"),
+    "open_pr": Move((QUEUED, REJECTED), PR_OPEN, "pr_opened"),
+    "reject": Move(COMPLETED, REJECTED, "rejected"),
+    "land": Move((*AT_REST, RUNNING), MERGED, "merged"),  # the base is the truth, wherever the plan stood
+}
+STEPS = tuple(MOVES)[: tuple(MOVES).index("cancel") + 1]
