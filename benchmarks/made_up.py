@@ -3,6 +3,7 @@
 import random
 from datetime import timedelta
 
+from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -197,9 +198,12 @@ def pages() -> dict[str, str]:
     """The address of every kind of page, by a name for it."""
     request = HttpRequest()
     request.user = User(is_superuser=True)
+    admins = {
+        model: admin.site.get_model_admin(model) for model in apps.get_models() if admin.site.is_registered(model)
+    }
     lists = {
         str(model._meta.verbose_name_plural): (url_for(model, "changelist"), model_admin.get_queryset(request).first())
-        for model, model_admin in admin.site._registry.items()
+        for model, model_admin in admins.items()
     }
     found = {"inbox": "/admin/", "agents": "/admin/agents/", "charts": "/admin/charts/"}
     for name, (url, row) in lists.items():

@@ -33,7 +33,6 @@ PRIVATE = re.compile(r"_[a-zA-Z]\w*")
 # Django and Python document these, underscore and all.
 DOCUMENTED = {"_meta", "_state", "_default_manager", "_base_manager", "_replace", "_asdict", "_fields", "_exit"}
 KEPT = {
-    ("tendril/console/administration.py", "_registry"),
     ("tendril/core/http/oauth.py", "_check_secret"),
     ("tendril/core/jobs/transport.py", "_put"),
     ("tendril/core/processes/launcher.py", "_signal"),  # Python's own; every test that starts a command needs it

@@ -155,8 +155,9 @@ class WorkerAdmin(ActionAdmin):
 
 def subject(event: Event) -> str:
     named = two_lines(event.subject_id, event.subject_type)
-    for model, model_admin in admin.site._registry.items():
-        if getattr(model_admin, "subject_type", "") == event.subject_type and event.action != "deleted":
+    for model in filter(admin.site.is_registered, apps.get_models()):
+        its_type = getattr(admin.site.get_model_admin(model), "subject_type", "")
+        if its_type == event.subject_type and event.action != "deleted":
             return format_html('<a href="{}">{}</a>', url_for(model, "change", event.subject_id), named)
     return named
 

@@ -243,7 +243,7 @@ def test_withdrawing_a_plan_ends_the_gates_that_hold_it(make_shop):
 
 def test_a_switch_to_review_takes_back_automatic_consent(auto_shop):
     plan = auto_shop.completed("touch a")
-    jobs.dispatch.drain()
+    jobs.admissions.drain()
     auto_shop.reconfigure('land = "review"')
     auto_shop.settle()
     assert auto_shop.get(plan)["landing"] is None

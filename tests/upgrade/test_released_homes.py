@@ -289,6 +289,8 @@ class Today:
 def losses(old, new, place):
     """Name each old value that is not given again. Objects may have gained keys."""
     if isinstance(old, dict) and isinstance(new, dict):
+        if old.get("landing") == "pr_open":  # Merge was listed for it, and always refused
+            old = old | {"actions": [step for step in old["actions"] if step != "merge"]}
         for key, value in old.items():
             yield from losses(value, new[key], f"{place}.{key}") if key in new else [f"{place}.{key} is gone"]
     elif isinstance(old, list) and isinstance(new, list) and MAY_GROW.fullmatch(place):

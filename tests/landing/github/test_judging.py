@@ -91,7 +91,7 @@ def test_a_broken_config_is_not_pushed(make_team):
 def test_a_red_base_costs_the_plan_no_attempt(make_team):
     team = make_team("attempts = 1", files={"broken": ""})
     plan = team.shop.completed("touch a", profile="none")
-    jobs.dispatch.drain()
+    jobs.admissions.drain()
     team.shop.look()
     assert "main itself fails tests" in team.shop.get(plan)["landing_detail"]
 
