@@ -1,7 +1,10 @@
 """Real git repositories for tests."""
 
+import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 IDENTITY = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always")
@@ -43,8 +46,18 @@ class Repo:
 
 
 def make_repo(path, files=None, branch="main"):
-    path.mkdir(parents=True)
-    repo = Repo(path)
-    repo.git("init", "-b", branch)
-    repo.commit(files or {"README.md": "A project.\n"}, "Start")
-    return repo
+    """A repository with one commit. Many tests ask for the same one, and a copy is quicker than git."""
+    shutil.copytree(_template(tuple((files or {"README.md": "A project.\n"}).items()), branch).name, path)
+    return Repo(path)
+
+
+@cache
+def _template(files, branch):
+    folder = tempfile.TemporaryDirectory(prefix="tendril-template-")
+    repo = Repo(Path(folder.name))
+    repo.path.chmod(0o755)
+    repo.git("init", "--template=", "-b", branch)  # without the sample hooks
+    for name in ("hooks", "info"):
+        (repo.path / ".git" / name).mkdir()
+    repo.commit(dict(files), "Start")
+    return folder
