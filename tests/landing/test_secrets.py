@@ -96,6 +96,41 @@ def test_an_encoded_secret_in_a_files_name_is_removed(url_shop):
     assert_nowhere(shop, plan, encoded)
 
 
+@pytest.mark.parametrize(
+    "pack",
+    [
+        "tar czf $TMPDIR/a --exclude=.git .; mv $TMPDIR/a packed",
+        "gzip < .env > $TMPDIR/a; tar cf packed -C $TMPDIR a",
+        f"{sys.executable} -m zipfile -c packed .env",
+        "(seq 19; cat .env; seq 50) | base64 > packed",
+        "gzip < .env | base64 > packed",
+    ],
+    ids=["tar.gz", "nested", "zip", "across lines of base64", "both"],
+)
+def test_a_packed_secret_is_removed(url_shop, pack):
+    shop = url_shop("attempts = 1")
+    plan = shop.completed(pack, "seq 100 | gzip > harmless.gz")
+    assert plan["protected_changes"] == ["packed"]
+    assert shop.origin.show(plan["branch"], "packed") == PLACEHOLDER
+
+
+def test_base64_is_cut_out_and_the_rest_of_its_file_stays(url_shop):
+    shop = url_shop("attempts = 1")
+    plan = shop.completed("(echo 'key: |'; (seq 19; cat .env; seq 50) | base64; echo 'next: 1') > a.yml")
+    assert shop.origin.show(plan["branch"], "a.yml") == f"key: |\n{PLACEHOLDER}\nnext: 1"
+
+
+def test_ordinary_settings_and_the_authors_address_are_left_alone(make_shop):
+    shop = make_shop('land = "merge"\ncopy = [".env"]', files={".gitignore": ".env\n"})
+    address, settings = "9f8e7d6c5b4a@example.com", "DB_NAME=shop_development\nCACHE_KEY=products_list"
+    shop.repo.git("config", "user.email", address)
+    shop.repo.write({".env": f"{settings}\nADMIN={address}\nAPI_KEY={SECRET}\n"})
+    plan = shop.completed("head -2 .env > .env.example; git add -A; git commit -qm Example")
+    assert (plan["attempts"], plan["protected_changes"]) == (1, [])
+    assert shop.repo.show(plan["branch"], ".env.example") == settings
+    assert set(shop.repo.git("log", "--format=%ae", f"main..{plan['branch']}").split()) == {address}
+
+
 def test_a_secret_in_lfs_is_not_pushed(url_shop):
     need(shutil.which("git-lfs"), "git-lfs")
     shop = url_shop("attempts = 1", files={".gitattributes": "*.bin filter=lfs -text\n"})

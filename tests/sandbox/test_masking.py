@@ -1,3 +1,4 @@
+import base64
 import json
 from urllib.parse import quote
 
@@ -23,11 +24,21 @@ TZ=Europe/Amsterdam
 TOKEN_LIFETIME=3600000
 SORT_KEY=created
 POSTGRES_PASSWORD=postgres
+DB_NAME=shop_development
+FROM_EMAIL=noreply@example.com
+MODEL=claude-sonnet-4-5-20250929
+ACCEPT=application/json,text/html
+CACHE_KEY=products_list
+TOKEN_URL=https://auth.example/oauth2/token
+STORAGE=storages.backends.s3boto3.S3Boto3Storage
+SCHEME=OAuth2PasswordBearer
 
 export STRIPE_KEY="sk_test_abc 123"  # quoted
 DB_PASSWORD='swordfish'
 DATABASE_URL=postgres://shop:p%40ssw0rd@localhost/shop
 PARTNER=9f8e7d6c5b4a39281706f5e4
+HOSTING=550e8400-e29b-41d4-a716-446655440000
+SECRET_KEY=only-plain-words
 """
 
 
@@ -41,6 +52,8 @@ def test_dotenv_secrets_are_told_from_its_settings(tmp_path, encoding, newline):
         "p%40ssw0rd",
         "p@ssw0rd",
         "9f8e7d6c5b4a39281706f5e4",
+        "550e8400-e29b-41d4-a716-446655440000",
+        "only-plain-words",
     }
 
 
@@ -76,6 +89,11 @@ def test_escaped_forms_are_masked():
     assert mask(
         f"{SECRET} {json.dumps(SECRET)} {json.dumps(SECRET, ensure_ascii=False)} {quote(SECRET, safe='')}", [SECRET]
     ) == ('[masked] "[masked]" "[masked]" [masked]')
+
+
+@given(st.binary(max_size=7), st.binary(max_size=7), st.sampled_from([base64.b64encode, base64.urlsafe_b64encode]))
+def test_base64_is_masked_wherever_the_secret_starts(before, after, encode):
+    assert "[masked]" in mask(encode(before + SECRET.encode() + after).decode(), [SECRET])
 
 
 def test_tendrils_own_secrets_are_always_masked(home, settings, monkeypatch):

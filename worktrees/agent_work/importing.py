@@ -11,6 +11,7 @@ from django.conf import settings
 from tendril.core.masking import Masker
 from worktrees import disk
 from worktrees.agent_work.exclusions import GIVEN, Exclusions
+from worktrees.agent_work.scrubbing import is_in_identity
 from worktrees.agent_work.tool_output import ToolFolders
 from worktrees.git import large_files, rewriting
 from worktrees.git.command import Git
@@ -43,7 +44,7 @@ def import_commits(
         forbidden = _forbidden_paths(clone, git, list(parents), exclusions, checkout)
         secrets = copies.secrets_in(copies.folder(clone) / name for name in exclusions.copied)
         messages = git.text("cat-file", "--batch", stdin="\n".join(parents).encode()) if secrets else ""
-        told = [secret for secret in secrets if secret in messages]
+        told = [secret for secret in secrets if secret in messages and not is_in_identity(clone, secret)]
         if told or forbidden:
             entries = _as_at_start(git, set(forbidden), start)
             head = rewriting.rewrite(git, parents, lambda _: entries, Masker(told))[head]

@@ -5,6 +5,7 @@ import mmap
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from django.conf import settings
 
 from tendril.core.masking import forms_of
+from worktrees.agent_work import unpacking
 from worktrees.git import rewriting
 from worktrees.git.command import GITLINK, Git
 from worktrees.repositories.clones import Clone
@@ -28,20 +30,28 @@ class Scrubbed(NamedTuple):
 
 
 def scrub(clone: Clone, commit: str, *, since: str, base: str, secrets: Iterable[str]) -> Scrubbed:
-    """Replace the secrets in every commit that `since` and `base` lack: in files, names, authors and messages.
-
-    A value that the base holds already, such as a test key, is no secret.
-    """
-    holders = _objects_holding(clone, _new_objects(clone, commit, since, base), forms_of(secrets))
-    leaked = [form for form in set().union(*holders.values()) if not _is_held(clone, base, form)]
+    """Replace the secrets in every commit that `since` and `base` lack: in files, names, authors and messages."""
+    holders, leaked = _leaks(clone, commit, since, base, secrets)
     if not leaked:
         return Scrubbed(commit, [])
     with TemporaryDirectory(dir=settings.TENDRIL_HOME) as folder:
         git = clone.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))
-        scrubber = _Scrubber(git, leaked, {name for name, forms in holders.items() if forms.intersection(leaked)})
+        scrubber = _Scrubber(git, leaked, holders)
         commits = rewriting.commits_since(git, commit, since, base)
         rewritten = rewriting.rewrite(git, commits, scrubber.entries_for, scrubber.clean)
     return Scrubbed(rewritten[commit], sorted(scrubber.paths))
+
+
+def files_holding(clone: Clone, fork: str, commit: str, secrets: Iterable[str]) -> set[str]:
+    """The files of `commit` that hold a secret which `fork` does not."""
+    holders, _ = _leaks(clone, commit, fork, fork, secrets)
+    entries = (entry.partition("\t") for entry in clone.git.fields("ls-tree", "-r", "-z", commit)) if holders else ()
+    return {path for about, _, path in entries if about.split()[2] in holders}
+
+
+def is_in_identity(clone: Clone, text: str) -> bool:
+    """The name and address of the author are in every commit anyway."""
+    return any(text in value for value in clone.identity.values())
 
 
 def placeholders_in(clone: Clone, fork: str, commit: str) -> list[str]:
@@ -56,8 +66,18 @@ def placeholders_in(clone: Clone, fork: str, commit: str) -> list[str]:
     return sorted({*named, *(path for path in holding if count(commit, path) > count(fork, path))})
 
 
-def _is_held(clone: Clone, commit: str, form: str) -> bool:
-    return any(form in path for path in clone.files(commit)) or bool(clone.holding(commit, form))
+def _leaks(clone: Clone, commit: str, since: str, base: str, secrets: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The new objects that hold a secret, and the forms found. What the base holds, such as a test key, is none."""
+    forms = forms_of(secrets)
+    holders = _objects_holding(clone, _new_objects(clone, commit, since, base), forms) if forms else {}
+    found = set().union(*holders.values())
+    leaked = {form for form in found if not any(_is_held(clone, base, text) for text in {form, forms[form]})}
+    return {name for name in holders if holders[name] & leaked}, leaked
+
+
+def _is_held(clone: Clone, commit: str, text: str) -> bool:
+    is_in_a_name = any(text in path for path in clone.files(commit))
+    return is_in_identity(clone, text) or is_in_a_name or bool(clone.holding(commit, text))
 
 
 class _Scrubber:
@@ -89,33 +109,43 @@ class _Scrubber:
     def _clean_blob(self, blob: str) -> str:
         if blob not in self._cleaned:
             content = self._git.run("cat-file", "blob", blob)
-            # For a file in LFS, dropping the pointer is what keeps its content from being pushed.
-            text = f"{PLACEHOLDER}\n" if LFS_POINTER.match(content) else self.clean(os.fsdecode(content))
-            self._cleaned[blob] = self._git.text("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
+            cleaned = os.fsencode(self.clean(os.fsdecode(unpacking.BASE64_BLOCK.sub(self._clean_block, content))))
+            # An archive goes whole. For a file in LFS, dropping the pointer keeps its content from being pushed.
+            if LFS_POINTER.match(content) or _forms_in(unpacking.layers(cleaned), self._leaked):
+                cleaned = f"{PLACEHOLDER}\n".encode()
+            self._cleaned[blob] = self._git.text("hash-object", "-w", "--stdin", stdin=cleaned)
         return self._cleaned[blob]
 
+    def _clean_block(self, block: re.Match[bytes]) -> bytes:
+        decoded = islice(unpacking.layers(block[0]), 1, None)
+        return PLACEHOLDER.encode() if _forms_in(decoded, self._leaked) else block[0]
 
-def _objects_holding(clone: Clone, objects: Iterable[tuple[str, bytes]], forms: set[str]) -> dict[str, set[str]]:
+
+def _objects_holding(clone: Clone, objects: Iterable[tuple[str, bytes]], forms: Collection[str]) -> dict[str, set[str]]:
     """Each object that holds any of the forms, with those that it holds."""
-    encoded = {form: form.encode(errors="replace") for form in forms}
     holders = {}
     for name, content in objects:
         if pointer := LFS_POINTER.match(content):
             digest = pointer[1].decode()
-            stored = clone.common_dir / "lfs" / "objects" / digest[:2] / digest[2:4] / digest
-            found = _forms_in_file(stored, encoded)
+            found = _forms_in_file(clone.common_dir / "lfs" / "objects" / digest[:2] / digest[2:4] / digest, forms)
         else:
-            found = {form for form, needle in encoded.items() if needle in content}
+            found = _forms_in(unpacking.layers(content), forms)
         if found:
             holders[name] = found
     return holders
 
 
-def _forms_in_file(path: Path, encoded: dict[str, bytes]) -> set[str]:
-    if not path.is_file() or not path.stat().st_size:
+def _forms_in(contents: Iterable[bytes | mmap.mmap], forms: Collection[str]) -> set[str]:
+    return {form for content in contents for form in forms if content.find(form.encode(errors="replace")) >= 0}
+
+
+def _forms_in_file(path: Path, forms: Collection[str]) -> set[str]:
+    if not path.is_file():
         return set()
+    if path.stat().st_size <= unpacking.LARGEST_PART:
+        return _forms_in(unpacking.layers(path.read_bytes()), forms)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return {form for form, needle in encoded.items() if content.find(needle) >= 0}
+        return _forms_in([content], forms)
 
 
 def _new_objects(clone: Clone, commit: str, *known: str) -> Iterator[tuple[str, bytes]]:
