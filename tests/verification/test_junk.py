@@ -26,7 +26,23 @@ def junk_after(repo, clone, monkeypatch):
 
 def test_leftovers_of_tools_are_junk(junk_after):
     names = ["a.py.orig", "src/a.rej", "A.BAK", "src/nohup.out", "a.py~", ".a.swp", "a_BASE_123.py", "core.4242"]
-    assert junk_after(f"touch {' '.join(names)} core.py backup.py origin.md src/sample.log").keys() == set(names)
+    names += [
+        "pytest.log",
+        "logs/server.log",
+        "logs/server.log.1",
+        "a.py.save",
+        "a.py.bak_1",
+        "a.py.orig.1",
+        "a.bak.py",
+    ]
+    others = "core.py backup.py origin.md db.backup.ts a.log.py a.old_api.py fixtures/sample.log"
+    assert junk_after(f"mkdir logs fixtures; touch {' '.join(names)} {others}").keys() == set(names)
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("deps", "deps/"), ("src", "src/six-1.dist-info/")])
+def test_packages_that_pip_put_in_a_folder_are_junk(junk_after, folder, expected):
+    script = f"mkdir -p {folder}/six-1.dist-info; touch {folder}/six.py {folder}/six-1.dist-info/RECORD"
+    assert junk_after(script).keys() == {expected}
 
 
 def test_links_that_lead_out_are_junk(junk_after):

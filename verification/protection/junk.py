@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from worktrees.agent_work.conversions import FILE_MODES
+from worktrees.agent_work.tool_output import FIXTURE_FOLDERS, is_test_data
 from worktrees.git import large_files
 from worktrees.git.command import nul_separated
 from worktrees.manifests import folders_above, is_within
@@ -18,18 +19,24 @@ from worktrees.repositories.clones import Clone
 
 LINK = "120000"
 
+
+def _numbered(*suffixes: str) -> list[str]:
+    """As in a.bak, a.bak2, a.bak_1 and a.bak.2026-01-31."""
+    return [f"*.{suffix}{number}" for suffix in suffixes for number in ("", "[0-9]", "[-_.][0-9]", "[-_.0-9]*[0-9]")]
+
+
 # Patterns as in .gitignore, in lower case.
 LEFTOVERS = {
-    "is left over from a merge or a patch": ("*.orig", "*.rej", "!**/vendor/**/cargo.toml.orig"),
+    "is left over from a merge or a patch": (*_numbered("orig", "rej"), "!**/vendor/**/cargo.toml.orig"),
     "is a backup or temporary file": (
-        *("*.bak", "*.bak[0-9]", "*.bak.[0-9]*", "*.backup", "*.old", "*.tmp", "*~", ".*.sw[a-p]", "*.swp"),
-        *(".#*", r"\#*#", ".nfs[0-9]*", ".ds_store", "thumbs.db"),
+        *_numbered("bak", "backup", "old", "save", "tmp"),
+        *("*.bak.*", "*~", ".*.sw[a-p]", "*.swp", ".#*", r"\#*#", ".nfs[0-9]*", ".ds_store", "thumbs.db"),
     ),
-    "is left over from running a program": (
-        *("nohup.out", "*.pid", "*.stackdump", "hs_err_pid*.log"),
-        *("npm-debug.log*", "yarn-error.log", "pnpm-debug.log"),
-        *(f"/{name}.log" for name in ("app", "debug", "error", "out", "output", "server")),
+    "is a log": (
+        *_numbered("log"),
+        *(f"!**/{folder}/**" for folder in (*FIXTURE_FOLDERS, "__fixtures__", "test*/data")),
     ),
+    "is left over from running a program": ("nohup.out", "*.pid", "*.stackdump"),
 }
 _LEFTOVERS = {phrase: GitIgnoreSpec.from_lines(patterns) for phrase, patterns in LEFTOVERS.items()}
 # What `git mergetool` leaves, and core dumps: each is named after a process.
@@ -138,6 +145,9 @@ def _installations(new: list[Entry], kept_folders: set[str]) -> dict[str, str]:
         folder, _, name = entry.path.rpartition("/")
         if name == "pyvenv.cfg" and folder:
             found[folder] = "holds a virtual environment"
+        elif name == "RECORD" and folder.endswith(".dist-info") and not is_test_data(entry.path):
+            target = posixpath.dirname(folder)  # of `pip install --target`
+            found[target if target and target not in kept_folders else folder] = "holds installed packages"
     return found
 
 
