@@ -14,7 +14,8 @@ class Omissions:
 
     routine: dict[str, str] = field(default_factory=dict)  # caches, build output and the like
     notable: dict[str, str] = field(default_factory=dict)  # its author would expect it in the commit
-    to_save: set[str] = field(default_factory=set)  # the files of those that saved work should hold
+    to_save: set[str] = field(default_factory=set)  # the files that saved work should hold
+    too_much: list[str] = field(default_factory=list)  # ignored paths whose sources are over the limit for that
 
     def add_work(self, path: str, why: str) -> None:
         self.notable[path] = why

@@ -93,14 +93,13 @@ def stage(
     omissions.routine |= tools.phrases(new) | dict.fromkeys(filter(exclusions.forbids_adding, new), GIVEN)
     new -= omissions.routine.keys()
     repositories = nested_repositories.above(git.folder, new)
+    copies: set[str] = set()
     if screen:
         folders = (path for path in ignored if path.endswith("/") and not exclusions.forbids_adding(path[:-1]))
         repositories += nested_repositories.near_the_top_of(git.folder, folders)
         copies = _leave_out_copies(clone, git, repositories, omissions)
         new = {path for path in new if not manifests.is_within(path, copies)}
-    for path, why in ignored_work.find(git, ignored, exclusions, tools).items():
-        if path not in new and path not in omissions.to_save:
-            omissions.add_work(path, why)
+    ignored_work.note(omissions, git, ignored, exclusions, tools, skip=new | copies)
     for folder in filter(tools.ignores_all_in, tools.venvs):
         if tracked.pop(path := posixpath.join(folder, ".gitignore"), None):
             omissions.notable[path] = "was overwritten by a virtual environment; restore it"

@@ -72,12 +72,13 @@ def head(git_dir: Path) -> str | None:
 
 
 def side_tips(git_dir: Path, given: bytes) -> dict[str, str]:
-    """The commits on branches and in stashes that were not among the `given` refs, each with a name."""
+    """The commits of branches, stashes and detached worktrees that are not among the `given` refs, with names."""
     refs = {} if disk.read_plain(git_dir / "packed-refs", MAX_REFS_BYTES) == given else _packed(git_dir)
     if disk.is_plain_folder(git_dir / "refs") and disk.is_plain_folder(git_dir / "refs/heads"):
         for folder, _, names in os.walk(git_dir / "refs/heads"):
             refs |= {str(Path(folder, name).relative_to(git_dir)): _text(Path(folder, name)) for name in names}
-    tips = {commit: f"branch {ref[11:]}" for ref, commit in refs.items() if ref.startswith("refs/heads/")}
+    tips = {_text(file): f"worktree {file.parent.name}" for file in sorted(git_dir.glob("worktrees/*/HEAD"))}
+    tips |= {commit: f"branch {ref[11:]}" for ref, commit in refs.items() if ref.startswith("refs/heads/")}
     stashes = (line.split(" ") for line in _text(git_dir / "logs/refs/stash", MAX_REFS_BYTES).splitlines())
     tips |= {words[1]: "stash" for words in stashes if len(words) > 1}
     known = {line.partition(" ")[0] for line in given.decode(errors="replace").splitlines()} if tips else set()

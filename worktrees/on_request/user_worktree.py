@@ -12,7 +12,7 @@ from typing import Any
 
 from tendril.core.errors import DomainError, Invalid
 from worktrees import disk, manifests
-from worktrees.agent_work import conversions, nested_repositories, saving, snapshots
+from worktrees.agent_work import conversions, ignored_work, nested_repositories, saving, snapshots
 from worktrees.agent_work.exclusions import Exclusions
 from worktrees.config import Config
 from worktrees.errors import GitError
@@ -127,6 +127,11 @@ class UserWorktree:
             staged = git.attempt("write-tree").output.decode().strip()  # none during a conflict
             snapshots.distrust_marks(git)
             omissions = snapshots.stage(clone, git, self._exclusions, unlock=True).omissions
+            if omissions.too_much:
+                detail = f"With {omissions.too_much[0]}, the ignored source files come to over {ignored_work.LIMIT}."
+                raise Invalid(
+                    "WORK_CANNOT_BE_SAVED", detail, "Delete it or move it out of the worktree, and try again."
+                )
             others = (*omissions.to_save, *snapshots.submodule_edits(git, self._modules), *submodules.stray_files(git))
             snapshots.add_for_saving(clone, git, others, self._exclusions)
             tree = git.text("write-tree")

@@ -53,7 +53,7 @@ class Collector:
             tip = parents[0] if unchanged else clone.commit_tree(tree, parents, message)
         for commit, name in private_git.side_tips(pooled.private_git_dir, self._refs_given()).items():
             if commit not in (start, seen) and (side := self._import(commit)) and not clone.is_ancestor(side, tip):
-                self.save(side, f"The agent left it in its {name}.")
+                self.save(side, on_one_line(f"The agent left it in its {name}."))
         if tip != start:
             state.tip = tip
             pooled.enter(Phase.BORROWED)  # until this commit is known to be safe
@@ -145,7 +145,9 @@ class Collector:
             if os.path.lexists(pooled.path / path)
         }
         large = {path: size for path, size in sizes.items() if size > large_files.MAX_BYTES}
-        self._omissions.notable |= {path: large_files.phrase_when_left_out(size) for path, size in large.items()}
+        for path, size in large.items():
+            reasons = self._omissions.notable if path in self._omissions.notable else self._omissions.routine
+            reasons[path] = large_files.phrase_when_left_out(size)
         if sizes.keys() == large.keys():
             self._note.unlink(missing_ok=True)
             return
