@@ -129,12 +129,74 @@ def test_a_tracked_path_that_has_become_a_link_or_a_folder_opens_nothing(other, 
         assert readable(checkout, *(other.path / name for name in ("a/key", "b/key", "c"))) == []
 
 
-def test_of_a_large_checkout_the_folder_around_a_named_path_is_opened(other, borrow, monkeypatch):
+@pytest.fixture
+def large(other, monkeypatch):
+    """The other checkout has too many files to open them one by one."""
     monkeypatch.setattr(needed_paths, "MOST_FILES", 2)
-    other.commit({"lib/second": "2"})
+    other.commit({"src/a/module": "module", "src/b/module": "module"})
+    return other
+
+
+def read_unnamed(checkout, path):
+    """Neither the command nor the project holds the path."""
+    (checkout.path / "path").write_text(str(path))
+    return checkout.run('cat "$(cat path)"').ok
+
+
+@pytest.mark.parametrize("purpose", ["agent", "gates"])
+def test_tracked_files_of_a_small_checkout_are_readable_unasked(repo, other, borrow, purpose):
+    with borrow(purpose=purpose) as checkout:
+        assert read_unnamed(checkout, other.path / "lib/tracked")
+        assert not read_unnamed(checkout, other.path / "lib/notes")
+        assert not read_unnamed(checkout, repo.path / "README.md")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("install.sh", "cp -r {}/src ."),
+        ("api/requirements-dev.txt", "-e {}"),
+        ("package.json", '{{"dependencies": {{"other": "file:{}"}}}}'),
+    ],
+)
+def test_a_large_checkout_is_opened_for_a_project_that_depends_on_it(repo, large, borrow, name, text):
     with borrow() as checkout:
-        output = checkout.run(f"cd {other.path}/lib; cat tracked second ../.gitignore 2>/dev/null").output
-    assert output == "tracked2"
+        assert not read_unnamed(checkout, large.path / "src/a/module")
+    repo.commit({name: text.format(large.path)})
+    with borrow(purpose="gates") as checkout:
+        assert read_unnamed(checkout, large.path / "src/a/module")
+
+
+@pytest.mark.parametrize("purpose", ["agent", "gates"])
+def test_a_grant_above_checkouts_opens_their_tracked_files(repo, large, borrow, tmp_path, purpose):
+    repo.commit({".tendril.toml": f'[sandbox]\nread = ["{tmp_path}"]'})
+    with borrow(purpose=purpose) as checkout:
+        assert read_unnamed(checkout, large.path / "lib/tracked")
+        assert not read_unnamed(checkout, large.path / ".env")
+        assert read_unnamed(checkout, repo.path / "README.md") == (purpose == "agent")
+
+
+def test_untracked_files_of_a_large_checkout_stay_hidden(large, borrow, monkeypatch):
+    tracked = [large.path / name for name in (".gitignore", "lib/tracked", "src/a/module", "src/b/module")]
+    with borrow() as checkout:
+        assert readable(checkout, *tracked, large.path / ".env", large.path / "lib/notes") == tracked
+        large.write({"src/a/.env": "canary", "src/b/new/key": "canary"})
+        assert readable(checkout, *tracked, large.path / "src/a/.env", large.path / "src/b/new/key") == tracked
+
+
+def test_an_untracked_link_does_not_lead_to_a_secret(other, borrow, tmp_path):
+    outside = Repo(tmp_path / "outside")
+    outside.write({"env": "canary", "deep": "canary", "vault/key": "canary", "style": "", "data/rows": ""})
+    put_program(outside.path / "python", "")
+    (other.path / "style").symlink_to(outside.path / "style")
+    other.git("add", "style")
+    links = {".env.local": "env", "lib/.env": "deep", "secrets": "vault", "python": "python", "data": "data"}
+    for name, target in links.items():
+        (other.path / name).symlink_to(outside.path / target)
+    harmless = [other.path / name for name in ("style", "python", "data/rows")]
+    secrets = [other.path / name for name in (".env.local", "lib/.env", "secrets/key")]
+    with borrow() as checkout:
+        assert readable(checkout, *harmless, *secrets, outside.path / "env") == harmless
 
 
 @pytest.mark.parametrize("purpose", ["agent", "gates"])
@@ -163,8 +225,11 @@ def test_a_checkout_at_home_keeps_toolchains_open_and_logins_hidden(db, own_home
 
 
 def test_the_seatbelt_profile_opens_single_files_after_hiding_their_checkout():
-    assert seatbelt.profile({Path("/shop"): Level.HIDDEN}, ["/shop/tools/agent.py"]).splitlines()[4:-1] == [
+    assert seatbelt.profile({Path("/shop"): Level.HIDDEN}, ["/shop/tools/agent.py", "/shop/tools/lib/"]).splitlines()[
+        4:-1
+    ] == [
         '(deny file-read-data file-write* (subpath "/shop"))',
         '(allow file-read-data (literal "/shop/tools"))',
         '(allow file-read-data (literal "/shop/tools/agent.py"))',
+        '(allow file-read-data (subpath "/shop/tools/lib"))',
     ]

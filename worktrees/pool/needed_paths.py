@@ -1,6 +1,7 @@
-"""What a command needs from people's checkouts, which are otherwise hidden: its tools, and tracked files that it names.
+"""What a command gets of people's checkouts, which are otherwise hidden: its tools, and tracked files.
 
-Each readable file is a rule of its own in the sandbox, so the tracked files of all checkouts would be far too many.
+Each readable path is a rule that the sandbox is given anew for each command. So the tracked files of small checkouts
+are always readable, and those of larger ones when something names them.
 """
 
 import os
@@ -8,8 +9,7 @@ import re
 import shlex
 import shutil
 import sys
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import dropwhile
@@ -17,11 +17,18 @@ from pathlib import Path
 
 from tendril.core import processes
 from worktrees import disk, manifests
-from worktrees.errors import GitError
 from worktrees.git.command import Git
-from worktrees.repositories import user_checkouts
+from worktrees.repositories import checkout_files
+from worktrees.repositories.checkout_files import tracked_at
 
-MOST_FILES = 2000  # that naming one path opens
+MOST_FILES = 200  # that are opened one by one: in a checkout that is named, and in all the others together
+COST_OF_A_CHECKOUT = 20  # in files
+# Where a project names a path that it depends on.
+PROJECT_FILES = (
+    *("*.sh", "*.toml", "*.cfg", "*.yaml", "*.yml", "*.mk", "*.pth", "*.gradle*", "*.exs", "*requirements*"),
+    *("*package.json", "*composer.json", "*tsconfig*.json", "*go.mod", "*go.work", "*Gemfile", "*Pipfile"),
+    *("*Makefile", "*[jJ]ustfile", "*CMakeLists.txt", "*setup.py", "*conftest.py", "bin/*", "script*/*"),
+)
 LONGEST_SCRIPT = 64 * 1024
 ABSOLUTE_PATH = re.compile(r"""/[^\s'"`:;,|&<>()]+""")
 SHELL = re.compile(r"(ba|da|z)?sh")
@@ -34,7 +41,7 @@ class Needs:
     def __init__(self, checkouts: Iterable[Path]) -> None:
         self._tops = {str(top) for top in checkouts}
         self.tools: set[Path] = set()  # files and folders, tracked or not
-        self.files: set[str] = set()
+        self.named: set[str] = set()  # checkouts
 
     def add_toolchains(self) -> None:
         """The user's, and the Python that Tendril runs on."""
@@ -51,6 +58,27 @@ class Needs:
                 interpreter = script[2:].split(maxsplit=1)[:1] if script.startswith("#!") else []
                 texts += [script, *(path for file in (program, *interpreter) for path in self._add_program(file))]
         self._add_named("\n".join(texts))
+
+    def add_grants(self, grants: Iterable[Path]) -> None:
+        folders = {os.path.realpath(grant) for grant in grants}
+        self.named.update(top for top in self._tops if "/" in folders or manifests.is_within(top, folders))
+
+    def tracked_paths(self, repository: Path, commit: str, *, own: Collection[Path]) -> list[str]:
+        """`own` are the checkouts of the command's repository, which it has no use for unless it names them."""
+        small, room = set(), MOST_FILES
+        others = self._tops.difference(self.named, map(str, own))
+        for size, top in sorted((checkout_files.count(top), top) for top in others):
+            room -= max(size, COST_OF_A_CHECKOUT)
+            if room >= 0:
+                small.add(top)
+        if self._tops - self.named - small:
+            self._add_named(_lines_naming(repository, commit, frozenset(self._tops)))
+        paths = []
+        for top in self.named | small:
+            # A whole folder is cheaper, but would also show a file that appears in it while the command runs.
+            is_small = checkout_files.count(top) <= MOST_FILES
+            paths += tracked_at(top, top) if is_small else checkout_files.tracked_by_folder(top)
+        return paths
 
     def _add_program(self, program: str) -> list[str]:
         """Return its paths: a virtual environment's Python is a link to another."""
@@ -80,25 +108,16 @@ class Needs:
         top = self._top_of(str(prefix))
         if not top:
             return
-        if str(prefix) != top and not _tracked_at(top, str(prefix)):
+        if str(prefix) != top and not tracked_at(top, str(prefix)):
             self.tools.add(prefix)
         else:
             parts = (prefix / name for name in TOOLCHAIN_PARTS)
-            self.tools.update(part for part in parts if part.exists() and not _tracked_at(top, str(part)))
+            self.tools.update(part for part in parts if part.exists() and not tracked_at(top, str(part)))
 
     def _add_named(self, text: str) -> None:
         named = {path.rstrip("./") for path in ABSOLUTE_PATH.findall(text)}
         named.update(top for top in self._tops if not ABSOLUTE_PATH.fullmatch(top) and top in text)
-        opened = set()
-        for path in named:
-            if top := self._top_of(path):
-                # The whole checkout or, of a large one, the largest folder around the path that is within the limit.
-                around = (*reversed(list(manifests.folders_above(path))), path)
-                places = (place for place in around if len(place) >= len(top))
-                place = next((place for place in places if len(_tracked_at(top, place)) <= MOST_FILES), None)
-                if place and place not in opened:
-                    opened.add(place)
-                    self.files.update(_tracked_at(top, place))
+        self.named.update(filter(None, map(self._top_of, named)))
 
     def _top_of(self, path: str) -> str | None:
         return next((folder for folder in (path, *manifests.folders_above(path)) if folder in self._tops), None)
@@ -127,18 +146,8 @@ def _script_text(program: str) -> str:
     return "" if b"\0" in content else os.fsdecode(content)
 
 
-def _tracked_at(top: str, path: str) -> list[str]:
-    """The tracked file at `path`, or those below it."""
-    files = _tracked(top, manifests.signature(user_checkouts.git_dir_of(Path(top)) / "index"))
-    position = bisect_left(files, path)
-    if files[position : position + 1] == [path]:
-        return [path]
-    return files[bisect_left(files, path + "/") : bisect_left(files, path + "0")]  # "0" comes next after "/"
-
-
-@lru_cache(maxsize=32)
-def _tracked(top: str, _index_signature: int | None) -> list[str]:
-    try:
-        return sorted(f"{top}/{name}" for name in Git(Path(top)).fields("ls-files", "--recurse-submodules", "-z"))
-    except GitError:  # such as a worktree that was deleted
-        return []
+@lru_cache(maxsize=64)
+def _lines_naming(repository: Path, commit: str, tops: frozenset[str]) -> str:
+    search = ("grep", "--no-color", "-h", "-I", "-F", "-f", "-", commit, "--", *PROJECT_FILES)
+    git = Git(repository).with_env(GIT_LITERAL_PATHSPECS="0")
+    return os.fsdecode(git.attempt(*search, stdin=os.fsencode("\n".join(tops))).output)

@@ -10,7 +10,7 @@ from worktrees.git import private_git
 from worktrees.models import Purpose
 from worktrees.pool.needed_paths import Needs
 from worktrees.pool.pooled_worktree import PooledWorktree
-from worktrees.repositories import copies, user_checkouts
+from worktrees.repositories import checkout_files, copies, user_checkouts
 
 
 class Runner:
@@ -21,6 +21,8 @@ class Runner:
         self._env = {**config.variables(), **(env or {})}
         self.secrets = copies.secrets(pooled.clone, config)
         self._repositories = user_checkouts.registered()  # now, since commands may run in other threads
+        checkouts, _ = user_checkouts.find(self._repositories)
+        self._linked = [target for top in checkouts for target in checkout_files.linked_from(str(top))]
 
     def run(
         self,
@@ -77,13 +79,15 @@ class Runner:
         checkouts, git_dirs = user_checkouts.find(self._repositories)
         toolchains = Needs(checkouts)
         toolchains.add_toolchains()
+        pooled, grants = self._pooled, self.config.sandbox
+        own, _ = user_checkouts.find([pooled.clone.path])
         # An editable install of the user's checkout could make a broken change pass its gates.
-        withheld = user_checkouts.find([self._pooled.clone.path])[0] if self._pooled.purpose == Purpose.GATES else []
-        needs = Needs(top for top in checkouts if top not in withheld)
+        needs = Needs(top for top in checkouts if top not in own or pooled.purpose != Purpose.GATES)
         needs.add_command(argv, texts)
+        needs.add_grants(Path(path).expanduser() for path in (*grants.read, *grants.write))
         return Access(
             hidden=tuple(git_dirs),
-            checkouts=tuple(checkouts),
+            checkouts=(*checkouts, *self._linked),
             tools=(*toolchains.tools, *needs.tools),
-            single_files=tuple(needs.files),
+            tracked=tuple(needs.tracked_paths(pooled.clone.path, pooled.state.commit, own=own)),
         )

@@ -18,7 +18,7 @@ class Access:
     # People's checkouts, as real paths. They are hidden too, but for what follows. That opens nothing else.
     checkouts: tuple[Path, ...] = ()
     tools: tuple[Path, ...] = ()
-    single_files: tuple[str, ...] = ()  # there may be thousands
+    tracked: tuple[str, ...] = ()  # files, and folders with a closing slash; there may be thousands
 
     def __or__(self, other: "Access") -> "Access":
         return Access(**{name: paths + getattr(other, name) for name, paths in vars(self).items()})

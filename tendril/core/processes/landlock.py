@@ -37,7 +37,7 @@ def ruleset() -> Iterator[int]:
         os.close(descriptor)
 
 
-def add_rules(descriptor: int, rules: Rules, single_files: Iterable[str]) -> None:
+def add_rules(descriptor: int, rules: Rules, tracked: Iterable[str]) -> None:
     every_right = _every_right()
 
     def allow(path: str, rights: int) -> None:
@@ -55,8 +55,8 @@ def add_rules(descriptor: int, rules: Rules, single_files: Iterable[str]) -> Non
     for level, rights in ((Level.READ, READ_RIGHTS), (Level.WRITE, every_right)):
         for path in _covering(level, rules):
             allow(path, rights)
-    for file in single_files:
-        allow(file, READ_RIGHTS)
+    for path in tracked:
+        allow(path.removesuffix("/"), READ_RIGHTS)
 
 
 def _every_right() -> int:

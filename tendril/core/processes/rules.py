@@ -27,14 +27,14 @@ Rules = dict[Path, Level]
 
 
 def rules_for(command: Command, extra: Access) -> tuple[Rules, list[str]]:
-    """Return the rules, and the single files that are readable in spite of them."""
+    """Return the rules, and the tracked paths that are readable in spite of them."""
     access = command.access | extra
     firm = _firm_rules(command, access)
     rules = dict.fromkeys(access.checkouts, Level.HIDDEN) | firm
     for tool in (Path(os.path.realpath(path)) for path in access.tools):
         if level_of(tool, rules) is Level.HIDDEN and level_of(tool, firm) is not Level.HIDDEN:
             rules.setdefault(tool, Level.READ)
-    return rules, _openable(access.single_files, firm)
+    return rules, _openable(access.tracked, firm)
 
 
 def _firm_rules(command: Command, access: Access) -> Rules:
@@ -54,16 +54,26 @@ def _firm_rules(command: Command, access: Access) -> Rules:
     return rules
 
 
-def _openable(files: Iterable[str], firm: Rules) -> list[str]:
-    """Leave out what a rule hides, and what has become a folder or is reached through a link."""
+def _openable(paths: Iterable[str], firm: Rules) -> list[str]:
+    """Leave out what a rule hides, a file that has become a folder, and what is reached through a link."""
+    levels = {str(path).rstrip("/"): level for path, level in firm.items()}  # as text, since pathlib is slow
+    hidden = [f"{path}/" for path in levels if levels[path] is Level.HIDDEN]
 
     @cache
-    def is_open(folder: str) -> bool:
-        return os.path.realpath(folder) == folder and level_of(Path(folder), firm) is not Level.HIDDEN
+    def is_real(folder: str) -> bool:
+        return not folder or (is_real(folder.rpartition("/")[0]) and not os.path.islink(folder))  # noqa: PTH114
 
-    ruled = set(map(str, firm))
-    candidates = (file for file in files if file not in ruled and is_open(file.rpartition("/")[0]))
-    return [file for file in candidates if os.path.isfile(file)]  # noqa: PTH113 - pathlib is slow
+    @cache
+    def is_hidden(folder: str) -> bool:
+        return levels[folder] is Level.HIDDEN if folder in levels else is_hidden(folder.rpartition("/")[0])
+
+    def is_open(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        if path in levels or is_hidden(folder) or not is_real(folder):
+            return False
+        return os.path.isfile(path) if name else not any(other.startswith(path) for other in hidden)  # noqa: PTH113
+
+    return list(filter(is_open, paths))
 
 
 def level_of(path: Path, rules: Rules) -> Level:

@@ -38,12 +38,12 @@ def empty_ruleset() -> AbstractContextManager[int | None]:
     return landlock.ruleset() if sys.platform == "linux" and enabled() else nullcontext()
 
 
-def enforce(rules: Rules, single_files: list[str], ruleset: int | None) -> list[str]:
+def enforce(rules: Rules, tracked: list[str], ruleset: int | None) -> list[str]:
     """Put the rules in the Landlock ruleset, or give the words to put before the command."""
     if sys.platform != "linux":
-        return [seatbelt.PROGRAM, "-p", seatbelt.profile(rules, single_files)]
+        return [seatbelt.PROGRAM, "-p", seatbelt.profile(rules, tracked)]
     assert ruleset is not None
-    landlock.add_rules(ruleset, rules, single_files)
+    landlock.add_rules(ruleset, rules, tracked)
     return []
 
 

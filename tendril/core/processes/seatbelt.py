@@ -19,14 +19,16 @@ def problem() -> str | None:
     return None if os.access(PROGRAM, os.X_OK) else f"{PROGRAM} is missing."
 
 
-def profile(rules: Rules, single_files: Sequence[str] = ()) -> str:
+def profile(rules: Rules, tracked: Sequence[str] = ()) -> str:
     lines = ["(version 1)", "(allow default)", "(deny signal)", "(allow signal (target same-sandbox))"]
     # The last rule that matches wins, so longer paths come later.
     for path in sorted(rules, key=lambda path: path.parts):
         lines += [f"({clause} (subpath {_quoted(path)}))" for clause in CLAUSES[rules[path]]]
     # To list a folder is to read it, and Python lists the one that it imports from.
-    folders = {str(Path(file).parent) for file in single_files}
-    lines += [f"(allow file-read-data (literal {_quoted(path)}))" for path in sorted(folders.union(single_files))]
+    folders = {str(Path(path).parent) for path in tracked}
+    for opened in sorted(folders.union(tracked)):
+        kind = "subpath" if opened.endswith("/") else "literal"
+        lines.append(f"(allow file-read-data ({kind} {_quoted(Path(opened))}))")
     lines.append('(allow file-read-data file-write* (subpath "/dev/fd") (regex #"^/dev/(ttys[0-9]+|dtracehelper)$"))')
     return "\n".join(lines)
 

@@ -41,9 +41,9 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
         stdout, stderr = (
             Stream(transcript, Listener(name, on_line, mask) if on_line else None) for name in ("stdout", "stderr")
         )
-        rules, single_files = rules_for(command, logins.access) if sandbox.enabled() else ({}, [])
+        rules, tracked = rules_for(command, logins.access) if sandbox.enabled() else ({}, [])
         order = {
-            "argv": [*(sandbox.enforce(rules, single_files, ruleset) if rules else ()), *map(str, command.argv)],
+            "argv": [*(sandbox.enforce(rules, tracked, ruleset) if rules else ()), *map(str, command.argv)],
             "cwd": str(command.cwd / command.subfolder),
             "env": env,
             "timeout": float(command.timeout),
