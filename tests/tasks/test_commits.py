@@ -84,7 +84,7 @@ def test_a_write_joins_its_callers_transaction():
 
 
 def test_a_failing_subscriber_does_not_fail_a_committed_write(api, monkeypatch, caplog):
-    monkeypatch.setitem(events._subscribers, "task", [lambda event: 1 / 0])
+    monkeypatch.setitem(events._subscribers, "task", [(lambda event: 1 / 0, False)])
     assert api.post("/tasks", {"id": "a", "title": "t", "status": "pending"}).status_code == 201
     assert stored() == {"a"}
     assert "ZeroDivisionError" in caplog.text

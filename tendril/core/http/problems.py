@@ -12,7 +12,7 @@ from rest_framework import exceptions as drf_errors
 
 from tendril.core import disk_space
 from tendril.core.db import connections
-from tendril.core.errors import DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
+from tendril.core.errors import GENERAL_HINT, DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from tendril.core.http.replies import Reply
 from tendril.core.http.requests import AnyRequest
 
@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 CHALLENGE = 'Bearer realm="tendril"'
-SEE_SCHEMA = "GET /api/v1/schema describes every operation."
 MAX_FIELDS_NAMED = 10
 
 
@@ -46,7 +45,7 @@ class Unexpected(DomainError):
 def reply(request: AnyRequest, error: DomainError, *, task_store: bool = False) -> Reply:
     # Either may quote a file name that is not UTF-8.
     detail, hint = (
-        text.encode(errors="backslashreplace").decode() for text in (error.detail, error.hint or SEE_SCHEMA)
+        text.encode(errors="backslashreplace").decode() for text in (error.detail, error.hint or GENERAL_HINT)
     )
     short = {"code": error.code, "message": detail, "hint": hint}
     problem = {
@@ -69,7 +68,7 @@ def reply(request: AnyRequest, error: DomainError, *, task_store: bool = False) 
 
 
 def no_route(request: AnyRequest) -> NotFound:
-    hint = "Leave out the trailing slash." if request.path.endswith("/") else SEE_SCHEMA
+    hint = "Leave out the trailing slash." if request.path.endswith("/") else GENERAL_HINT
     return NotFound("NOT_FOUND", f"Nothing is at {request.path!r:.200}.", hint)
 
 
@@ -92,7 +91,7 @@ def explain(request: AnyRequest, error: BaseException | None) -> DomainError:
             return error
         case drf_errors.ValidationError():
             faults = list(_field_faults(error.detail))[:MAX_FIELDS_NAMED]
-            return Invalid("VALIDATION_ERROR", " ".join(faults), f"Correct the request. {SEE_SCHEMA}")
+            return Invalid("VALIDATION_ERROR", " ".join(faults), f"Correct the request. {GENERAL_HINT}")
         case drf_errors.APIException():
             refusal = DomainError(error.default_code.upper(), str(error.detail))
             refusal.status = error.status_code
