@@ -9,7 +9,7 @@ from worktrees.models import Repository
 
 def rename(repository: Repository, name: str) -> bool:
     """Return False if another repository has that name."""
-    if Repository.objects.filter(name=name).exclude(pk=repository.pk).exists():
+    if Repository.objects.filter(name=name).exclude(source=repository.source).exists():
         return False
     if not repository.pk:
         repository.name = name
