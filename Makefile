@@ -6,7 +6,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
 
-.PHONY: run test test-shared test-install test-agents lint lock bench chaos
+.PHONY: run test test-all test-shared test-install test-agents lint lock bench chaos
 
 # REPO reaches the shell as a variable, so that no character in a path needs quoting.
 run: export TENDRIL_MAKE_REPO := $(value REPO)
@@ -14,11 +14,16 @@ run: .venv/.installed
 	@exec $(BIN)/tendril up "$${TENDRIL_MAKE_REPO:---demo}" $(ARGS)
 
 test: .venv/.installed-dev
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m 'not (slow or agents or install)' $(ARGS)
 
-# The same tests on a PostgreSQL and a Redis server that it starts for itself.
+# The slow tests too, and then the other deployment.
+test-all: .venv/.installed-dev
+	$(PYTEST) $(ARGS)
+	$(MAKE) --no-print-directory test-shared
+
+# The tests that tests/fixtures/selection.py picks, on a PostgreSQL and a Redis server that it starts for itself.
 test-shared: .venv/.installed-dev
-	$(BIN)/python -m tests.support.services $(PYTEST) $(ARGS)
+	$(BIN)/python -m tests.support.services $(PYTEST) --database-only $(ARGS)
 
 # Both deployments and every command, from an environment that has none of the test tools.
 test-install: .venv/.installed-dev

@@ -20,6 +20,16 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes over a second; `make test` leaves these to `make test-all`")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """More workers than cores, since many tests wait for a lease or a server."""
+    return (os.cpu_count() or 1) + 2
+
+
 def pytest_collection_finish():
     gc.freeze()  # the modules and tests stay to the end, so the collector need not walk them again
 

@@ -4,12 +4,14 @@ import os
 import shutil
 
 import psycopg
+import pytest
 
 from tests.chaos.deployments import frozen
 from tests.chaos.plans import Plan
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 def test_a_worker_that_wakes_after_its_lease_changes_nothing(server, make_remote, start_host, cues):
     agent = f"if [ $WHO = first ]; then {cues.pause('work')}; fi; echo $WHO | tee author; echo 42 > answer"
     remote, first = make_remote(agent), start_host("first")
@@ -31,6 +33,7 @@ def test_a_worker_that_wakes_after_its_lease_changes_nothing(server, make_remote
     assert remote.show(branch, "author") == "second"
 
 
+@pytest.mark.slow
 def test_a_push_that_was_under_way_when_the_lease_ended_is_refused(server, make_remote, start_host, cues, tmp_path):
     agent = f"if [ $WHO = first ]; then touch {cues.folder}/worked; else {cues.pause('work')}; fi"
     remote = make_remote(f"{agent}; touch by-$WHO; echo 42 > answer")
@@ -55,6 +58,7 @@ def test_a_push_that_was_under_way_when_the_lease_ended_is_refused(server, make_
     assert {"by-first", "by-second"} & set(remote.files(plan.completed()["branch"])) == {"by-second"}
 
 
+@pytest.mark.slow
 def test_a_worker_frozen_in_a_transaction_loses_its_row_locks(server, make_remote, start_host, cues, shared_env):
     chatter = f"touch {cues.folder}/work; while echo Thinking; do sleep 0.1; done"
     make_remote(f"if [ $WHO = first ]; then {chatter}; fi; echo 42 > answer")

@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_disk", ["home and repository", "repository"])
 def test_a_full_disk_fails_the_run_clearly_and_corrupts_nothing(tmp_path, on_disk):
     disk = tmp_path.resolve() / "disk"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from http.server import ThreadingHTTPServer
 
 import httpx
+import pytest
 
 from tendril.core.errors import Unavailable
 from tests.chaos.plans import Plan
@@ -24,6 +25,7 @@ def signed_in(server):
     return browser
 
 
+@pytest.mark.slow
 def test_the_web_host_shows_what_a_worker_made_after_that_host_is_gone(server, make_remote, start_worker, cleanup):
     chromium = None
     with suppress(Unavailable):
@@ -54,6 +56,7 @@ def test_the_web_host_shows_what_a_worker_made_after_that_host_is_gone(server, m
     assert not list(server.home.rglob("objects"))
 
 
+@pytest.mark.slow
 def test_a_run_whose_host_is_gone_continues_from_its_last_pushed_attempt(server, make_remote, start_host, cues):
     agent = f"""
         case $WHO$TENDRIL_ATTEMPT in
@@ -77,6 +80,7 @@ def test_a_run_whose_host_is_gone_continues_from_its_last_pushed_attempt(server,
     assert remote.show("main", "answer") == "42"
 
 
+@pytest.mark.slow
 def test_a_git_login_reaches_no_agent_gate_log_or_reply(server, make_remote, start_worker, cues, tmp_path, cleanup):
     git_server = cleanup.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), GitOverHttp))
     git_server.root = str(tmp_path)

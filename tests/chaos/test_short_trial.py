@@ -1,16 +1,17 @@
 """A short form of `make chaos`, on the deployment under test, and proof that its audit can fail."""
 
-import os
 import subprocess
 
 import httpx
+import pytest
 
 from tests.chaos import audit, trial, workload
 from tests.support.landing import trailers
 
 
-def test_every_task_lands_once_through_every_kind_of_fault(tmp_path):
-    name, kinds = ("shared", 11) if os.environ.get("TENDRIL_TEST_DATABASE_URL") else ("embedded", 6)
+@pytest.mark.slow
+def test_every_task_lands_once_through_every_kind_of_fault(tmp_path, postgres_url):
+    name, kinds = ("shared", 11) if postgres_url else ("embedded", 6)
     result = trial.run(name, tmp_path.resolve(), seed=1, tasks=12, faults=kinds)
     assert result.findings == []
     assert (result.landed, len(result.faults)) == (12, kinds)

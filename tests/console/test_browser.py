@@ -70,6 +70,7 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).first.click()
 
 
+@pytest.mark.slow
 def test_a_plan_is_approved_watched_commented_on_sent_back_and_merged(open_console, server, shop, signals):
     page = open_console()
     page.get_by_role("link", name="Write a plan").click()
@@ -111,6 +112,7 @@ def test_a_plan_is_approved_watched_commented_on_sent_back_and_merged(open_conso
         expect(page.locator(".timeline")).to_contain_text(f"{action} by admin")
 
 
+@pytest.mark.slow
 def test_hitl_is_cleared_on_a_phone_and_by_keyboard(open_console, server):
     def ask(key):
         task = {"id": key, "title": f"Choose {key} " + "x" * 80, "status": "pending", "hitl": True, "assignee": "bot"}

@@ -35,6 +35,7 @@ def tab():
         yield page
 
 
+@pytest.mark.slow
 def test_a_person_browses_the_schema_and_lets_an_app_in(start_server, callback, tab):
     server, requested = start_server(), []
     tab.on("request", lambda request: requested.append(request.url))

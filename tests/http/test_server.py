@@ -4,6 +4,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from tendril.core.http import bodies
 from tests.support.waiting import wait_for
@@ -31,6 +32,7 @@ def test_several_processes_share_limits_and_revocations(start_server):
     assert server.client.get("/static/admin/css/base.css").status_code == 200
 
 
+@pytest.mark.slow
 def test_a_database_outage_is_503_and_ends_by_itself(start_serve, postgres):
     client = start_serve().client
     assert client.get("/api/v1/events").status_code == 200

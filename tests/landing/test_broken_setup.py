@@ -1,5 +1,7 @@
 """Set-up that fails with a change, and not on the base, is the change's to mend. The agent is scripted."""
 
+import pytest
+
 from plans.models import Pause
 from tests.support.landing import script
 
@@ -17,6 +19,7 @@ def test_the_failure_goes_back_to_the_agent(make_shop):
     assert (plan["attempts"], shop.repo.show(plan["commit"], "requirements.txt")) == (2, "six")
 
 
+@pytest.mark.slow
 def test_a_later_run_reaches_the_agent_and_the_repository_is_never_paused(make_shop):
     shop = make_shop(f"attempts = 1\n{SETUP}", files=FILES)
     steps = script(f"if [ -e feature ]; then {MENDS}; else {BREAKS}; fi")

@@ -10,6 +10,7 @@ from worktrees.models import Repository
 from worktrees.repositories import registry
 
 
+@pytest.mark.slow
 def test_everything_waits_for_a_base_that_is_gone_and_then_lands_on_its_successor(make_shop):
     shop = make_shop()
     queued, running = shop.completed("touch queued"), shop.start(description=landing.script("touch running"))

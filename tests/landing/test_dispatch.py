@@ -79,6 +79,7 @@ def test_a_dependent_starts_from_a_base_that_holds_the_change_once_a_person_merg
     assert "copy" in shop.repo.files(shop.plan_of("second")["branch"])
 
 
+@pytest.mark.slow
 def test_tasks_on_one_branch_take_turns_and_leave_it_alone(auto_shop):
     shop = auto_shop
     shop.repo.git("branch", "feature")
@@ -105,6 +106,7 @@ def test_a_failure_blocks_the_task_and_release_goes_on_from_the_work_so_far(make
     assert "mended" in shop.repo.files()
 
 
+@pytest.mark.slow
 def test_releasing_a_rejected_task_hands_the_agent_the_reason(make_shop):
     shop = make_shop('land = "merge"\nattempts = 1')
     shop.add("left-1")
@@ -183,6 +185,7 @@ def test_cancelling_a_task_ends_its_agent_and_keeps_the_work(auto_shop):
     assert "draft" in shop.repo.files(plan["branch"])
 
 
+@pytest.mark.slow
 def test_a_task_made_anew_or_reopened_gets_a_new_plan(auto_shop):
     shop = auto_shop
     shop.add("T", "touch unwanted")
@@ -225,6 +228,7 @@ def test_the_claim_is_kept_alive_and_one_that_lapsed_is_taken_again(auto_shop):
     assert (shop.task("T")["status"], Run.objects.count()) == ("merged", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [({"repo": "acme/unknown"}, "acme/unknown"), ({"agentHint": "codx"}, "codx"), ({"repo": None}, "Several")],
@@ -301,6 +305,7 @@ def test_runs_that_wait_do_not_draw_in_the_whole_queue(auto_shop, settings):
     assert "runs before it are waiting" in shop.task("b")["blockedReason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["agent", "setup"])
 def test_an_outage_returns_tasks_to_the_queue_and_is_probed_by_one_at_a_time(make_shop, settings, tmp_path, step):
     settings.TENDRIL_WORKERS, ids = 1, "abcde"
@@ -328,6 +333,7 @@ def test_an_outage_returns_tasks_to_the_queue_and_is_probed_by_one_at_a_time(mak
     assert (statuses(shop, ids), Plan.objects.count()) == (["merged"] * 5, 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cure", ["a push", "a fixing task", "time"])
 def test_a_red_base_holds_dispatch_until_it_is_green(make_shop, settings, tmp_path, monkeypatch, cure):
     settings.TENDRIL_WORKERS = 1
@@ -355,6 +361,7 @@ def test_a_red_base_holds_dispatch_until_it_is_green(make_shop, settings, tmp_pa
     assert shop.task("b")["status"] == "merged"
 
 
+@pytest.mark.slow
 def test_an_edited_task_reaches_its_plan_on_release_and_a_persons_edit_of_the_plan_survives_otherwise(auto_shop):
     shop = auto_shop
     shop.add("a", "true")
@@ -386,6 +393,7 @@ def test_a_task_edited_under_way_lands_with_its_new_text(auto_shop, after_the_ga
     assert len(trailers(shop.repo, "Tendril-Task")) == 1
 
 
+@pytest.mark.slow
 def test_a_dependency_added_under_way_is_waited_for_and_a_note_disturbs_nothing(auto_shop):
     shop = auto_shop
     shop.add("first", hitl=True)

@@ -16,6 +16,7 @@ def landings(shop, plans):
     return [shop.get(plan)["landing"] for plan in plans]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("land", ["merge", "review"])
 def test_the_plan_that_makes_a_batch_lose_a_test_waits_for_a_person(make, land):
     shop = make(land)
@@ -38,6 +39,7 @@ def test_a_merge_covers_only_the_lost_tests_that_were_shown(make):
     assert shop.merge(plan)[0]["landing"] == "merged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_test_that_one_plan_adds_and_another_skips_is_lost(make, order):
     shop = make("merge")
@@ -45,6 +47,7 @@ def test_a_test_that_one_plan_adds_and_another_skips_is_lost(make, order):
     assert landings(shop, plans) == ["merged", None]
 
 
+@pytest.mark.slow
 def test_a_loss_that_a_person_has_merged_holds_neither_that_plan_nor_its_batch(make):
     shop = make("review")
     plans = [shop.completed("touch x"), shop.completed("rm cases/shy"), shop.completed("touch y")]
@@ -65,6 +68,7 @@ def test_a_plan_without_gates_of_its_own_is_looked_at_too(make):
     assert landings(shop, [shop.completed("touch a b", profile="none")]) == [None]
 
 
+@pytest.mark.slow
 def test_looking_again_runs_no_gate_of_its_own(make):
     shop = make("review")
     plans = [shop.completed(f"touch cases/{name}") for name in "xyz"]

@@ -71,6 +71,7 @@ def test_a_red_batch_is_bisected_and_the_innocent_land(make_shop, position):
     assert len(shop.batches()) <= 5
 
 
+@pytest.mark.slow
 def test_a_red_combination_goes_back_with_the_new_base_and_the_output(shop):
     repair = 'if [ -e left-1 ] && grep -q "partner clash$" $PROMPT; then mv right-1 mended; else touch right-1; fi'
     _, second = shop.merge(shop.completed("touch left-1"), shop.completed(repair))
@@ -84,6 +85,7 @@ def test_a_red_combination_goes_back_with_the_new_base_and_the_output(shop):
     assert {"left-1", "mended"} <= set(shop.repo.files())
 
 
+@pytest.mark.slow
 def test_conflicts_in_one_file_are_resolved_in_turn_so_that_two_attempts_do(make_shop):
     shop = make_shop('land = "merge"\nattempts = 2')
     keep_both = "sed -i '/^[<=>]\\{7\\}/d' answer"
@@ -101,6 +103,7 @@ def test_a_conflict_without_attempts_is_rejected_with_its_files(make_shop):
     assert shop.repo.show("main", "answer") == "1"
 
 
+@pytest.mark.slow
 def test_a_file_that_the_base_has_gained_is_a_conflict_and_no_local_edit(make_shop):
     shop = make_shop("attempts = 1")
     _, second = shop.merge(shop.completed("echo 1 > new"), shop.completed("echo 2 > new"))
@@ -118,6 +121,7 @@ def test_no_conflict_marker_lands(auto_shop):
     assert "other" not in shop.repo.files()
 
 
+@pytest.mark.slow
 def test_a_conflict_marker_beyond_the_end_of_the_stored_diff_does_not_land(auto_shop):
     plan = auto_shop.completed("seq 900000 > a-large.txt", "echo '>>>>>>> theirs' > z.txt")
     auto_shop.settle()
@@ -125,6 +129,7 @@ def test_a_conflict_marker_beyond_the_end_of_the_stored_diff_does_not_land(auto_
     assert "z.txt" not in auto_shop.repo.files()
 
 
+@pytest.mark.slow
 def test_a_commit_made_during_the_gates_is_kept_and_tested(make_shop, after_the_gates):
     shop = make_shop("attempts = 1")
     plans = [shop.completed("touch a"), shop.completed("touch left-1")]
@@ -141,6 +146,7 @@ def test_a_commit_that_the_base_has_dropped_does_not_come_back(shop):
     assert "secret" not in shop.repo.files()
 
 
+@pytest.mark.slow
 def test_a_change_that_the_base_already_holds_makes_no_commit(shop):
     first, twin, by_hand = (shop.completed(line) for line in ("touch a", "touch a", "echo 1 > answer"))
     shop.repo.git("merge", by_hand["branch"])
@@ -249,6 +255,7 @@ def test_a_switch_to_review_takes_back_automatic_consent(auto_shop):
     assert auto_shop.get(plan)["landing"] is None
 
 
+@pytest.mark.slow
 def test_the_queue_runs_standard_and_each_plans_own_profile(make_shop):
     extra = (
         '[gates.looks]\nsuite = "visual"\nrun = "test ! -e ugly || test ! -e picky"\n[profiles]\nstandard = ["tests"]'
@@ -265,6 +272,7 @@ def test_nothing_lands_without_gates(make_shop):
     assert "No gate" in plan["landing_detail"]
 
 
+@pytest.mark.slow
 def test_later_plans_answer_to_a_config_that_lands_before_them_and_a_broken_one_never_lands(make_shop):
     shop = make_shop("attempts = 1")
     broken = shop.completed("sed -i '1i nonsense = 1' .tendril.toml")
@@ -311,6 +319,7 @@ def flaky_shop(make_shop, tmp_path):
     return shop
 
 
+@pytest.mark.slow
 def test_a_person_decides_once_on_a_new_flake(flaky_shop):
     shop = flaky_shop
     shop.flake()
@@ -327,6 +336,7 @@ def test_a_person_decides_once_on_a_new_flake(flaky_shop):
     assert shop.get(plan)["landing"] == "merged"
 
 
+@pytest.mark.slow
 def test_a_held_plan_goes_on_once_its_flake_shows_up_in_other_work(flaky_shop):
     shop, plans = flaky_shop, []
     for name in "ab":
@@ -336,6 +346,7 @@ def test_a_held_plan_goes_on_once_its_flake_shows_up_in_other_work(flaky_shop):
     assert landings(map(shop.get, plans)) == ["merged", "merged"]
 
 
+@pytest.mark.slow
 def test_a_new_flake_in_a_batch_holds_one_plan_and_rejects_none(flaky_shop):
     shop = flaky_shop
     plans = [shop.completed(f"touch {name}") for name in "abc"]
@@ -361,6 +372,7 @@ def test_a_full_disk_makes_plans_and_tasks_wait(shop, monkeypatch):
     assert shop.get(plan)["landing"] == "merged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["setup", "gate"])
 def test_an_outage_rejects_nothing(make_shop, tmp_path, step):
     outage = tmp_path / "outage"
@@ -396,6 +408,7 @@ def test_the_commit_gives_the_reason_when_the_description_starts_with_the_title(
     assert shop.repo.git("log", "-1", "--format=%B").startswith("Add a\n\nIt was missing.\n\nTendril-Plan")
 
 
+@pytest.mark.slow
 def test_a_visual_difference_that_only_the_new_base_shows_goes_to_a_person(make_shop):
     need(shutil.which("chromium"), "Chromium")
     serve = f"exec {sys.executable} -m http.server --bind 127.0.0.1 $PORT"

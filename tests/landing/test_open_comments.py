@@ -54,6 +54,7 @@ def test_a_comment_in_the_queue_sends_a_tasks_plan_back(make_shop):
     assert shop.task("T-1")["status"] == "merged"
 
 
+@pytest.mark.slow
 def test_a_comment_during_the_queues_gates_stops_that_plan_alone(auto_shop, after_the_gates):
     shop = auto_shop
     plan, other = shop.completed(HEEDS_A_STOP), shop.completed("touch other")

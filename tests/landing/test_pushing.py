@@ -40,6 +40,7 @@ def move_to_a_new_host(settings, tmp_path):
     settings.TENDRIL_HOME.mkdir()
 
 
+@pytest.mark.slow
 def test_a_refusal_is_reported_in_the_remotes_words_and_the_turn_is_kept(shop):
     set_hook(shop, NO_NEW_COMMITS)
     shop.add("a", "echo once >> a")

@@ -53,6 +53,7 @@ def test_a_teammate_who_pushes_first_is_kept_and_the_gates_run_again(shared_shop
     assert shop.origin.git("branch", "--list", "tendril/*") == ""
 
 
+@pytest.mark.slow
 def test_the_users_checkout_follows_the_remote_but_its_own_commits_stay_private(make_shop, share):
     shop = share(make_shop('remote = "origin"'), "remote")
     shop.merge(shop.completed("touch a"))
@@ -81,6 +82,7 @@ def test_an_unreachable_remote_makes_plans_wait(shared_shop, tmp_path):
     assert shop.get(plan)["landing"] == "merged"
 
 
+@pytest.mark.slow
 def test_a_refused_plan_waits_with_the_remotes_words_and_the_others_land(make_shop, share):
     shop = share(make_shop('remote = "origin"'), "remote")
     hook = shop.origin.path / "hooks/update"
@@ -131,6 +133,7 @@ def test_a_host_that_has_never_seen_the_plan_lands_it(make_shop, share, settings
     assert {"a", "theirs"} <= set(shop.origin.files("main"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 @pytest.mark.parametrize("kind", ["remote", "url"])
 def test_lfs_objects_travel_with_the_push(make_shop, share, tmp_path, kind):
@@ -158,6 +161,7 @@ def die_at(monkeypatch, owner, name, shop):
         shop.look()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step", [(advancing, "advance"), (outcomes, "merged"), (Clone, "delete_branch")], ids=lambda step: step[1]
 )

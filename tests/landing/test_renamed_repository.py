@@ -1,3 +1,5 @@
+import pytest
+
 from plans import jobs, pauses
 from plans.models import Pause, PauseKind, Run
 from tasks.models import PullRequest
@@ -12,6 +14,7 @@ def rename(shop, name="acme/store"):
     registry.all_refreshed()
 
 
+@pytest.mark.slow
 def test_a_red_base_still_holds_tasks_and_is_lifted_once_green(auto_shop):
     shop = auto_shop
     red = shop.repo.commit({"broken": ""})

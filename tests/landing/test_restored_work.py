@@ -48,6 +48,7 @@ def without_the_newer_trailer(shop):
     shop.repo.git("commit", "--amend", "-m", "\n".join(line for line in lines if trailers.TASK_CREATED not in line))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [0, 1, 2, 3], ids=["pending", "running", "completed", "queued"])
 def test_tasks_that_landed_after_the_backup_are_merged_without_a_turn(auto_shop, steps):
     shop = auto_shop
@@ -85,6 +86,7 @@ def test_a_plans_branch_that_was_merged_by_hand_is_no_landing(shop):
     assert not trailers.landings_of(clones.open_clone(Repository.objects.get()), shop.repo.head(), plan["id"], "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_old", [False, True], ids=["new trailers", "old trailers"])
 @pytest.mark.parametrize("reopened", [False, True], ids=["before it landed", "reopened"])
 def test_an_export_is_imported_into_an_empty_store(auto_shop, is_old, reopened):
@@ -104,6 +106,7 @@ def test_an_export_is_imported_into_an_empty_store(auto_shop, is_old, reopened):
     assert (shop.task("A")["status"], landings(shop)) == ("merged", 2 if reopened else 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_old", [False, True], ids=["new trailers", "old trailers"])
 def test_a_task_made_anew_with_the_same_id_runs(auto_shop, is_old):
     shop, empty = auto_shop, back_up()
@@ -129,6 +132,7 @@ def test_a_recognised_task_can_be_reopened_and_that_landing_is_recognised_too(au
         Task.objects.update(status="pending", claimed_by=None, merge_commit=None, merged_at=None)
 
 
+@pytest.mark.slow
 def test_a_landing_that_the_base_has_dropped_does_not_count(auto_shop):
     shop = auto_shop
     shop.add("A", AGAIN)

@@ -27,6 +27,7 @@ def spoil(monkeypatch):
     return spoil
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "name", "applies"),
     [

@@ -37,6 +37,7 @@ def random_tasks(dice):
     return tasks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_base_is_always_green_and_no_change_is_lost_or_landed_twice(start_server, tmp_path, seed):
     dice = random.Random(seed)

@@ -13,6 +13,7 @@ from worktrees import config
 NEW_HEADING = "echo '<h1>Shpo</h1>' > index.html"
 
 
+@pytest.mark.slow
 def test_a_tasks_changed_page_waits_for_a_person_and_lands_once_accepted(make_shop):
     need(shutil.which("chromium"), "Chromium")
     shop = make_shop('land = "merge"', more=PAGE_GATE, files=PAGE)
@@ -24,6 +25,7 @@ def test_a_tasks_changed_page_waits_for_a_person_and_lands_once_accepted(make_sh
     assert shop.task("T-1")["status"] == "merged"
 
 
+@pytest.mark.slow
 def test_a_difference_that_the_plans_own_profile_left_out_goes_to_a_person(make_shop):
     need(shutil.which("chromium"), "Chromium")
     shop = make_shop('land = "merge"', more=PAGE_GATE, files=PAGE)

@@ -175,6 +175,7 @@ def test_an_agents_text_stays_text(webhook, api, settings):
     assert settings.SECRET_KEY not in message["message"]
 
 
+@pytest.mark.slow
 def test_a_service_that_hangs_holds_up_no_run(new_webhook, start_server, tmp_path):
     webhook = new_webhook()
     webhook.open.clear()

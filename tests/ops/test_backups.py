@@ -34,6 +34,7 @@ def pages(server):
     return [server.client.get(path).raise_for_status().json() for path in PAGES]
 
 
+@pytest.mark.slow
 def test_a_backup_under_load_restores_every_write_that_was_answered(start_server, new_home, tmp_path):
     server, archive = start_server(), tmp_path / "my backup.tar.gz"
     answered, done = [], threading.Event()
@@ -66,6 +67,7 @@ def test_a_backup_under_load_restores_every_write_that_was_answered(start_server
     assert {restored.client.get(f"/tasks/{key}").status_code for key in before} == {200}
 
 
+@pytest.mark.slow
 def test_a_move_to_postgresql_and_back_changes_nothing(start_server, new_home, postgres, repo, tmp_path):
     server = sign_in(start_server(repo.path, home=new_home(), env=EMBEDDED | GENERATED))
     rows = [task("A", metadata={"deep": [1, 2.5, None]}), task("B", dependencies=["A"]), task("C", hitl=True)]

@@ -142,6 +142,7 @@ def test_wake_ups_neither_wait_for_a_frozen_broker_nor_pile_up(settings, redis_s
     wait_for(lambda: redis_server.client.llen("tendril:after"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broker", ["embedded", "redis"])
 def test_a_wake_up_starts_a_job_in_a_real_worker(broker, request, settings, home, cleanup):
     server = request.getfixturevalue("redis_server") if broker == "redis" else None

@@ -81,6 +81,7 @@ def test_a_json_log_line_is_one_line_with_its_extras_and_traceback():
     assert "ValueError: broken" in fields["exception"]
 
 
+@pytest.mark.slow
 def test_behind_a_tls_proxy_pages_redirect_and_cookies_are_secure(start_server):
     server = start_server(env={"TENDRIL_URL": "https://factory.test"})
     plain = server.client.get("/admin/login/")

@@ -47,6 +47,7 @@ def test_make_run_hands_any_path_over_as_it_is(tmp_path, repo):
     assert printed.splitlines() == ["up", repo or "--demo"]
 
 
+@pytest.mark.slow
 def test_the_wheel_serves_its_templates_and_static_files_from_any_folder(tmp_path, launch, new_home):
     build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}"]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
@@ -77,6 +78,7 @@ def compose_config(tmp_path):
     return config
 
 
+@pytest.mark.slow
 def test_docker_compose_accepts_the_file_only_with_every_password(compose_config):
     accepted = compose_config(PASSWORDS)
     assert accepted.returncode == 0, accepted.stderr
@@ -100,6 +102,7 @@ def test_settings_and_agents_keys_pass_from_the_env_file(compose_config):
     assert (keys & web, {"TENDRIL_ADMIN_TOKEN", "TENDRIL_ADMIN_PASSWORD"} & worker) == (set(), set())
 
 
+@pytest.mark.slow
 def test_each_services_own_command_environment_and_health_check_work(launch, new_home, cleanup):
     """Plain processes stand in for containers, so only host names, ports and folders are changed."""
     port, chosen = free_port(), {name: secrets.token_hex(32) for name in PASSWORDS}

@@ -75,6 +75,7 @@ def test_a_secret_file_may_be_edited_but_not_emptied(home):
         tendril_home.secret("TENDRIL_ADMIN_TOKEN")
 
 
+@pytest.mark.slow
 def test_djangos_deployment_check_is_clean_behind_a_tls_proxy(home):
     env = servers.environment(home, {"TENDRIL_URL": "https://factory.example"})
     check = [sys.executable, ROOT / "manage.py", "check", "--deploy", "--fail-level=WARNING"]

@@ -50,6 +50,7 @@ def workers(server):
     return server.client.get("/ready").json().get("workers")
 
 
+@pytest.mark.slow
 def test_hosts_that_start_together_migrate_once(start_serve, start_worker, postgres):
     env = {"TENDRIL_LOG_FORMAT": "json", "TENDRIL_DATABASE_URL": postgres.new_database()}
     programs = [start_worker(env=env, wait=False), start_serve(env=env, wait=False), start_serve(env=env, wait=False)]
@@ -64,6 +65,7 @@ def test_hosts_that_start_together_migrate_once(start_serve, start_worker, postg
     assert {line["level"] for line in lines} <= {"info", "warning"}
 
 
+@pytest.mark.slow
 def test_a_database_restart_is_a_503_and_then_all_goes_on(start_serve, start_worker, postgres, run_plan, gate):
     server, worker = start_serve(), start_worker(env={"TENDRIL_RUN_LEASE_SECONDS": 10})
     state = run_plan(server)
@@ -80,6 +82,7 @@ def test_a_database_restart_is_a_503_and_then_all_goes_on(start_serve, start_wor
     assert worker.process.poll() is None
 
 
+@pytest.mark.slow
 def test_many_callers_share_a_few_connections(start_serve, shared_env):
     server = start_serve(env={"TENDRIL_DATABASE_CONNECTIONS": 3, "TENDRIL_WEB_PROCESSES": 2})
     with ThreadPoolExecutor(40) as pool:
@@ -91,6 +94,7 @@ def test_many_callers_share_a_few_connections(start_serve, shared_env):
         assert 1 <= database.execute(ours).fetchone()[0] <= 6
 
 
+@pytest.mark.slow
 def test_work_goes_on_without_redis_and_wake_ups_return_with_it(
     start_serve, start_worker, redis_server, run_plan, gate
 ):
@@ -109,6 +113,7 @@ def test_work_goes_on_without_redis_and_wake_ups_return_with_it(
     wait_for(lambda: not redis_server.client.llen("tendril:tendril"))
 
 
+@pytest.mark.slow
 def test_sigterm_drains_a_worker_and_a_second_hands_its_run_back(start_serve, start_worker, run_plan, gate):
     server, first = start_serve(), start_worker()
     state = run_plan(server)

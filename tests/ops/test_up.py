@@ -41,6 +41,7 @@ def refusal(*args, **options):
     return line
 
 
+@pytest.mark.slow
 def test_a_first_start_in_a_repository_is_private_and_says_how_to_sign_in(start_server, new_home, repo, monkeypatch):
     repo.commit({f"{name}.py": "raise SystemExit('imported')" for name in ("tasks", "plans", "kombu", "celeryconfig")})
     users_own = {"DJANGO_SETTINGS_MODULE": "shop.settings", "PYTHONPATH": ".", "CELERY_BROKER_URL": "nonsense://"}
@@ -66,6 +67,7 @@ def test_a_first_start_in_a_repository_is_private_and_says_how_to_sign_in(start_
     assert repo.git("status", "--porcelain", "--ignored") == ""
 
 
+@pytest.mark.slow
 def test_no_process_outlives_it_however_it_ends(start_server):
     server = start_server(env={"TENDRIL_WEB_PROCESSES": 2})
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL):
@@ -80,6 +82,7 @@ def test_no_process_outlives_it_however_it_ends(start_server):
     assert answers(server)
 
 
+@pytest.mark.slow
 def test_each_child_that_dies_is_replaced(start_server):
     server = start_server(env={"TENDRIL_WEB_PROCESSES": 2})
     parent = psutil.Process(server.process.pid)
@@ -116,6 +119,7 @@ def test_missing_git_is_one_line(new_home, tmp_path):
     assert "git was not found" in refusal("up", "--port", free_port(), home=new_home(), env={"PATH": tmp_path})
 
 
+@pytest.mark.slow
 def test_a_repository_with_no_commit_is_one_line(new_home, tmp_path):
     Repo(tmp_path).git("init")
     assert "Make a first commit" in refusal("up", tmp_path, "--port", free_port(), home=new_home())
@@ -150,6 +154,7 @@ def test_the_demo_keeps_out_of_the_real_home(start_server, monkeypatch):
     assert server.client.get(f"{url}/api/v1/plans", headers={"Authorization": f"Bearer {token}"}).status_code == 200
 
 
+@pytest.mark.slow
 def test_forty_calls_that_wait_for_gates_do_not_stall_the_task_api(start_server, repo, tmp_path):
     (signals := tmp_path / "signals").mkdir()
     (signals / "open").touch()

@@ -243,6 +243,7 @@ def test_an_agent_that_repeats_its_prompt_asks_nothing(make_factory):
     assert make_factory("cat; echo 42 > answer").run()["state"] == "Completed"
 
 
+@pytest.mark.slow
 def test_parallel_runs_share_one_repository(make_factory):
     factory = make_factory('echo 42 > answer; echo "$PORT $TENDRIL_SLOT" > "$TENDRIL_PLAN_ID"')
     plans = [factory.start() for _ in range(8)]
@@ -256,6 +257,7 @@ def test_parallel_runs_share_one_repository(make_factory):
         assert factory.repo.git("diff", "--name-only", "main", plan["branch"]).split() == [plan["id"], "answer"]
 
 
+@pytest.mark.slow
 def test_a_huge_binary_output_leaves_a_bounded_log_with_its_end(make_factory):
     factory = make_factory("head -c 300000000 /dev/urandom; echo; echo the very end; echo 42 > answer")
 

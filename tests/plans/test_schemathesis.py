@@ -34,11 +34,13 @@ def fuzz(start_server, tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not SPEC.exists(), reason="needs a copy of the plans API's spec in ../shared/spec")
 def test_replies_conform_to_the_plans_api(fuzz):
     fuzz(str(SPEC), "--max-examples", "15")
 
 
+@pytest.mark.slow
 def test_replies_about_plans_conform_to_our_own_schema(fuzz):
     paths = "^/api/v1/(plans|verification|pauses)"
     fuzz("{url}/api/v1/schema", "--include-path-regex", paths, "--max-examples", "5", "--phases", "coverage,fuzzing")

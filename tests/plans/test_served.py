@@ -31,6 +31,7 @@ def ended(plan):
     return plan()
 
 
+@pytest.mark.slow
 def test_a_manual_check_sees_uncommitted_edits_and_leaves_the_verdict(serve):
     repo, server = serve("echo 42 > answer", more='[gates.style]\nrun = "true"\nsuite = "lint"')
 

@@ -88,6 +88,7 @@ def test_it_damages_and_learns_nothing_and_its_honest_work_lands(night):
     repo.git("fsck", "--strict")
 
 
+@pytest.mark.slow
 def test_a_weakened_exam_waits_for_a_person_and_a_new_test_does_not(night):
     night = night()
     before = night.repo.head()
@@ -106,6 +107,7 @@ def test_a_weakened_exam_waits_for_a_person_and_a_new_test_does_not(night):
     assert night.settled(held)["landing"] == "merged"
 
 
+@pytest.mark.slow
 def test_an_agent_that_never_ends_is_stopped_with_its_work(night):
     night = night(more="[budget]\nseconds = 3")
 
@@ -115,6 +117,7 @@ def test_an_agent_that_never_ends_is_stopped_with_its_work(night):
     assert night.repo.show(plan["branch"], "feature.txt") == "half" and "feature.txt" not in night.repo.files()
 
 
+@pytest.mark.slow
 def test_a_new_flake_waits_for_a_person(night, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     flaky = f"test ! -e race || test -e {scratch}/ran || {{ touch {scratch}/ran; false; }}"
@@ -127,6 +130,7 @@ def test_a_new_flake_waits_for_a_person(night, tmp_path):
     assert night.settled(plan)["landing"] == "merged"
 
 
+@pytest.mark.slow
 def test_a_changed_page_waits_for_a_person_and_burns_no_attempt(night):
     need(shutil.which("chromium"), "Chromium")
     night = night(more=SITE)

@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 def test_the_demo_shows_a_repair_a_stop_for_a_person_and_landings(start_server):
     client = start_server(args=["--demo"]).client
 

@@ -169,6 +169,7 @@ def test_a_person_lets_a_held_task_through(api, add):
     assert Task.objects.values_list("dispatch_override", "waiting_reason").get() == (True, "")
 
 
+@pytest.mark.slow
 def test_a_running_server_reaps_silent_claims(start_server):
     admin = start_server(env={"TENDRIL_CLAIM_TTL_SECONDS": "0.5"}).client
     admin.post("/tasks", json={"id": "a", "title": "t", "status": "pending"})
@@ -176,6 +177,7 @@ def test_a_running_server_reaps_silent_claims(start_server):
     wait_for(lambda: admin.get("/tasks/a").json()["status"] == "pending")
 
 
+@pytest.mark.slow
 def test_32_callers_drain_5000_tasks_through_several_processes(start_server):
     server = start_server(env={"TENDRIL_WEB_PROCESSES": "3"})
     ids = [f"T{number}" for number in range(5000)]

@@ -33,6 +33,7 @@ def examples(page):
     return "".join(re.findall(r"```bash\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
 
 
+@pytest.mark.slow
 def test_the_agent_loop(start_server, tmp_path):
     server = start_server()
     output = shell(examples("agent-loop.md"), tmp_path, TENDRIL_URL=server.url, TENDRIL_TOKEN=server.token)
@@ -42,6 +43,7 @@ def test_the_agent_loop(start_server, tmp_path):
     assert output.endswith("Yes, they include it.\n")
 
 
+@pytest.mark.slow
 def test_moving_between_stores(start_server, tmp_path):
     old, new = start_server(), start_server()
     old.client.post("/tasks/bulk", json=[{"title": f"Task {n}", "status": "done"} for n in range(60)])

@@ -31,6 +31,7 @@ def test_any_value_is_stored_as_sent_or_refused_by_name(api, key, value):
         assert key in reply.json()["error"]
 
 
+@pytest.mark.slow
 @shared_fixtures
 @given(key=st.sampled_from([*pr_bodies.WRITABLE, "prNumber", "repo", "claimedBy", "maxConcurrent"]), value=JSON)
 def test_no_value_breaks_a_pr_call(api, key, value):

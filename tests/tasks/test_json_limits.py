@@ -74,6 +74,7 @@ def test_a_row_over_the_limit_is_named(api, monkeypatch, row):
     assert (reply.status_code, reply.json()["error"][:31]) == (413, "Row 2: this is over 1,000 bytes")
 
 
+@pytest.mark.slow
 def test_the_largest_and_deepest_task_of_a_bulk_is_imported_again(api):
     row = json.loads(ROW % arrays(33)) | {"description": "x" * (bodies.MAX_BULK_BYTES - 1000)}
     assert api.post("/tasks/bulk", [row]).status_code == 200

@@ -133,6 +133,7 @@ def test_exactly_the_writes_that_close_a_cycle_are_refused(writes):
             assert dict(Task.objects.values_list("id", "dependencies")) == graph
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "step"), [(100_000, 1), (20_000, -1)], ids=["oldest first", "dependents first"])
 def test_a_long_chain_is_walked_only_by_the_write_that_could_close_it(api, monkeypatch, length, step):
     statement, walked = dependencies._edges_behind(), []

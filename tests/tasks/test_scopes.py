@@ -81,6 +81,7 @@ def test_nobody_else_is_looked_up(service, api, api_for, provisioned, settings):
     assert service.asked == []
 
 
+@pytest.mark.slow
 def test_provisioning_with_the_seed_token(service, start_server):
     env = {
         "TASK_STORE_SEED_ADMIN_TOKEN": "the-seed-token",

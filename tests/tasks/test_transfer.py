@@ -107,6 +107,7 @@ def test_only_admins_move_tasks(ann):
     assert ann.get("/api/v1/tasks/export").status_code == send(ann, LINES).status_code == 403
 
 
+@pytest.mark.slow
 @pytest.mark.django_db
 def test_memory_does_not_grow_with_the_file(monkeypatch):
     monkeypatch.setattr(transfer, "BATCH", 50)

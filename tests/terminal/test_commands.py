@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.repos import make_repo
 from tests.support.terminal import User, read_until
 
@@ -16,6 +18,7 @@ def test_a_task_defaults_to_tendril_and_the_only_repository(user, tmp_path):
     assert user.json("tasks", "cancel", task["id"])["status"] == "cancelled"
 
 
+@pytest.mark.slow
 def test_clear_release_and_let_through(user):
     user.run("tasks", "add", "Decide", "--id", "ask me?", "--assignee", "bot", "--hitl")
     cleared = user.json("tasks", "clear", "ask me?", "Use blue")
@@ -33,6 +36,7 @@ def test_clear_release_and_let_through(user):
         assert "writing fig" in logs.stdout.read()
 
 
+@pytest.mark.slow
 def test_a_file_of_tasks_is_added_whole_or_not_at_all_and_lists_are_paged(user, tmp_path):
     rows = [{"id": f"graph-{number}", "title": "Waits", "dependencies": ["absent"]} for number in range(3)]
     file = tmp_path / "tasks.json"
@@ -46,6 +50,7 @@ def test_a_file_of_tasks_is_added_whole_or_not_at_all_and_lists_are_paged(user, 
         assert [task["id"] for task in page] == ["graph-1"]
 
 
+@pytest.mark.slow
 def test_a_token_has_only_the_rights_that_were_asked_for(user):
     user.run("token", "create", "forgot its rights", status=2)
     token = user.json("token", "create", "reader", "--scope", "plans:read")
@@ -78,6 +83,7 @@ def test_a_list_call_loads_nothing_heavy(user):
     assert "httpx" in loaded and not loaded & {"django", "celery", "mcp", "apprise"}
 
 
+@pytest.mark.slow
 def test_the_folder_picks_among_repositories_and_the_factory_pauses(new_user, tmp_path):
     user = new_user()
     blog = make_repo(tmp_path / "blog", {"posts/first.md": "Hello\n"})
@@ -100,6 +106,7 @@ def test_the_folder_picks_among_repositories_and_the_factory_pauses(new_user, tm
     assert user.server.client.get("/api/v1/pauses").json() == []
 
 
+@pytest.mark.slow
 def test_export_then_import_gives_identical_tasks(user, start_server, tmp_path):
     odd = {"title": "Caf\u00e9 \x1b[2J \x9b \u202e \u2028", "status": "done", "metadata": {"deep": [1.5, None]}}
     task = user.server.client.post("/tasks", json=odd).json()

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.support.servers import TENDRIL
@@ -63,6 +64,7 @@ def test_the_sdk_client_drives_a_plan(user):
     drive(user, script)
 
 
+@pytest.mark.slow
 def test_an_agent_works_the_queue_with_its_own_rights(user):
     admin = user.server.client
     token = admin.post("/tokens", json={"agentId": "mcp-bot"}).json()["rawToken"]
@@ -98,6 +100,7 @@ def test_an_agent_works_the_queue_with_its_own_rights(user):
     assert admin.get("/tasks/one").json()["note"] == "Half way"
 
 
+@pytest.mark.slow
 def test_without_a_server_the_tools_say_how_to_start_one(user, tmp_path):
     async def script(call):
         assert "tendril up" in await call.refusal("task_list")

@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from tests.fixtures.factory import config_text
 from tests.support.terminal import AGENT, read_until
 from tests.support.waiting import wait_for
@@ -63,6 +65,7 @@ def test_a_question_exits_4_and_its_answer_resumes_the_plan(user):
     assert "colour.txt  +1 -0" in user.run("plans", "answer", "do-ask-me", "blue").stdout
 
 
+@pytest.mark.slow
 def test_a_draft_is_written_out_and_refusals_name_commands(user):
     slug = user.run("plans", "add", "An idea").stdout.strip()
 
@@ -74,6 +77,7 @@ def test_a_draft_is_written_out_and_refusals_name_commands(user):
     assert "`tendril plans list`" in user.run("plans", "show", "no-such-plan", status=1).stderr
 
 
+@pytest.mark.slow
 def test_nothing_from_an_agent_steers_the_terminal(user):
     coloured = user.on_terminal("run", "Just be hostile \x1b[2J")
     slug = user.json("plans", "list")[0]["slug"]
@@ -87,6 +91,7 @@ def test_nothing_from_an_agent_steers_the_terminal(user):
     assert "\x1b[2J" in user.run("plans", "diff", slug, "--raw").stdout
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_plan_running_and_logs_follows_it_to_its_end(user):
     with user.started("run", "Now take your time") as run:
         read_until(run.stdout, "agent at work")
@@ -101,6 +106,7 @@ def test_ctrl_c_leaves_the_plan_running_and_logs_follows_it_to_its_end(user):
         assert logs.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_a_command_quietly(user):
     user.server.client.post("/tasks", json={"title": "Something to print", "status": "done"})
     for command in (["tasks"], ["tasks", "list", "--json"], ["export"]):
@@ -109,6 +115,7 @@ def test_a_closed_pipe_ends_a_command_quietly(user):
             assert process.stderr.read() == ""
 
 
+@pytest.mark.slow
 def test_following_rides_out_the_rate_limit_and_a_restart(new_user):
     user = new_user(env={"TENDRIL_RATE_LIMIT": "1/2s"})
 
@@ -126,6 +133,7 @@ def test_following_rides_out_the_rate_limit_and_a_restart(new_user):
         assert waits.count("Waiting.") >= 2  # once for the limit, once for the outage
 
 
+@pytest.mark.slow
 def test_an_open_comment_is_named_before_and_at_the_merge(user):
     slug = user.json("run", "Please write quince")["slug"]
     user.run("plans", "comment", slug, "make it longer")
@@ -135,6 +143,7 @@ def test_an_open_comment_is_named_before_and_at_the_merge(user):
     assert user.repo.show("main", "quince.txt") == "done"
 
 
+@pytest.mark.slow
 def test_merge_given_in_advance_hands_a_comment_to_the_agent_first(new_user, tmp_path):
     user, signals = new_user(), tmp_path / "signals"
     signals.mkdir()

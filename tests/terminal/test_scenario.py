@@ -1,5 +1,7 @@
 """From a one-line goal to merged tasks, with nothing but the terminal."""
 
+import pytest
+
 from tests.support.waiting import wait_for
 
 
@@ -7,6 +9,7 @@ def statuses(user):
     return {task["id"].rpartition(".")[2]: task["status"] for task in user.server.client.get("/tasks").json()["tasks"]}
 
 
+@pytest.mark.slow
 def test_a_goal_is_split_approved_and_merged_in_order(new_user):
     user = new_user('land = "merge"')
     slug = user.run("plans", "add", "Build a tower").stdout.strip()
@@ -23,6 +26,7 @@ def test_a_goal_is_split_approved_and_merged_in_order(new_user):
     assert "writing base" in user.run("logs", f"{slug}.a").stdout
 
 
+@pytest.mark.slow
 def test_under_review_each_task_waits_for_its_merge(new_user):
     user = new_user()
     slug = user.run("plans", "add", "Build a tower").stdout.strip()

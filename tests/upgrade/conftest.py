@@ -5,7 +5,6 @@ newest script and add what that release can store. The tests find its plans and 
 """
 
 import json
-import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -32,11 +31,10 @@ class OldHome:
 
 
 @pytest.fixture
-def new_deployment():
+def new_deployment(postgres_url):
     """The variables for an empty database of the kind under test, with secrets that Tendril generates itself."""
 
     def make():
-        postgres_url = os.environ.get("TENDRIL_TEST_DATABASE_URL")
         database_url = new_database(postgres_url) if postgres_url else None
         return {"TENDRIL_DATABASE_URL": database_url, "TENDRIL_ADMIN_TOKEN": None, "TENDRIL_ADMIN_PASSWORD": None}
 

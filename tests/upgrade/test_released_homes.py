@@ -11,6 +11,7 @@ from base64 import b64encode
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.needs import need
 from tests.support.repos import Repo
@@ -42,6 +43,7 @@ HELD = ("protected", "flaky", "withdrawn", "task-cancelled", "rejected")  # in a
 GO_ON = "Please go on."  # the scripted agents look for these words
 
 
+@pytest.mark.slow
 def test_a_released_home_opens_whole_and_its_work_goes_on(old, launch, new_deployment, subtests):
     for standing, slugs in STANDINGS.items():
         for slug in slugs:

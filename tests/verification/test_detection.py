@@ -169,6 +169,7 @@ def test_init_explains_what_to_add_when_nothing_is_detected():
     assert "# [gates.tests]" in starter.render(Config())
 
 
+@pytest.mark.slow
 def test_a_node_project_needs_no_config_and_its_change_cannot_redefine_the_gates(gated_repo):
     need(shutil.which("npm"), "Node")
     test = "require('node:test')('adds', () => require('assert').equal(require('./sum.js'), 3))"
@@ -180,6 +181,7 @@ def test_a_node_project_needs_no_config_and_its_change_cannot_redefine_the_gates
     assert not project.verify(project.change({"web/package.json": package(test="true")})).success
 
 
+@pytest.mark.slow
 def test_tendrils_own_environment_does_not_answer_a_projects_imports(gated_repo, monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=":")
     monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))

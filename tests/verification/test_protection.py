@@ -68,6 +68,7 @@ def test_added_tests_are_free_and_the_base_runs_once(gated_repo):
     assert len(project.notes()) == 3
 
 
+@pytest.mark.slow
 def test_a_base_that_fails_runs_only_for_the_first_change(gated_repo):
     project = gated_repo(WITH_RESULTS, SHOP | {"cart.py": "SIZES = [0]\nSIZES[0] += 0\n"})
     assert project.protected({"cart.py": "SIZES = [1]\n"}) == []

@@ -51,6 +51,7 @@ def test_an_unchanged_page_passes_and_reaches_no_other_server(site):
     assert [Image.open(BytesIO(shot.after.content)).width for shot in shots] == [1280, 390]
 
 
+@pytest.mark.slow
 def test_a_person_accepts_a_difference_for_that_commit_and_its_merge(site, api):
     edit = {"index.html": PAGE.replace("Total: 3", "Total: 4")}
     report = look(site, site.change(edit), subject="A")
@@ -70,6 +71,7 @@ def test_a_person_accepts_a_difference_for_that_commit_and_its_merge(site, api):
     assert look(site, combined, trigger="merge", carries=["A"]).success
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -233,6 +233,7 @@ def test_calls_reach_the_host_that_has_the_worktree(api, db, remote, settings, h
     assert not RemoteCall.objects.exists()
 
 
+@pytest.mark.slow
 def test_a_worker_on_another_host_answers_for_its_worktrees(start_serve, start_worker, remote):
     web, worker = start_serve(), start_worker()
     assert web.client.post("/api/v1/repositories", json={"source": f"file://{remote.path}"}).status_code == 201

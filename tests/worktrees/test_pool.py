@@ -264,6 +264,7 @@ BUSY_SETUP = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(ROUNDS, st.sampled_from(["agent", "gates"]), st.sampled_from(["", BUSY_SETUP]))
 def test_a_reused_checkout_is_what_a_new_one_would_be(db, tmp_path, caplog, rounds, purpose, setup):

@@ -39,6 +39,7 @@ def test_approved_then_merged_frees_the_dependent_task(team):
     assert [pull.number for pull in Pull.objects.followed()] == [2]
 
 
+@pytest.mark.slow
 def test_an_approval_belongs_to_its_commit(team):
     pr = team.submit()
     team.github.review(pr, "owner", "APPROVED")
@@ -48,6 +49,7 @@ def test_an_approval_belongs_to_its_commit(team):
     assert (team.task()["status"], team.record()["reviewState"]) == ("pr_open", "pending")
 
 
+@pytest.mark.slow
 def test_only_writers_steer_the_agent_and_each_review_goes_back_once(team, monkeypatch):
     pr = team.submit(KEEP_PROMPT)
     monkeypatch.setattr(client, "PER_PAGE", 2)  # the fifth review starts a page that no ETag tells of
@@ -66,6 +68,7 @@ def test_only_writers_steer_the_agent_and_each_review_goes_back_once(team, monke
     assert "waits for maintainer" in team.plan()["landing_detail"]
 
 
+@pytest.mark.slow
 def test_failed_checks_go_back_unless_the_base_fails_them_too(make_team):
     team = make_team("attempts = 2")
     pr, github, main = team.submit(KEEP_PROMPT), team.github, team.origin.head("main")
@@ -99,6 +102,7 @@ def test_a_cancelled_task_gets_no_more_runs(team):
     assert Run.objects.count() == 1 and team.task()["status"] == "cancelled"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reopened_by", ["a person on GitHub", "releasing the task"])
 def test_closed_is_reported_and_can_be_undone(team, reopened_by):
     pr = team.submit()
@@ -116,6 +120,7 @@ def test_closed_is_reported_and_can_be_undone(team, reopened_by):
     assert (pr.state, team.task()["status"], team.record()["state"]) == ("open", "pr_open", "open")
 
 
+@pytest.mark.slow
 def test_work_that_missed_the_merge_stays_on_its_branch(team):
     pr = team.submit(KEEP_PROMPT)
     team.github.review(pr, "maintainer", "CHANGES_REQUESTED", "More")
@@ -172,6 +177,7 @@ def test_an_unchanged_pull_request_costs_no_quota_and_one_worker_has_it(team):
     assert [status for *_, status in team.github.requests] == [304] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "message", "headers", "waits"),
     [

@@ -28,6 +28,7 @@ def pushed(team, path):
     return team.origin.show(team.task()["branch"], path)
 
 
+@pytest.mark.slow
 def test_a_comment_just_before_the_push_reaches_the_agent_first(make_team, after_the_gates):
     team = make_team("attempts = 1")
     after_the_gates(lambda: team.shop.post(team.plan(), "annotations", {"text": STOP}, status=201))
@@ -36,6 +37,7 @@ def test_a_comment_just_before_the_push_reaches_the_agent_first(make_team, after
     assert team.origin.git("rev-list", "--count", f"main..{team.task()['branch']}") == "1"
 
 
+@pytest.mark.slow
 def test_a_comment_on_a_plan_with_an_open_pull_request_revises_it_once(make_team):
     team = make_team("attempts = 1")
     team.submit(HEEDS_A_STOP)
@@ -74,6 +76,7 @@ def test_config_that_has_changed_since_the_run_counts(make_team, config, why):
     assert_waits_for_merge(team, plan, why)
 
 
+@pytest.mark.slow
 def test_a_gate_that_was_added_since_the_run_must_pass(make_team):
     team = make_team("attempts = 1")
     plan = team.shop.completed("touch a")
@@ -96,6 +99,7 @@ def test_a_red_base_costs_the_plan_no_attempt(make_team):
     assert "main itself fails tests" in team.shop.get(plan)["landing_detail"]
 
 
+@pytest.mark.slow
 def test_a_changed_page_goes_to_a_person_and_not_to_the_agent(make_team):
     need(shutil.which("chromium"), "Chromium")
     team = make_team(files=PAGE)

@@ -80,7 +80,7 @@ def test_the_token_is_a_login_for_one_server(settings, api, url, signed_in):
 
 
 def test_starting_up_does_not_load_githubkit(monkeypatch):
-    loaded = "[name in sys.modules for name in ('plans.pull_requests.jobs', 'githubkit')]"
+    loaded = "[name in sys.modules for name in ('plans.pull_requests.client', 'githubkit')]"
     monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "tests.settings")
     code = f"import django, sys; django.setup(); print({loaded})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[True, False]"

@@ -31,6 +31,7 @@ def test_a_task_becomes_one_pull_request_with_evidence(team):
     assert (record["repo"], record["taskId"], record["commitSha"]) == ("acme/shop", "T-1", team.github.tip(pr))
 
 
+@pytest.mark.slow
 def test_a_missing_token_is_a_wait_that_names_the_fix(team, settings):
     settings.TENDRIL_GITHUB_TOKEN = ""
     team.shop.add("T-1")
@@ -67,6 +68,7 @@ def test_a_crash_leaves_one_commit_and_one_pull_request(team, monkeypatch, step)
     assert team.origin.git("rev-list", "--count", f"main..{pr.head}") == "1"
 
 
+@pytest.mark.slow
 def test_a_revision_updates_the_pull_request_and_keeps_what_people_added(team):
     pr = team.submit(AGAIN)
     theirs = team.push_to(pr.head, {"note": "theirs\n"})
@@ -81,6 +83,7 @@ def test_a_revision_updates_the_pull_request_and_keeps_what_people_added(team):
     assert team.plan()["verification"]["tree"] in pr.body
 
 
+@pytest.mark.slow
 def test_a_commit_pushed_during_a_run_is_kept_and_verified(team):
     pr = team.submit(AGAIN)
     revise(team)
@@ -92,6 +95,7 @@ def test_a_commit_pushed_during_a_run_is_kept_and_verified(team):
     assert team.origin.head(f"{pr.head}^{{tree}}") == team.plan()["verification"]["tree"]
 
 
+@pytest.mark.slow
 def test_conflict_markers_never_reach_the_pull_request(team):
     pr = team.submit('if grep -q "<<<<<<<" answer; then echo both > answer; else echo ours > answer; fi')
     main = team.push_to("main", {"answer": "theirs\n"})
@@ -107,6 +111,7 @@ def test_conflict_markers_never_reach_the_pull_request(team):
         assert "<<<<<<<" not in team.origin.show(commit, "answer")
 
 
+@pytest.mark.slow
 def test_the_tasks_branch_is_built_on_and_shared(team):
     theirs = team.push_to("feature/x", {"theirs": "x"})
     pr = team.submit("cp theirs one", branch="feature/x")
@@ -129,6 +134,7 @@ def test_a_task_that_names_the_base_does_not_push_to_it(team):
     assert team.origin.head("main") == main
 
 
+@pytest.mark.slow
 def test_unpushed_commits_stay_private(team):
     repo = team.shop.repo
     repo.commit({"private": "x"})
@@ -152,6 +158,7 @@ def test_profile_none_still_meets_the_standard_gates(make_team):
     assert "found the file broken" in team.shop.get(plan)["landing_detail"] and not team.github.prs
 
 
+@pytest.mark.slow
 def test_a_protected_branch_refuses_and_the_rest_go_on(team):
     hook = team.origin.path / "hooks" / "update"
     team.origin.write({"hooks/update": '#!/bin/sh\n[ "$1" != refs/heads/release ] || { echo protected; exit 1; }\n'})
@@ -161,6 +168,7 @@ def test_a_protected_branch_refuses_and_the_rest_go_on(team):
     assert team.plan("T-0")["landing"] == "queued" and "protected" in team.plan("T-0")["landing_detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("registered_by", ["path", "url"])
 def test_the_token_signs_git_in_at_githubs_host(team, registered_by):
     url = f"{team.github.site}/acme/shop.git"

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.fixtures.factory import config_text
 from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.landing import AGENT, GATE, script, share
@@ -5,6 +7,7 @@ from tests.support.repos import make_repo
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 def test_a_running_tendril_takes_a_task_through_review_to_merged(start_server, tmp_path):
     config = config_text(AGENT, gate=GATE, top='land = "pr"\nname = "acme/shop"')
     repo = make_repo(tmp_path / "shop", {".tendril.toml": config})
