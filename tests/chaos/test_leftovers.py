@@ -31,6 +31,7 @@ def leave_lock(path, age=60):
     os.utime(path, (path.stat().st_mtime - age,) * 2)
 
 
+@pytest.mark.slow
 def test_dead_ref_locks_in_tendrils_own_clone_are_cleared(db, repo, tmp_path):
     origin, teammate = share(repo, tmp_path)
     origin.git("branch", "old")

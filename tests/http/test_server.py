@@ -10,6 +10,7 @@ from tendril.core.http import bodies
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 def test_several_processes_share_limits_and_revocations(start_server):
     server = start_server(env={"TENDRIL_RATE_LIMIT": "40/9999d", "TENDRIL_WEB_PROCESSES": "3"})
     token = server.client.post("/tokens", content=iter([b'{"label":', b' "chunked"}'])).json()

@@ -86,6 +86,7 @@ def make_with_timed_cases(make_shop, land="review"):
     return make_shop(f'land = "{land}"', more=CASES_GATE, files=files)
 
 
+@pytest.mark.slow
 def test_ids_that_differ_from_run_to_run_hold_nothing(make_shop):
     shop = make_with_timed_cases(make_shop)
     plans = shop.merge(*[shop.completed(f"touch {name}") for name in ("x", "cases/new", "y")])

@@ -118,6 +118,7 @@ def test_a_push_that_is_too_large_is_a_refusal_which_the_agent_can_mend(shop, cl
     assert shop.then(plan, "revise")["state"] == "Completed"
 
 
+@pytest.mark.slow
 def test_a_remote_that_refuses_everything_pauses_the_repository_and_blocks_no_task(shop):
     set_hook(shop, "echo 'Internal Server Error'; exit 1")
     for name in "abcdef":

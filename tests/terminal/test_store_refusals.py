@@ -15,6 +15,7 @@ def test_a_deep_file_is_refused(user, tmp_path, command, depth):
     assert "100 levels" in user.run(*command, file, status=1).stderr
 
 
+@pytest.mark.slow
 def test_mcp_hears_of_limits_and_of_a_cancel(user):
     admin = user.server.client
     token = admin.post("/tokens", json={"agentId": "late"}).json()["rawToken"]

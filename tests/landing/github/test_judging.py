@@ -61,6 +61,7 @@ def test_a_lost_test_waits_for_a_person(make_team):
     assert_waits_for_merge(team, team.shop.completed("touch a b", profile="none"), "missing or skipped: shy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "why"),
     [

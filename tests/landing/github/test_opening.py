@@ -47,6 +47,7 @@ def test_a_missing_token_is_a_wait_that_names_the_fix(team, settings):
     assert team.task()["status"] == "pr_open"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["push", "create", "row", "row, and merged meanwhile"])
 def test_a_crash_leaves_one_commit_and_one_pull_request(team, monkeypatch, step):
     def crash(*_):
