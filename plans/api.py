@@ -8,6 +8,7 @@ from rest_framework.response import Response
 
 from plans import access, editing, logs, manual_checks, pauses, runs
 from plans import serializers as shapes
+from plans.dispatch import descendants
 from plans.drafting import proposals
 from plans.merge_queue import consent
 from plans.models import Diff, Pause, Plan, Proposal
@@ -102,7 +103,19 @@ class PlanViewSet(PlanBoundViewSet):
         It passes over the comments that are open now; the reply's `open_comments` and `landing_detail` say so.
         """
         options = valid(shapes.MergePlanRequestSerializer, request.data)
-        return Response(in_full(consent.merge(self.plan(id), request.auth.name, **options)))
+        plan, with_stack, commits = self.plan(id), options.pop("stack"), options.pop("commits")
+        if with_stack:
+            seen = [*commits, *filter(None, [options.get("commit")])]
+            return Response(in_full(consent.merge_with_ancestors(plan, request.auth.name, seen)))
+        if commits:
+            raise Invalid("VALIDATION_ERROR", "commits: this needs `stack`.", "For one plan, send `commit`.")
+        return Response(in_full(consent.merge(plan, request.auth.name, **options)))
+
+    @extend_schema(operation_id="rejectPlan", request=shapes.RejectPlanRequestSerializer, responses=PlanSerializer)
+    def reject(self, request: ApiRequest, id: str) -> Response:
+        """Turn a plan down. Its branch stays, its task is blocked, and the work that is built on it stops."""
+        asked = valid(shapes.RejectPlanRequestSerializer, request.data)
+        return Response(in_full(editing.reject(self.plan(id), request.auth.name, **asked)))
 
     @extend_schema(operation_id="answerPlan", request=shapes.AnswerRequestSerializer, responses=PlanSerializer)
     def answer_question(self, request: ApiRequest, id: str) -> Response:
@@ -161,6 +174,13 @@ class PlanViewSet(PlanBoundViewSet):
         """Run the gates on a plan's present content, uncommitted edits included, and wait for the result."""
         asked = valid(shapes.RunVerificationRequestSerializer, request.data)
         return Response(manual_checks.check(self.plan(asked["plan_id"]), asked["suite"]))
+
+
+class DescendantsViewSet(PlanBoundViewSet):
+    admin_only = True  # both edit Tendril's tasks
+
+    redo = step("redoDescendants", "Start the work on a rejected plan afresh, without that plan.", descendants.redo)
+    cancel = step("cancelDescendants", "Cancel the work that was built on a rejected plan.", descendants.cancel)
 
 
 class ProposalViewSet(PlanBoundViewSet):

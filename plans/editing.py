@@ -8,7 +8,7 @@ from django.utils.text import slugify
 from plans import choosing
 from plans.lifecycle import announce, changing, move, update
 from plans.models import Annotation, Plan, Revision
-from plans.standing import MOVES, Standing
+from plans.standing import MOVES, Standing, Waiting
 from tendril.core.errors import Invalid
 from worktrees.models import Repository
 from worktrees.repositories import registry
@@ -65,9 +65,30 @@ def icebox(plan: Plan, actor: str) -> Plan:
     return _take_step(plan, "icebox", actor)
 
 
+def reject(plan: Plan, actor: str, reason: str, commit: str | None = None) -> Plan:
+    """Turn it down. The branch stays, and the work that is built on it stops. `commit` is the one that they saw."""
+    with changing(plan, "reject"):
+        require_commit(plan, commit)
+        if plan.waiting != Waiting.TURNED_DOWN:  # asking twice is no mistake
+            why = {"waiting": Waiting.TURNED_DOWN, "detail": f"Rejected by {actor}: {reason}"}
+            if plan.standing == Standing.FAILED:
+                move(plan, "reject_failed", actor, reason, failure_code=plan.failure_code, **why)
+            else:
+                move(plan, "reject", actor, reason, **why)
+    return plan
+
+
+def require_commit(plan: Plan, seen: str | None) -> None:
+    if seen and seen != plan.commit:
+        raise Invalid("COMMIT_CHANGED", f"The plan's commit is {plan.commit}, not {seen}.", "Look at its diff again.")
+
+
 def delete(plan: Plan, actor: str) -> None:
     """The branch stays: it may be the only copy of the work."""
     with changing(plan, "delete"):
+        if plan.standing != Standing.MERGED and plan.child_links.exists():
+            hint = "Reject it, and then redo or cancel that work."
+            raise Invalid("PLAN_HAS_DESCENDANTS", "Other plans are built on this one.", hint)
         announce(plan, "deleted", actor, plan.title)
         Plan.objects.filter(pk=plan.pk).delete()
 

@@ -13,6 +13,7 @@ from plans.models import LogLine, Phase, Plan, Run
 from plans.pull_requests import following, opening
 from plans.pull_requests.models import Pull
 from plans.running.execute import execute_next
+from plans.standing import Waiting
 from tasks.models import TENDRIL
 from tendril.core import events
 from tendril.core.jobs import sweeps
@@ -30,7 +31,7 @@ dispatch = Lane(
 )
 runs = Lane("runs", slots=settings.TENDRIL_WORKERS, work_one=execute_next, waiting=lambda: Run.objects.due().count())
 # Apart from the merges, whose slots may all be busy with gates for an hour.
-admissions = Lane("admissions", slots=1, work_one=admission.decide_all, waiting=lambda: admission.undecided().count())
+admissions = Lane("admissions", slots=1, work_one=admission.decide_all, waiting=admission.has_work, every=2)
 merges = Lane(
     "merges",
     slots=QUEUES_AT_ONCE,
@@ -48,6 +49,14 @@ sweeps.every(sweeps.HOUSEKEEPING_SECONDS)(already_landed.settle_resting_plans)
 def wake_for_new_run(event: Event) -> None:
     if event.action == "started":
         runs.wake()
+
+
+@events.subscribe("plan")
+def wake_runs_that_wait_for_a_parent(event: Event) -> None:
+    if event.action in ("completed", "merged"):
+        waiting = Run.objects.live().filter(plan__waiting=Waiting.PARENT, not_before__isnull=False)
+        if waiting.exists() and waiting.update(not_before=None):
+            runs.wake()
 
 
 @events.subscribe("pause")
@@ -72,7 +81,7 @@ def wake_for_plan(event: Event) -> None:
         repository = Plan.objects.filter(pk=event.subject_id).values("repository")
         MergeQueue.objects.filter(repository__in=repository, nudged=False).update(nudged=True)
         merges.wake()
-    if event.action in ("completed", "reconsidered", "flake_settled"):
+    if event.action not in ("created", "approved", "started", "commented", "stuck"):
         admissions.wake()
     on_its_own_way = event.action in ("approved", "started") and "task" not in event.detail  # it frees no slot
     if event.action not in ("created", "commented", "stuck") and not on_its_own_way:

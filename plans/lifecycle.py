@@ -17,7 +17,14 @@ from worktrees.models import Repository
 
 # A verdict belongs to one commit and one text, so wherever either may change, it is gone.
 WITHOUT_VERDICT = (Standing.DRAFT, Standing.APPROVED, Standing.ICEBOX, Standing.RUNNING)
-NO_VERDICT: dict[str, Any] = {"report": None, "verification": None, "protected_changes": [], "doubts": []}
+NO_VERDICT: dict[str, Any] = {
+    "report": None,
+    "verification": None,
+    "protected_changes": [],
+    "findings": [],
+    "doubts": [],
+}
+ASKED_FOR_ANEW = ("merge", "run", "revise", "start", "reconsider")
 WITH_CONSENT = (Standing.QUEUED, Standing.PR_OPEN, Standing.MERGED)
 
 _BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
@@ -37,8 +44,10 @@ def not_found(reference: str) -> NotFound:
 
 
 def allows(plan: Plan, step: str) -> bool:
-    if step == "cancel" and plan.standing == Standing.RUNNING:
+    if (step, plan.standing) in (("cancel", Standing.RUNNING), ("reject", Standing.FAILED)):
         return True
+    if step == "merge" and plan.waiting == Waiting.PARENT_REJECTED:
+        return False
     needed = {"answer": Waiting.QUESTION, "accept": Waiting.VISUAL}.get(step, plan.waiting)
     return plan.standing in MOVES[step].sources and plan.waiting == needed
 
@@ -73,7 +82,7 @@ def move(plan: Plan, name: str, actor: str, note: str = "", **changes: Any) -> N
     sources, target, event = MOVES[name]
     now = timezone.now()
     if target:
-        changes = _on_arriving(plan, target) | changes
+        changes = _on_arriving(plan, target) | ({"withdrawn": False} if name in ASKED_FOR_ANEW else {}) | changes
         changes["needs_person_since"] = now if changes["waiting"] in NEEDS_A_PERSON else None
     if not Plan.objects.filter(pk=plan.pk, standing__in=sources).update(moved_at=now, **changes):
         raise RuntimeError(f"The plan {plan.pk} is {plan.standing}, from where there is no move {name!r}")
@@ -84,6 +93,8 @@ def move(plan: Plan, name: str, actor: str, note: str = "", **changes: Any) -> N
 def wait(plan: Plan, code: str, detail: str = "", **changes: Any) -> None:
     """Say what it waits for where it stands. While it goes on needing a person, nobody is told again."""
     since = (plan.needs_person_since or timezone.now()) if code in NEEDS_A_PERSON else None
+    if code != plan.waiting and {code, plan.waiting} & {Waiting.PARENT, Waiting.PARENT_REJECTED}:
+        changes["moved_at"] = timezone.now()  # its task shows these
     update(plan, waiting=code, detail=detail, needs_person_since=since, **changes)
 
 
@@ -102,6 +113,8 @@ def announce(plan: Plan, action: str, actor: str, note: str = "") -> None:
 
 def hold(plan: Plan, actor: str, code: Waiting, detail: str, *, name: str = "hold", **changes: Any) -> None:
     """Leave a completed plan to a person's Merge. What they must look at first decides the code."""
+    if code == Waiting.WITHDRAWN:
+        changes["withdrawn"] = True
     if plan.protected_changes:
         code = Waiting.PROTECTED
     elif changes.get("doubts", plan.doubts) and code != Waiting.FLAKE:
@@ -138,6 +151,8 @@ def _refusal(plan: Plan, step: str) -> Invalid:
         return Invalid("PLAN_ALREADY_MERGED", "The plan has been merged.", "Create a new plan for further changes.")
     if step == "merge" and standing == Standing.PR_OPEN:
         return Invalid("PR_ALREADY_OPEN", "The plan has an open pull request.", "Merge the pull request.")
+    if step == "merge" and plan.waiting == Waiting.PARENT_REJECTED:
+        return Invalid("PARENT_REJECTED", plan.detail, "Or merge that plan after all.")
     if step == "answer" and standing in MOVES[step].sources:
         return Invalid("NO_QUESTION", "The agent has asked nothing.", "To give it notes, comment and then revise.")
     if step == "accept" and standing in MOVES[step].sources:

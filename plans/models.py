@@ -83,6 +83,8 @@ class Plan(Spent):
 
     profile = models.CharField(max_length=100, default="standard", editable=False)
     attempts = models.PositiveIntegerField(default=0, editable=False)
+    summary = models.TextField(blank=True, editable=False)  # the agent's last words
+    review = models.JSONField(null=True, editable=False)  # the reviewer's last reply, with its agent and commit
     session = models.JSONField(null=True, editable=False)  # the agent's conversation, to resume
     conflicts = models.JSONField(default=list, editable=False)  # files that may still hold conflict markers
     conflicted = models.JSONField(default=dict, editable=False)  # files untouched since a conflict, each with its merge
@@ -93,8 +95,10 @@ class Plan(Spent):
     report = models.ForeignKey("verification.Report", models.PROTECT, null=True, editable=False, related_name="plans")
     verification = models.JSONField(null=True, editable=False)
     protected_changes = models.JSONField(default=list, editable=False)
+    findings = models.JSONField(default=list, editable=False)  # why each of those needs a person
     doubts = models.JSONField(default=list, editable=False)  # other reasons for a person to look before it lands
 
+    withdrawn = models.BooleanField(default=False, editable=False)  # so `land` does not queue it again by itself
     landing_by = models.TextField(blank=True, editable=False)  # who consented to land `commit`
     queued_at = models.DateTimeField(null=True, editable=False)
     landed_at = models.DateTimeField(null=True, editable=False)
@@ -144,6 +148,21 @@ class Plan(Spent):
     def failure(self) -> dict[str, str] | None:
         detail = f"The agent asks: {self.question}" if self.question else self.detail
         return {"code": self.failure_code, "detail": detail} if self.failure_code else None
+
+
+class ParentLink(models.Model):
+    """`child` is built on `parent`. The link goes once the parent has landed and the child needs no move."""
+
+    child = models.ForeignKey(Plan, models.CASCADE, related_name="parent_links")
+    parent = models.ForeignKey(Plan, models.CASCADE, related_name="child_links")
+    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="+")
+    commit = models.CharField(max_length=64, blank=True)  # the parent's, when the child was last put on top of it
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("child", "parent"), name="one_link_per_parent"),)
+
+    def __str__(self) -> str:
+        return f"{self.child_id} on {self.parent_id}"
 
 
 class Diff(models.Model):
@@ -217,6 +236,7 @@ class RunKind(models.TextChoices):
     WORK = "work"
     DRAFT = "draft"
     SPLIT = "split"
+    RESTACK = "restack"  # work that begins by moving the branch onto its parents, with no turn
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -238,6 +258,7 @@ class Run(Leased):
     needs_turn = models.BooleanField(default=True)  # false while the last turn's work awaits the gates
     feedback = models.TextField(blank=True)  # for the next turn
     last_comment = models.BigIntegerField(default=0)  # the id of the newest one that the agent has seen
+    consent = models.JSONField(null=True)  # a person's Merge from before a restack, for as long as it may survive
     not_before = models.DateTimeField(null=True)
     rate_limits = models.PositiveIntegerField(default=0)  # in a row
     in_hand = models.BooleanField(default=False)  # still true on taking it: the last worker was lost

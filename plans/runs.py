@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from plans import choosing
+from plans import choosing, stacks
 from plans.lifecycle import changing, hold, move, require
 from plans.models import Phase, Plan, Run, RunKind
 from plans.standing import Standing, Waiting
@@ -21,7 +21,7 @@ from worktrees.repositories import registry
 CANCELLED = "CANCELLED"
 NEEDS_ANSWER = "NEEDS_ANSWER"
 PUSH_REFUSED = "PUSH_REFUSED"
-SUCCESS = {RunKind.WORK: "complete", RunKind.DRAFT: "write_out", RunKind.SPLIT: "propose"}
+SUCCESS = {RunKind.DRAFT: "write_out", RunKind.SPLIT: "propose"}  # of the runs that only read
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,7 @@ def start(
     feedback: str = "",
     attempt: int = 0,
     needs_turn: bool = True,
+    consent: dict[str, Any] | None = None,
 ) -> Run:
     """Queue a run, inside `changing(plan)`. `attempt` counts the turns already used.
 
@@ -116,7 +117,9 @@ def start(
     """
     queued = {"phase": Phase.QUEUED, "waiting": Waiting.WORKER}
     move(plan, step, actor, kind, attempts=attempt, profile=profile or plan.profile, **queued)
-    return plan.runs.create(kind=kind, started_by=actor, feedback=feedback, attempt=attempt, needs_turn=needs_turn)
+    return plan.runs.create(
+        kind=kind, started_by=actor, feedback=feedback, attempt=attempt, needs_turn=needs_turn, consent=consent
+    )
 
 
 def cancel(plan: Plan, actor: str) -> Plan:
@@ -150,8 +153,10 @@ def end(lease: Lease[Run], ending: Ending) -> None:
             run.plan.annotations.filter(pk__lte=run.last_comment).update(is_open=False)
         changes = {"detail": ending.detail, "failure_code": ending.code, **ending.plan_changes}
         if not ending.code:
-            move(run.plan, ending.move or SUCCESS[RunKind(run.kind)], actor, **changes)
-        elif run.kind == RunKind.WORK:
+            if ending.move == "land":
+                stacks.note_landing(run.plan, as_verified=False)
+            move(run.plan, ending.move or SUCCESS.get(RunKind(run.kind), "complete"), actor, **changes)
+        elif run.kind not in SUCCESS:
             move(run.plan, "fail", actor, ending.code, waiting=ending.waiting, **changes)
         elif ending.code == CANCELLED:  # it is a draft as before
             move(run.plan, "fail_drafting", actor, ending.code, **changes)
@@ -168,6 +173,6 @@ def _lacks_only_its_push(plan: Plan) -> bool:
 
 def last_failure(plan: Plan) -> str:
     """What the agent needs to know of the run before this one."""
-    if plan.failure_code == PUSH_REFUSED or plan.standing == Standing.REJECTED:
+    if plan.failure_code == PUSH_REFUSED or plan.waiting in (Waiting.REJECTED, Waiting.TURNED_DOWN):
         return plan.detail
     return plan.report.feedback() if plan.report and not plan.report.success else ""

@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from plans import budgets, editing, logs
 from plans.lifecycle import allowed_steps
-from plans.models import Annotation, PauseKind, Phase, Plan
+from plans.models import Annotation, ParentLink, PauseKind, Phase, Plan
 from plans.standing import LANDING, Standing, State, Waiting
 from tendril.core.db.sql import AnyOf, Query
 
@@ -46,6 +46,18 @@ class MergePlanRequestSerializer(serializers.Serializer):
     despite_comments = serializers.BooleanField(
         default=True, help_text="With false, the call fails with OPEN_COMMENTS if a comment is open."
     )
+    stack = serializers.BooleanField(default=False, help_text="Also merge every plan that it rests on.")
+    commits = serializers.ListField(
+        child=Text(64),
+        default=list,
+        max_length=2000,
+        help_text="With `stack`: the commits that you reviewed. A plan that needs a look counts only if it is here.",
+    )
+
+
+class RejectPlanRequestSerializer(serializers.Serializer):
+    reason = Text(editing.MAX_COMMENT, help_text="Its task is blocked with this, and a later run is told it.")
+    commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
 
 
 class RunVerificationRequestSerializer(serializers.Serializer):
@@ -157,6 +169,8 @@ class PlanSerializer(serializers.ModelSerializer):
     phase = serializers.ChoiceField(Phase.values, allow_null=True)
     phase_detail = serializers.CharField(allow_blank=True)
     landing_detail = serializers.CharField(allow_blank=True)
+    base = serializers.CharField(help_text="The branch that it lands on.")
+    parents = serializers.ListField(child=serializers.CharField(), help_text="The unlanded plans that it is built on.")
     question = serializers.CharField(allow_blank=True)
     commit = serializers.CharField(allow_null=True)
     landing = serializers.ChoiceField([standing.value for standing in LANDING], allow_null=True)
@@ -174,6 +188,7 @@ class PlanSerializer(serializers.ModelSerializer):
         fields = (
             *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
             *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
+            *("base", "parents", "summary"),
             *("standing", "waiting", "verification", "failure", "question", "protected_changes", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
             *("annotations", "open_comments", "actions", "logs"),
@@ -181,20 +196,26 @@ class PlanSerializer(serializers.ModelSerializer):
 
 
 # Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
-COMPUTED = {"repo", "waiting", "annotations", "open_comments", "actions", "logs"}
+COMPUTED = {"repo", "base", "parents", "waiting", "annotations", "open_comments", "actions", "logs"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
 NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing")
 _COMMENTS = Query(Annotation.objects.filter(AnyOf("plan", "plans")))
+_UNLANDED = ParentLink.objects.exclude(parent__standing=Standing.MERGED)
+_PARENTS = Query(_UNLANDED.filter(AnyOf("child", "plans")).order_by("parent").values_list("child", "parent"))
 
 
 def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
     comments: defaultdict[str, list[Annotation]] = defaultdict(list)
     for comment in _COMMENTS.all(plans=[plan.pk for plan in plans]):
         comments[comment.plan_id].append(comment)
+    parents: defaultdict[str, list[str]] = defaultdict(list)
+    for child, parent in _PARENTS.all(plans=[plan.pk for plan in plans]):
+        parents[child].append(parent)
     return [
         {name: getattr(plan, name) for name in STORED}
         | {name: getattr(plan, name) or None for name in NULL_IF_BLANK}
         | {"waiting": {"code": plan.waiting, "detail": plan.reason} if plan.waiting else None}
+        | {"base": plan.repository.base_branch, "parents": parents[plan.pk]}
         | {"repo": plan.repository.name, "annotations": list(map(str, comments[plan.pk]))}
         | {"open_comments": sum(comment.is_open for comment in comments[plan.pk]), "actions": allowed_steps(plan)}
         for plan in plans

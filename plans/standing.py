@@ -71,6 +71,9 @@ class Waiting(TextChoices):
     ERROR = "ERROR"
     PULL_REQUEST = "PULL_REQUEST"
     REJECTED = "REJECTED"
+    TURNED_DOWN = "TURNED_DOWN"
+    PARENT = "PARENT"
+    PARENT_REJECTED = "PARENT_REJECTED"
     CANNOT_START = "CANNOT_START"  # this and the next are for tasks alone
     CANCELLED_DEPENDENCY = "CANCELLED_DEPENDENCY"
 
@@ -83,12 +86,12 @@ def _codes(names: str) -> tuple[Waiting, ...]:
 WAITS_IN = {
     DRAFT: _codes("APPROVAL PROPOSAL QUESTION FAILURE"),
     APPROVED: _codes("RUN"),
-    RUNNING: _codes("WORKER PAUSED BUDGET RATE_LIMIT REPOSITORY DISK"),
-    FAILED: _codes("QUESTION VISUAL FAILURE CANCELLED"),
-    HELD: _codes("REVIEW PROTECTED DOUBT FLAKE WITHDRAWN ERROR"),
-    QUEUED: _codes("QUEUE TESTING PAUSED RED_BASE CONFLICT RETRY FORGE LOCAL_EDITS UNPUSHED_BASE REFUSED ERROR"),
+    RUNNING: _codes("WORKER PAUSED BUDGET RATE_LIMIT REPOSITORY DISK PARENT"),
+    FAILED: _codes("QUESTION VISUAL FAILURE CANCELLED TURNED_DOWN PARENT_REJECTED"),
+    HELD: _codes("REVIEW PROTECTED DOUBT FLAKE WITHDRAWN ERROR PARENT_REJECTED"),
+    QUEUED: _codes("QUEUE TESTING PARENT PAUSED RED_BASE CONFLICT RETRY FORGE LOCAL_EDITS UNPUSHED_BASE REFUSED ERROR"),
     PR_OPEN: _codes("PULL_REQUEST"),
-    REJECTED: _codes("REJECTED"),
+    REJECTED: _codes("REJECTED TURNED_DOWN"),
 }
 # These put a plan in the inbox. The others pass by themselves, or are a person's own doing.
 NEEDS_A_PERSON = _codes(
@@ -121,9 +124,11 @@ MOVES = {
     "answer": Move((DRAFT, FAILED), RUNNING, "started"),
     "accept": Move((FAILED,), RUNNING, "started"),
     "merge": Move((VERIFIED, HELD, QUEUED, REJECTED), QUEUED, "queued"),
+    "reject": Move(COMPLETED, REJECTED, "turned_down"),
     "cancel": Move((QUEUED,), HELD, "withdrawn"),  # a run is cancelled through its row, and then fails
     # What follows from those steps.
     "rewrite": Move(UNPARKED, DRAFT, "edited"),
+    "reject_failed": Move((FAILED,), FAILED, "turned_down"),  # as rejected, it could be merged
     "hand_to_tasks": Move((DRAFT, APPROVED), ICEBOX, "split"),
     # How a run ends.
     "complete": Move((RUNNING,), VERIFIED, "completed"),
@@ -138,7 +143,12 @@ MOVES = {
     "settle_flake": Move((HELD,), VERIFIED, "flake_settled"),
     "queue": Move((VERIFIED,), QUEUED, "queued"),
     "open_pr": Move((QUEUED, REJECTED), PR_OPEN, "pr_opened"),
-    "reject": Move(COMPLETED, REJECTED, "rejected"),
-    "land": Move((*AT_REST, RUNNING), MERGED, "merged"),  # the base is the truth, wherever the plan stood
+    "refuse": Move(COMPLETED, REJECTED, "rejected"),
+    # Stacks.
+    "restack": Move((FAILED, HELD, QUEUED, PR_OPEN), RUNNING, "started"),
+    "stop": Move((VERIFIED, HELD, QUEUED, PR_OPEN), HELD, "stopped"),
+    "resume": Move((HELD,), VERIFIED, "reconsidered"),
+    # From anywhere.
+    "land": Move((*AT_REST, RUNNING), MERGED, "merged"),  # the base is the truth
 }
 STEPS = tuple(MOVES)[: tuple(MOVES).index("cancel") + 1]

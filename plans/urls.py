@@ -1,8 +1,8 @@
 from django.urls import path
 
-from plans.api import PauseViewSet, PlanViewSet, ProposalViewSet
+from plans.api import DescendantsViewSet, PauseViewSet, PlanViewSet, ProposalViewSet
 
-STEPS = ("run", "approve", "icebox", "cancel", "revise", "draft", "split", "accept", "merge")
+STEPS = ("run", "approve", "icebox", "cancel", "revise", "draft", "split", "accept", "merge", "reject")
 
 urlpatterns = [
     path("api/v1/plans", PlanViewSet.as_view({"get": "list", "post": "create"})),
@@ -17,6 +17,7 @@ urlpatterns = [
         "api/v1/plans/<id>/proposal", ProposalViewSet.as_view({"get": "retrieve", "put": "update", "delete": "destroy"})
     ),
     path("api/v1/plans/<id>/proposal/approve", ProposalViewSet.as_view({"post": "approve"})),
+    *(path(f"api/v1/plans/<id>/descendants/{s}", DescendantsViewSet.as_view({"post": s})) for s in ("redo", "cancel")),
     path("api/v1/verification/run", PlanViewSet.as_view({"post": "verify"})),
     path("api/v1/pauses", PauseViewSet.as_view({"get": "list", "post": "create"})),
     path("api/v1/pauses/resume", PauseViewSet.as_view({"post": "resume"})),

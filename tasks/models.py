@@ -104,11 +104,14 @@ class Claimable(models.Model):
 
 
 class TaskQuerySet(models.QuerySet["Task"]):
-    def ready(self, cutoff: Any = None) -> Self:
+    def ready(self, cutoff: Any = None, unmet: "DependencyQuerySet | None" = None) -> Self:
         """Pending, not waiting for a person, with every dependency met and nobody at work on the same branch."""
         working_on_branch = Task.objects.at_work(cutoff).filter(branch=OuterRef("branch"), branch__gt="")
         return self.filter(
-            Q(hitl=None) | Q(hitl=False), ~_has_unmet_dependency(), ~Exists(working_on_branch), status=Status.PENDING
+            Q(hitl=None) | Q(hitl=False),
+            ~_has_unmet_dependency(unmet),
+            ~Exists(working_on_branch),
+            status=Status.PENDING,
         )
 
     def blocked(self) -> Self:
@@ -125,9 +128,9 @@ class TaskQuerySet(models.QuerySet["Task"]):
     def abandoned(self) -> Self:
         return self.filter(status=Status.IN_PROGRESS, heard_at__lt=claim_cutoff())
 
-    def next_up(self, cutoff: Any = None) -> Self:
+    def next_up(self, cutoff: Any = None, unmet: "DependencyQuerySet | None" = None) -> Self:
         """The ready tasks that nobody holds, in claim-next's order: by priority, then age."""
-        return self.ready(cutoff).filter(claimed_by=None).order_by("rank", *OLDEST_FIRST)
+        return self.ready(cutoff, unmet).filter(claimed_by=None).order_by("rank", *OLDEST_FIRST)
 
     def oldest_first(self) -> Self:
         return self.order_by(*OLDEST_FIRST)
@@ -244,8 +247,9 @@ class Dependency(models.Model):
         return f"{self.task_id} needs {self.needs_id}"
 
 
-def _has_unmet_dependency() -> Exists:
-    return Exists(Dependency.objects.unmet().filter(task=OuterRef("pk")))
+def _has_unmet_dependency(unmet: DependencyQuerySet | None = None) -> Exists:
+    """Dispatch gives its own `unmet`, since it starts a task on verified work that has not landed."""
+    return Exists((Dependency.objects.unmet() if unmet is None else unmet).filter(task=OuterRef("pk")))
 
 
 class PullRequest(Claimable):

@@ -143,6 +143,7 @@ class Config(Section):
     env: tuple[Variable, ...] = ()
     attempts: int = Field(default=3, strict=True, ge=1, le=100)
     land: Literal["review", "merge", "pr"] = "review"
+    stack: int = Field(default=20, strict=True, ge=0, le=1000)
     protect: tuple[Pattern, ...] = ()
     budget: Budget = Budget()
     sandbox: Sandbox = Sandbox()

@@ -8,16 +8,17 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
 from plans import budgets, choosing, pauses
-from plans.dispatch import faults
+from plans.dispatch import faults, stacking
 from plans.models import Pause, PauseKind, Plan, Run
 from plans.standing import Standing, Waiting
-from tasks.models import IN_REVIEW, TENDRIL, Dependency, Status, Task, TaskQuerySet, now
+from tasks.models import IN_REVIEW, Dependency, Status, Task, TaskQuerySet, now
 from tendril.core import disk_space
 from tendril.core.db.sql import Now
 from tendril.core.errors import DomainError
 from tendril.core.models import Worker
 from tendril.core.processes import sandbox
 from verification import verify
+from worktrees.config import Config
 from worktrees.models import Repository
 from worktrees.repositories import registry
 
@@ -31,10 +32,12 @@ def _needs(*conditions: Q, **dependency: object) -> Exists:
 
 
 # A ready task shares its branch with any dependency in review. What Tendril has pushed there, the task builds on.
-_ON_ITS_BRANCH = Q(
+_PUSHED_BY_TENDRIL = Q(
     Exists(Plan.objects.filter(task=OuterRef("needs_id"), standing=Standing.PR_OPEN)),
     Exists(Task.objects.filter(Q(repo=OuterRef("needs__repo")) | Q(repo=None), pk=OuterRef("task_id"))),
 )
+
+_IN_REVIEW_ON_ITS_BRANCH = Q(needs__status__in=IN_REVIEW, needs__branch=OuterRef("branch"))
 
 # Holds that belong to one task. The first that applies is the one shown.
 OWN_HOLDS = (
@@ -46,13 +49,13 @@ OWN_HOLDS = (
     (
         Waiting.PULL_REQUEST,
         "It starts once the pull request that it depends on is merged, so that its base holds that change.",
-        Q(_needs(~_ON_ITS_BRANCH, needs__status__in=IN_REVIEW), dispatch_override=False),
+        Q(_needs(_IN_REVIEW_ON_ITS_BRANCH, ~_PUSHED_BY_TENDRIL), dispatch_override=False),
     ),
 )
 
 
 def ready_tasks() -> TaskQuerySet:
-    return Task.objects.filter(assignee=TENDRIL).next_up()
+    return stacking.startable()
 
 
 def slots() -> int:
@@ -88,6 +91,7 @@ class Outlook:
     repository: Repository | None = None
     code: str = ""
     reason: str = ""
+    config: Config | None = None
     probes: list[Pause] = field(default_factory=list)  # all that holds them, if one task may now try its luck
 
     @cached_property
@@ -122,12 +126,12 @@ def _outlook(kind: Kind) -> Outlook:
     if holding := [pause for pause in holding if not (pause.kind == PauseKind.BASE and kind.dispatch_override)]:
         holding.sort(key=lambda pause: (pause.probe_at is not None, pause.kind))
         may_probe = all(pause.probe_at and not _probing(pause, by_agent, repository) for pause in holding)
-        return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), holding if may_probe else [])
+        return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), config, holding if may_probe else [])
     # Otherwise an outage, which frees each slot as soon as it is filled, would turn the whole queue into plans.
     put_off = by_agent.filter(PUT_OFF, plan__repository=repository)
     if put_off.count() >= slots():
         return Outlook(repository, Waiting.WORKER, f"The runs before it are waiting. {put_off[0].plan.reason}")
-    return Outlook(repository)
+    return Outlook(repository, config=config)
 
 
 def explain(kind: Kind, outlook: Outlook) -> None:

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from plans import pauses
-from plans.dispatch import faults, holds, task_plans, task_sync
+from plans.dispatch import faults, holds, stacking, task_plans, task_sync
 from plans.dispatch.holds import Kind, Outlook
 from plans.dispatch.models import Assignment
 from plans.models import Plan, Run
@@ -38,7 +38,7 @@ def _candidates() -> TaskQuerySet:
 
 def _fill_slots() -> bool:
     started = False
-    candidates = _candidates().only(*Kind.__annotations__)  # a row that cannot be loaded then fails on its own
+    candidates = _candidates().only("branch", *Kind.__annotations__)  # a row that cannot be loaded fails alone
     passed_over: list[str] = []
     while holds.has_free_slot() and (task := candidates.exclude(pk__in=passed_over).first()):
         kind = Kind.of(task)
@@ -60,18 +60,23 @@ def _best_probe(tasks: TaskQuerySet, outlook: Outlook) -> Task | None:
 
 
 def _try_to_start(task: Task, outlook: Outlook) -> bool:
+    assert outlook.repository and outlook.config
     with faults.of_task(task.pk):
-        return _start(task, outlook)
+        # Asked before the transaction too, since a task may wait for a landing all night.
+        return stacking.parents_for(task, outlook.repository, outlook.config) is not None and _start(task, outlook)
     return False
 
 
 @transaction.atomic
 def _start(seen: Task, outlook: Outlook) -> bool:
-    assert outlook.repository
+    assert outlook.repository and outlook.config
     transactions.one_at_a_time("claim-next")  # or two workers could fill one slot, or start two tasks on one branch
     task_sync.follow(seen.pk)  # it locks the task, too
     task = _candidates().filter(Kind.of(seen).tasks, pk=seen.pk).first()
     if not task or not holds.has_free_slot():
         return False
-    task_plans.start(task, outlook.repository)
+    parents = stacking.parents_for(task, outlook.repository, outlook.config)
+    if parents is None:
+        return False
+    task_plans.start(task, outlook.repository, parents)
     return True

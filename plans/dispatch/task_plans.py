@@ -1,8 +1,9 @@
 """Turning a task into its one plan, or taking that plan up again from the work so far."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
-from plans import comments, editing, runs
+from plans import comments, editing, runs, stacks
 from plans.dispatch import task_sync
 from plans.dispatch.models import Assignment
 from plans.lifecycle import changing, move
@@ -15,7 +16,7 @@ from tendril.core.events import SYSTEM
 from worktrees.models import Repository
 
 
-def start(task: Task, repository: Repository) -> None:
+def start(task: Task, repository: Repository, parents: Sequence[Plan]) -> None:
     """Claim a locked, ready task and set its plan going, in the caller's transaction."""
     fields, digest = task_sync.plan_fields(task), task_sync.digest_of(task)
     known = Assignment.objects.filter(pk=task.pk).first()
@@ -27,6 +28,7 @@ def start(task: Task, repository: Repository) -> None:
         Plan.objects.filter(pk=plan.pk).update(agent=fields["agent"])
         with changing(plan):
             runs.start(plan, SYSTEM)
+    stacks.set_parents(plan, parents)
     task_sync.claim(task)
     tie = {
         "task_created_at": task.created_at,

@@ -8,14 +8,14 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from plans import budgets, editing, runs
-from plans.dispatch import faults
+from plans.dispatch import faults, stacking
 from plans.dispatch.models import Assignment
 from plans.drafting import documents
 from plans.lifecycle import allows, changing, hold
 from plans.models import Pause, PauseKind, Plan
 from plans.standing import UNDER_WAY, Standing, Waiting
-from tasks import access, claims, dependencies, rows
-from tasks.models import CLOSED, IN_REVIEW, NOT_WAITING, TENDRIL, Status, Task, stamp
+from tasks import access, claims, rows
+from tasks.models import CLOSED, IN_REVIEW, NOT_WAITING, TENDRIL, Dependency, Status, Task, stamp
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 
@@ -43,7 +43,7 @@ def paused_plans() -> list[str]:
 
 def blocked_by_a_pause() -> QuerySet[Assignment]:
     blocked = Assignment.objects.filter(status=Status.BLOCKED, withdrawn=False, plan__standing=Standing.FAILED)
-    return blocked.filter(plan__in=paused_plans()).exclude(plan__failure_code=runs.CANCELLED)
+    return blocked.filter(plan__in=paused_plans()).filter(plan__waiting=Waiting.FAILURE)
 
 
 @transaction.atomic
@@ -133,11 +133,16 @@ def _taken_back(assignment: Assignment, task: Task, plan: Plan) -> str:
     if _is_outdated(assignment, task, plan):
         return "has been edited"
     if task.status == Status.PENDING:
-        is_ready = plan.standing not in UNDER_WAY or Task.objects.ready().filter(pk=task.pk).exists()
+        is_ready = plan.standing not in UNDER_WAY or _could_start(task, plan)
         return "" if is_ready else "is no longer ready"
     has_pr = plan.standing == Standing.PR_OPEN or assignment.status in IN_REVIEW
     expected = (assignment.status, Status.IN_PROGRESS, *(IN_REVIEW if has_pr else ()))
     return "" if task.status in expected else f"has been set to {task.status}"
+
+
+def _could_start(task: Task, plan: Plan) -> bool:
+    others = Dependency.objects.unmet().exclude(needs_id__in=plan.parent_links.values("parent__task"))
+    return Task.objects.ready(unmet=others).filter(pk=task.pk).exists()
 
 
 def _is_outdated(assignment: Assignment, task: Task, plan: Plan) -> bool:
@@ -145,7 +150,7 @@ def _is_outdated(assignment: Assignment, task: Task, plan: Plan) -> bool:
     is_edited = assignment.status == Status.IN_PROGRESS and task.updated_at != assignment.task_seen
     if not is_edited or plan.standing not in UNDER_WAY or task.pr:
         return False
-    return assignment.digest != digest_of(task) or bool(dependencies.unmet([task]))
+    return assignment.digest != digest_of(task) or stacking.awaits_more_than_its_parents(task, plan)
 
 
 def _stop(plan: Plan, reason: str) -> None:
@@ -171,9 +176,9 @@ def _progress(task: Task, plan: Plan) -> dict[str, Any]:
         return fields | NO_REASON | landed | fixes | {"status": Status.MERGED}
     if plan.standing == Standing.PR_OPEN:
         return fields | NO_REASON | {"status": task.status if task.status in IN_REVIEW else Status.PR_OPEN}
-    if plan.standing in UNDER_WAY:
+    if plan.standing in UNDER_WAY and (plan.standing, plan.waiting) != (Standing.QUEUED, Waiting.PARENT):
         return fields | NO_REASON | {"status": Status.IN_PROGRESS, "heartbeat_at": stamp()}
-    if plan.standing == Standing.FAILED and plan.failure_code != runs.CANCELLED and plan.pk in paused_plans():
+    if plan.standing == Standing.FAILED and plan.waiting == Waiting.FAILURE and plan.pk in paused_plans():
         return fields | NO_REASON | claims.RELEASED
     return fields | _blocked(task, _obstacle(plan))
 
@@ -181,6 +186,8 @@ def _progress(task: Task, plan: Plan) -> dict[str, Any]:
 def _obstacle(plan: Plan) -> str:
     if plan.question:
         return f"The agent asks: {plan.question}\nAnswer it on the plan {plan.slug}, and the work goes on."
+    if plan.waiting in (Waiting.TURNED_DOWN, Waiting.PARENT, Waiting.PARENT_REJECTED):
+        return plan.detail
     if plan.failure_code:
         return f"{plan.failure_code}: {plan.detail}"
     if plan.standing == Standing.REJECTED:

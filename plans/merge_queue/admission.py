@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from plans import comments
 from plans.dispatch import faults, task_sync
 from plans.dispatch.models import Assignment
-from plans.lifecycle import changing, move
-from plans.merge_queue import outcomes
+from plans.lifecycle import changing, hold, move
+from plans.merge_queue import outcomes, restacking
 from plans.merge_queue.models import Entry
 from plans.models import Plan
 from plans.standing import Standing, Waiting
@@ -16,11 +16,17 @@ from tendril.core.errors import NotFound
 from tendril.core.events import SYSTEM
 
 
+def has_work() -> bool:
+    return undecided().exists() or restacking.has_work()
+
+
 def undecided() -> QuerySet[Plan]:
     return Plan.objects.filter(standing=Standing.VERIFIED).order_by("moved_at")
 
 
 def decide_all() -> bool:
+    """Return whether any plan was decided on, after which its stack may have more to do."""
+    restacking.tend_all()
     settle_flakes()
     plans = list(undecided())
     task_sync.follow_each(Assignment.objects.stale().filter(plan__in=plans))  # a cancelled task's plan is not queued
@@ -28,7 +34,7 @@ def decide_all() -> bool:
         with faults.of_plan(plan), suppress(NotFound), changing(plan):
             if plan.standing == Standing.VERIFIED:
                 _decide(plan)
-    return False
+    return any(plan.standing != Standing.VERIFIED for plan in plans)
 
 
 def settle_flakes() -> None:
@@ -45,7 +51,13 @@ def settle_flakes() -> None:
 
 def _decide(plan: Plan) -> None:
     by_itself = plan.repository.config.get("land", "review") != "review"
-    if by_itself and comments.open_on(plan):
+    last_run = plan.runs.order_by("id").last()
+    if last_run and last_run.consent:  # it has survived a restack
+        plan.runs.update(consent=None)
+        outcomes.enqueue(plan, last_run.consent["by"], "queue", **last_run.consent["accepted"])
+    elif plan.withdrawn:
+        hold(plan, SYSTEM, Waiting.WITHDRAWN, "It was taken out of the merge queue. Merge it to queue it again.")
+    elif by_itself and comments.open_on(plan):
         outcomes.pass_on_comments(plan)
     elif plan.protected_changes or plan.doubts:
         only_flakes = plan.report and plan.report.flakes_explain(plan.doubts)

@@ -15,6 +15,7 @@ from plans.lifecycle import announce, changing
 from plans.merge_queue import already_landed, consent, lookups, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
+from plans.stacks import Stacks
 from plans.standing import Standing, Waiting
 from tendril.core.errors import DomainError, NotFound
 from tendril.core.events import SYSTEM
@@ -32,7 +33,8 @@ def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report
     clone, base, tip = tick.clone, tick.base, commits[-1]
     assert report.success and report.commit == tip
     tick.progressed = True
-    if not (_branches_stand(tick, entries) and _tasks_follow(tick, entries) and consent.still_holds(entries)):
+    stands = _branches_stand(tick, entries) and _tasks_follow(tick, entries) and _parents_go_first(tick, entries)
+    if not (stands and consent.still_holds(entries)):
         return False
     tick.lease.write(in_flight=[entry.pk for entry in entries])  # also the last proof that the queue is ours
     try:
@@ -94,6 +96,15 @@ def _branches_stand(tick: Tick, entries: Sequence[Entry]) -> bool:
         return False
     tips = lookups.plan_tips(tick.clone)
     return all(tips.get(entry.plan.branch) == entry.commit for entry in entries)
+
+
+def _parents_go_first(tick: Tick, entries: Sequence[Entry]) -> bool:
+    graph, ahead = Stacks(tick.repository.pk), set[str]()
+    for entry in entries:
+        if graph.is_outdated(entry.plan) or any(parent.pk not in ahead for parent in graph.parents(entry.plan)):
+            return False
+        ahead.add(entry.pk)
+    return True
 
 
 def _tasks_follow(tick: Tick, entries: Sequence[Entry]) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
+from plans import stacks
 from plans.dispatch import faults
 from plans.lifecycle import changing, move
 from plans.merge_queue import trailers
@@ -41,6 +42,7 @@ def find(clone: Clone, base: Base, plan: Plan) -> Landed | None:
 
 def mark_merged(plan: Plan, base: Base, landed: Landed) -> None:
     """Call it inside `changing(plan)`. The branch, if there still is one, stays."""
+    stacks.note_landing(plan, as_verified=False)
     move(plan, "land", SYSTEM, landed.commit, **merged_fields(base, landed))
 
 

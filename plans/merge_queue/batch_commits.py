@@ -9,14 +9,13 @@ from django.db.models import Q
 from plans.merge_queue import judging, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
+from plans.stacks import Stacks
 from plans.standing import Standing, Waiting
 from tasks.models import Task, stamp
 from tendril import plain
 from tendril.core.masking import mask
 from tendril.plain import printable, some_of
-from worktrees.git.merging import Merged
 from worktrees.repositories import copies
-from worktrees.repositories.clones import Clone
 
 SOURCE_TRAILER = trailers.SOURCE
 MOST_PLANS = 64  # in one batch
@@ -33,10 +32,16 @@ def stack(tick: Tick, entries: Sequence[Entry]) -> list[Layer]:
     """Take as many as go together. Those that conflict with the base leave the queue."""
     clone, layers = tick.clone, list[Layer]()
     bottom = top = clone.tree(tick.base.commit)
+    graph = Stacks(tick.repository.pk)
     for entry in entries:
-        merged = _apply(clone, entry, top)
+        parents = {parent.pk for parent in graph.parents(entry.plan)}
+        if not parents <= {layer.entry.pk for layer in layers}:
+            continue
+        merged = clone.apply(entry.fork, entry.commit, onto=top)
         if layers and (merged.conflicts or merged.tree == top):
-            merged = _apply(clone, entry, bottom)
+            if parents:
+                continue  # it can be judged against the base only once that has its parents
+            merged = clone.apply(entry.fork, entry.commit, onto=bottom)
             if not merged.conflicts:
                 continue  # it clashes with a plan that may yet fail, so it waits for the next batch
         if merged.tree == top or (merged.conflicts and clone.is_ancestor(entry.commit, tick.base.commit)):
@@ -80,13 +85,6 @@ def message_for(entry: Entry, verified_tree: str, secrets: Sequence[str] = ()) -
     }
     body = textwrap.fill(summary, 72, break_long_words=False, break_on_hyphens=False) if summary != subject else ""
     return "\n\n".join(filter(None, (subject, body, "\n".join(f"{k}: {v}" for k, v in facts.items() if v))))
-
-
-def _apply(clone: Clone, entry: Entry, tree: str) -> Merged:
-    """Apply the plan's own diff and no more: a plain merge would bring back commits that the base has dropped."""
-    if tree == clone.tree(entry.fork):
-        return Merged(clone.tree(entry.commit), [])
-    return clone.merge_trees(clone.commit_tree(tree, [entry.fork], "Stack"), entry.commit)
 
 
 def _return_conflict(tick: Tick, entry: Entry, paths: list[str]) -> None:

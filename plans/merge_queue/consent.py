@@ -1,14 +1,18 @@
 """A person's Merge, and whether the consent to land still holds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from plans import comments, pauses
+from django.db import transaction
+
+from plans import comments, editing, pauses
 from plans.dispatch import task_sync
 from plans.dispatch.models import Assignment
-from plans.lifecycle import changing
+from plans.lifecycle import changing, require
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
 from plans.models import Plan
+from plans.stacks import Stacks
+from plans.standing import Standing, Waiting
 from tendril.core.errors import Invalid
 from verification.gates import flakes
 
@@ -16,9 +20,7 @@ from verification.gates import flakes
 def merge(plan: Plan, actor: str, commit: str | None = None, *, despite_comments: bool = True) -> Plan:
     """A person's consent, for the plan's present commit, doubts and comments. `commit` is the one that they saw."""
     with changing(plan, "merge"):
-        if commit and commit != plan.commit:
-            detail = f"The plan's commit is {plan.commit}, not {commit}."
-            raise Invalid("COMMIT_CHANGED", detail, "Look at its diff again, and merge that.")
+        editing.require_commit(plan, commit)
         passed_over = [comment.pk for comment in comments.open_on(plan)]
         if passed_over and not despite_comments:
             hint = f"Send them to the agent: POST /api/v1/plans/{plan.slug}/revise."
@@ -29,6 +31,35 @@ def merge(plan: Plan, actor: str, commit: str | None = None, *, despite_comments
         shown = entry.lost_tests if entry and plan.doubts else []  # a run since then has cleared the doubt from view
         outcomes.enqueue(plan, actor, "merge", last_comment=max(passed_over, default=0), lost_tests=shown)
     return plan
+
+
+def merge_with_ancestors(plan: Plan, actor: str, commits: Collection[str] = ()) -> Plan:
+    """Consent for the plan and all that it rests on. `commits` are those that the person saw."""
+    require(plan, "merge")
+    merge_all([*Stacks(plan.repository_id).ancestors(plan), plan], actor, commits)
+    return plan
+
+
+@transaction.atomic
+def merge_all(plans: Sequence[Plan], actor: str, commits: Collection[str] = ()) -> None:
+    """Merge those that can be, parents first. One that needs a look counts only if `commits` has its commit."""
+    for plan in plans:
+        with changing(plan):  # all stay locked until the end
+            if plan.waiting in (Waiting.TURNED_DOWN, Waiting.PARENT_REJECTED):
+                raise Invalid("PARENT_REJECTED", f"{plan.slug}: {plan.detail}", "Nothing was merged.")
+    unknown = set(commits) - {plan.commit for plan in plans}
+    if unknown := unknown and unknown - set(_landed(plans[0], unknown)):
+        detail = f"No plan of the stack has the commit {min(unknown)} any more."
+        raise Invalid("COMMIT_CHANGED", detail, "Look at the stack again. Nothing was merged.")
+    for plan in plans:
+        needs_a_look = plan.protected_changes or plan.doubts or plan.withdrawn or comments.open_on(plan)
+        if plan.standing in (Standing.VERIFIED, Standing.HELD) and (plan.commit in commits or not needs_a_look):
+            merge(plan, actor)
+
+
+def _landed(beside: Plan, commits: Collection[str]) -> list[str]:
+    landed = Plan.objects.filter(repository=beside.repository_id, standing=Standing.MERGED, commit__in=commits)
+    return list(landed.values_list("commit", flat=True))
 
 
 def still_holds(entries: Sequence[Entry]) -> bool:

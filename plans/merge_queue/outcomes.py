@@ -5,11 +5,11 @@ from typing import Any
 
 from django.utils import timezone
 
-from plans import comments, runs
+from plans import comments, runs, stacks
 from plans.lifecycle import hold, move
 from plans.merge_queue.models import Entry, MergeQueue
 from plans.models import Plan
-from plans.standing import Waiting
+from plans.standing import Standing, Waiting
 from tendril.core.events import SYSTEM
 from tendril.plain import some_of
 from verification.models import Report
@@ -24,7 +24,14 @@ def enqueue(plan: Plan, actor: str, step: str, **accepted: Any) -> None:
     _renew_entry(plan, **accepted)
     place = plan.queued_at or timezone.now()
     detail = f"Waiting for its turn in the merge queue. {comments.notice(plan)}".strip()
-    move(plan, step, actor, waiting=Waiting.QUEUE, detail=detail, landing_by=actor, queued_at=place)
+    code = Waiting.QUEUE
+    if unready := plan.parent_links.exclude(parent__standing__in=(Standing.QUEUED, Standing.MERGED)).first():
+        code, detail = Waiting.PARENT, after_parent(unready.parent)
+    move(plan, step, actor, waiting=code, detail=detail, landing_by=actor, queued_at=place)
+
+
+def after_parent(parent: Plan) -> str:
+    return f"It lands after the plan {parent.slug}, on which it is built."
 
 
 def hold_for_review(plan: Plan, doubts: Sequence[str] = (), flaky: Report | None = None) -> None:
@@ -48,7 +55,9 @@ def pass_on_comments(plan: Plan) -> None:
 
 
 def merged(plan: Plan, commit: str, note: str = "", actor: str = SYSTEM, report: Report | None = None) -> None:
+    """With a `report`, the merge queue has landed its own lines. Otherwise it may have landed in another form."""
     _renew_entry(plan, report=report, branch_remains=True)
+    stacks.note_landing(plan, as_verified=report is not None)
     note = f"{note} {comments.notice(plan)}".strip()
     move(plan, "land", actor, commit, detail=note, landed_at=timezone.now(), landed_commit=commit)
 
@@ -69,7 +78,7 @@ def verify_again(plan: Plan, profile: str = "") -> None:
 
 
 def reject(plan: Plan, reason: str) -> None:
-    move(plan, "reject", SYSTEM, reason.partition("\n")[0], waiting=Waiting.REJECTED, detail=reason)
+    move(plan, "refuse", SYSTEM, reason.partition("\n")[0], waiting=Waiting.REJECTED, detail=reason)
 
 
 def _renew_entry(plan: Plan, **facts: Any) -> None:

@@ -13,7 +13,8 @@ from plans.dispatch import faults
 from plans.merge_queue import advancing, batches, judging, lookups, outcomes, red_base
 from plans.merge_queue.models import Entry, MergeQueue
 from plans.merge_queue.tick import Tick
-from plans.standing import Waiting
+from plans.stacks import Stacks
+from plans.standing import Standing, Waiting
 from tendril.core.db import leases
 from tendril.core.db.leases import LeaseLost
 from tendril.core.errors import DomainError
@@ -108,4 +109,25 @@ def _fit_to_land(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
             tick.decide(entry, outcomes.hold_for_review)
         elif not entry.not_before or entry.not_before <= timezone.now():
             fit.append(entry)
-    return judging.under_present_config(tick, red_base.hopeful(tick, fit))
+    return _after_their_parents(tick, judging.under_present_config(tick, red_base.hopeful(tick, fit)))
+
+
+def _after_their_parents(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
+    """Put each behind its parents, and leave out those whose parents cannot go with them."""
+    graph, by_id = Stacks(tick.repository.pk), {entry.pk: entry for entry in entries}
+    # A pull request can be opened on top of a parent's.
+    gone_ahead = (Standing.PR_OPEN,) if tick.base.config.land == "pr" else ()
+    ordered: dict[str, Entry] = {}
+    for plan in (plan for entry in entries for plan in (*graph.ancestors(entry.plan), entry.plan)):
+        if not (entry := by_id.pop(plan.pk, None)):
+            continue
+        missing = [
+            parent for parent in graph.parents(plan) if parent.pk not in ordered and parent.standing not in gone_ahead
+        ]
+        if missing:
+            tick.wait([entry], Waiting.PARENT, outcomes.after_parent(missing[0]))
+        elif graph.is_outdated(plan):
+            tick.wait([entry], Waiting.PARENT, "A plan below it has changed, so it is moved and verified again.")
+        else:
+            ordered[plan.pk] = entry
+    return list(ordered.values())

@@ -14,8 +14,10 @@ from plans import choosing
 from plans.agents import BUILT_IN, Agent
 from plans.lifecycle import update, wait
 from plans.logs import RunLog
-from plans.models import Phase, Run
+from plans.models import Phase, Run, RunKind
+from plans.running.stack_base import StackBase, build
 from plans.runs import Ending
+from plans.stacks import Stacks
 from plans.standing import Waiting
 from tendril.core import disk_space, processes
 from tendril.core.db.leases import Lease, LeaseLost
@@ -81,6 +83,24 @@ class ActiveRun:
 
     @cached_property
     def base(self) -> Base:
+        """What the plan's own change is measured against: for a stacked plan, that holds its parents' work too."""
+        commit = self.stack_base.commit
+        return self.real_base._replace(commit=commit)
+
+    @cached_property
+    def stack_base(self) -> StackBase:
+        if not self.plan.parent_links.exists():
+            return StackBase(self.real_base.commit)
+        if not self.run.needs_turn and self.run.kind != RunKind.RESTACK:
+            return StackBase(self.plan.base_commit)
+        graph = Stacks(self.plan.repository_id)
+        if unsettled := graph.unsettled_in(graph.ancestors(self.plan)):
+            raise Wait(Waiting.PARENT, f"It goes on once the plan {unsettled.slug}, below it, is verified again.")
+        self.real_base = self.real_base._replace(commit=self.clone.base().commit)  # a parent may have landed just now
+        return build(self.clone, self.real_base.commit, graph, self.plan)
+
+    @cached_property
+    def real_base(self) -> Base:
         """The present base, under the config that the run started with."""
         if self.run.config is not None:
             return self.present_base._replace(config=Config.model_validate(self.run.config))

@@ -1,10 +1,12 @@
 """A plan's branch during a run. It only ever moves forward, so no attempt is lost."""
 
+from collections.abc import Sequence
+
 from plans import pauses
 from plans.lifecycle import update
 from plans.models import Diff, PauseKind
 from plans.pull_requests import heads
-from plans.running import unpushed
+from plans.running import stack_base, unpushed
 from plans.running.active import ActiveRun, Ended
 from plans.runs import PUSH_REFUSED
 from tendril.core.errors import DomainError
@@ -50,6 +52,7 @@ class PlanBranch:
         if on_its_pull_request := heads.news_before_a_run(clone, base, self._plan, self.tip):
             self._bring_in(*on_its_pull_request)
         self._bring_in(base.branch, base.commit)
+        self._note_parents()
         try:
             self.publish()
         except Refused:
@@ -58,8 +61,18 @@ class PlanBranch:
                 raise
         return self.tip
 
+    def _note_parents(self) -> None:
+        """Recorded before any turn, or a later run would take what the parents did for the plan's own change."""
+        stack = self._active.stack_base
+        if stack.parents is None:
+            return
+        self._expect_conflicts(stack.conflicts, stack.commit)
+        self.record()
+        with self._active.lease.guard():
+            stack_base.note_move(self._plan, stack.parents)
+
     def follow_rewritten_base(self) -> None:
-        """After an amend, reset or rebase of the base, what it dropped would otherwise count as the plan's change."""
+        """What the base or a parent has dropped or rewritten would otherwise count as the plan's change."""
         clone, base, fork = self._clone, self._base, self._plan.base_commit
         if fork in ("", base.commit) or not clone.git.commit_id(fork):
             return
@@ -82,7 +95,9 @@ class PlanBranch:
                 self._push()
             except DomainError:
                 if self._noted == self.tip and self._clone.repository.is_url:
-                    unpushed.store(self._active, self.tip, self._base.commit, *filter(None, [self._published]))
+                    unpushed.store(
+                        self._active, self.tip, self._active.real_base.commit, *filter(None, [self._published])
+                    )
                 raise
         if self._noted:
             unpushed.forget(self._active)
@@ -95,7 +110,7 @@ class PlanBranch:
         if (plan.commit, plan.base_commit) == (self.tip, fork):
             return
         text = mask(self._clone.diff(fork, self.tip), self._active.secrets())
-        conflicts = sorted({*plan.conflicts} & {*markers.added(self._clone, fork, self.tip)}) if plan.conflicts else []
+        conflicts = self._still_marked()
         # A binary, deleted or displaced file has no markers, so only an edit shows that the agent saw to it.
         conflicted = {path: merge for path, merge in plan.conflicted.items() if self._is_untouched(path, merge)}
         with self._active.lease.guard():
@@ -119,11 +134,21 @@ class PlanBranch:
         note = f", with conflicts to resolve in {', '.join(merged.conflicts)}" if merged.conflicts else ""
         self._active.log.say(f"Merging {name}, which has moved{note}.")
         merge = self._clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}")
-        self._active.update_plan(
-            conflicts=sorted({*self._plan.conflicts, *merged.conflicts}),
-            conflicted=self._plan.conflicted | dict.fromkeys(merged.conflicts, merge),
-        )
+        self._expect_conflicts(merged.conflicts, merge)
         self.tip = merge
+
+    def _expect_conflicts(self, paths: Sequence[str], merge: str) -> None:
+        if paths:
+            conflicted = self._plan.conflicted | dict.fromkeys(paths, merge)
+            self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *paths}), conflicted=conflicted)
+
+    def _still_marked(self) -> list[str]:
+        """Counted from the real base: where parents conflict, what the plan is built on has markers itself."""
+        if not self._plan.conflicts:
+            return []
+        base = self._active.real_base.commit
+        marked = markers.added(self._clone, self._clone.merge_base(self.tip, base) or base, self.tip)
+        return sorted(set(self._plan.conflicts).intersection(marked))
 
     def _is_untouched(self, path: str, merge: str) -> bool:
         clone = self._clone

@@ -33,7 +33,12 @@ MAY_BE_THE_DISK = (
     "NO_CHANGES",
     "INTERNAL_ERROR",
 )
-STEPS = {RunKind.WORK: work.work, RunKind.DRAFT: drafting.draft, RunKind.SPLIT: drafting.split}
+STEPS = {
+    RunKind.WORK: work.work,
+    RunKind.RESTACK: work.work,
+    RunKind.DRAFT: drafting.draft,
+    RunKind.SPLIT: drafting.split,
+}
 
 
 def execute_next() -> bool:

@@ -16,10 +16,12 @@ from plans.running import prompts
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.standing import Waiting
 from tendril.core.back_off import BackOff
+from tendril.plain import shorten_middle
 from worktrees.errors import Stopped
 from worktrees.pool.checkouts import Checkout
 
 RETRY = BackOff(timedelta(seconds=5), timedelta(minutes=15))
+SUMMARY_CHARS = 4000
 MOST_RATE_LIMITS = 100  # in a row, which is about a day
 FAILURE_CODES = {
     TurnEnding.FAILED: "AGENT_FAILED",
@@ -114,6 +116,8 @@ def _call(active: ActiveRun, checkout: Checkout, prompt: str, read_only: bool) -
         should_stop=lambda: meter.spent or active.should_stop(),
     )
     active.lent_secrets.update(result.secrets)
+    if result.answer and not read_only:
+        active.update_plan(summary=shorten_middle(result.answer.strip(), SUMMARY_CHARS))
     meter.record(result.usage, seconds=result.seconds, ending=result.ending)
     if result.session != plan.session:
         active.update_plan(session=result.session)

@@ -41,6 +41,6 @@ def fetch(active: ActiveRun) -> str | None:
         return row.commit
     active.log.say(f"The last turn's commit {row.commit[:10]} never left its host, so the agent works again.")
     if not active.run.needs_turn:
-        active.lease.write(needs_turn=True, attempt=max(active.run.attempt - 1, 0))
+        active.lease.write(needs_turn=True, consent=None, attempt=max(active.run.attempt - 1, 0))
     forget(active)
     return None

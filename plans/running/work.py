@@ -1,24 +1,18 @@
 """The run loop: the agent works, the gates judge, and failures go back to the agent."""
 
 from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple
 
 from plans import pauses
 from plans.merge_queue import already_landed
-from plans.models import Diff, PauseKind, Phase
-from plans.running import prompts, turns
+from plans.models import Diff, PauseKind, RunKind
+from plans.running import prompts, stack_base, turns, verdicts
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
-from plans.standing import Waiting
 from tendril.core.errors import DomainError
-from tendril.plain import printable
-from verification import protection, verify
-from verification.models import Report
+from verification import verify
 from worktrees.errors import SetupFailed, Stopped
-from worktrees.models import Purpose
-from worktrees.pool import checkouts
 from worktrees.pool.checkouts import Checkout
 
 
@@ -30,7 +24,9 @@ def work(active: ActiveRun) -> Ending:
         verify.require_runnable(config, plan.profile)  # refuse before any money is spent
     branch, checkout, told = PlanBranch(active), None, set[str]()
     branch.take_up_unpushed()
-    if not run.needs_turn:
+    if run.kind == RunKind.RESTACK and not run.needs_turn:
+        branch.catch_up()
+    elif not run.needs_turn:
         branch.follow_rewritten_base()
     with ExitStack() as borrowed:
         while True:
@@ -41,28 +37,32 @@ def work(active: ActiveRun) -> Ending:
             branch.publish()
             branch.record()
             objections = Objections.find(active, checkout.left_out if checkout else {})
-            may_repair = run.attempt < config.attempts
-            verdict = _assess(active, branch, objections, may_repair=may_repair)
+            # What a parent's change breaks gets a turn, even if the plan had used all of its own.
+            may_repair = run.attempt < config.attempts or (run.kind == RunKind.RESTACK and not run.turns.exists())
+            verdict = verdicts.assess(active, branch, objections, may_repair=may_repair)
             # A run that was only to verify a commit starts no agent for what a person can judge.
             has_news = checkout is not None and not objections.paths <= told
             if verdict.ending and not (has_news and may_repair):
+                _check_consent(active, verdict.ending)
                 return verdict.ending
             told |= objections.paths
             _send_back(active, verdict.feedback, objections)
 
 
-class Verdict(NamedTuple):
-    """How the run would end now or, without an `ending`, what the agent is to repair."""
-
-    ending: Ending | None = None
-    feedback: str = ""
+def _check_consent(active: ActiveRun, ending: Ending) -> None:
+    run = active.run
+    if not run.consent or ending.code:
+        return
+    if not stack_base.consent_survives(active.clone, run.consent, active.plan, ending.plan_changes):
+        active.log.say(f"It is no longer just what {run.consent['by']} merged, so it needs a new Merge.")
+        active.lease.write(consent=None)
 
 
 def _send_back(active: ActiveRun, feedback: str, objections: Objections) -> None:
     sentences = objections.sentences()
     for sentence in sentences:
         active.log.say(f"Back to the agent: {sentence}")
-    active.lease.write(needs_turn=True, feedback=prompts.with_objections(feedback, sentences))
+    active.lease.write(needs_turn=True, consent=None, feedback=prompts.with_objections(feedback, sentences))
 
 
 def _check_out(active: ActiveRun, commit: str, borrowed: ExitStack) -> Checkout:
@@ -98,109 +98,3 @@ def _let_agent_work(active: ActiveRun, branch: PlanBranch, checkout: Checkout) -
             branch.publish()
         raise
     turns.count_turn(active, needs_turn=False)
-
-
-def _assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may_repair: bool) -> Verdict:
-    plan = active.plan
-    if not branch.has_changes():
-        detail = " ".join([f"The branch does not differ from {active.base.branch}.", *objections.sentences()])
-        return Verdict(Ending("NO_CHANGES", detail))
-    if plan.conflicts:
-        remaining = Ending("CONFLICT", f"Conflict markers remain in {', '.join(plan.conflicts)}.")
-        return Verdict(None if may_repair else remaining, active.run.feedback)
-    try:
-        report = _judge(active)
-    except SetupFailed as failure:
-        return _setup_failed(active, failure, may_repair=may_repair)
-    if report is None or report.success:
-        return Verdict(_passed(active, report, objections))
-    _require_disk_space(active)
-    if may_repair and report.repairable:
-        return Verdict(feedback=_feedback(active, report))
-    return Verdict(_failed(active, report))
-
-
-def _setup_failed(active: ActiveRun, failure: SetupFailed, *, may_repair: bool) -> Verdict:
-    """The failure is the change's if the base sets up. If that fails too, its error ends the run."""
-    _require_disk_space(active)
-    base = active.base
-    active.log.say(f"Set-up fails with this change. Checking that it passes on {base.branch}.")
-    with checkouts.borrow(active.clone, base.commit, base.config, purpose=Purpose.GATES, **_supervision(active)):
-        pass
-    if may_repair:
-        return Verdict(feedback=prompts.with_broken_setup("", failure.detail))
-    return Verdict(Ending(failure.code, f"Set-up passes on {base.branch}, but not with this change. {failure.detail}"))
-
-
-def _require_disk_space(active: ActiveRun) -> None:
-    if full := active.full_disk():  # no repair would help
-        raise full
-
-
-def _judge(active: ActiveRun) -> Report | None:
-    plan = active.plan
-    if plan.profile == "none":
-        return None
-    active.enter(Phase.GATES, f"Running the gates on {plan.commit[:10]}.")
-    return verify.verify(
-        active.clone,
-        plan.commit,
-        active.base,
-        profiles=(plan.profile,),
-        subject=plan.pk,
-        attempt=active.run.attempt,
-        trigger="run",
-        **_supervision(active),
-    )
-
-
-def _feedback(active: ActiveRun, report: Report) -> str:
-    # A linter that the base fails lists complaints from all over the project, and an agent would set about them all.
-    if red := verify.failing_on_base(active.clone, active.base, report, suite="lint", **_supervision(active)):
-        active.log.output(_red_base(active, red))
-        return prompts.with_red_base(report.feedback(), red)
-    return report.feedback()
-
-
-def _red_base(active: ActiveRun, gates: list[str]) -> str:
-    return (
-        f"{', '.join(gates)} also fails on the base, {active.base.branch} at {active.base.commit[:10]}. "
-        "Unless this plan is to mend that, fix the base or change the gate in .tendril.toml."
-    )
-
-
-def _passed(active: ActiveRun, report: Report | None, objections: Objections) -> Ending:
-    protected = protection.protected_changes(
-        active.clone, active.base, active.plan.commit, report, **_supervision(active)
-    )
-    doubts = protection.doubts(active.clone, active.base, active.plan.commit, report)
-    unresolved = [printable(path) for path in active.plan.conflicted]
-    for path in unresolved:
-        active.log.say(f"Protected: {path} had a conflict, and is as the merge left it")
-    changes: dict[str, Any] = {
-        "protected_changes": sorted({*protected, *unresolved, *map(printable, objections.in_commit)}),
-        "doubts": [*doubts, *objections.sentences()],
-    }
-    return Ending(plan_changes=changes | _verdict(report) if report else changes)
-
-
-def _failed(active: ActiveRun, report: Report) -> Ending:
-    verdict, base = _verdict(report), active.base
-    names = ", ".join(gate["name"] for gate in verdict["verification"]["gates"] if not gate["success"])
-    if not report.repairable:
-        detail = f"Pages look different in {names}. Accept the difference if it is intended, or comment and revise."
-        return Ending("GATES_FAILED", detail, verdict, Waiting.VISUAL)
-    attempts = active.run.attempt
-    detail = f"{names} failed after {attempts} attempt{'' if attempts == 1 else 's'}."
-    if red := verify.failing_on_base(active.clone, base, report, **_supervision(active)):
-        detail += f" {_red_base(active, red)}"
-        pauses.pause_for_red_base(active.plan.repository.name, base.branch, base.commit, red)
-    return Ending("GATES_FAILED", detail, verdict)
-
-
-def _verdict(report: Report) -> dict[str, Any]:
-    return {"report": report, "verification": report.as_result()}
-
-
-def _supervision(active: ActiveRun) -> dict[str, Any]:
-    return {"env": active.environment(active.run.attempt), "log": active.log.output, "should_stop": active.should_stop}

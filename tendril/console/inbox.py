@@ -51,6 +51,7 @@ KINDS = {
     Waiting.DOUBT: Kind.DOUBT,
     Waiting.FLAKE: Kind.DOUBT,
 }
+NO_WORD_NEEDED = (Waiting.PARENT, Waiting.PARENT_REJECTED, Waiting.TURNED_DOWN)  # though its task is blocked
 HOLDS_FOR_A_PERSON = (Waiting.CANNOT_START, Waiting.CANCELLED_DEPENDENCY, Waiting.ERROR)  # of a ready task
 
 
@@ -90,7 +91,8 @@ def waiting_plans() -> QuerySet[Plan]:
 def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
     plans = waiting_plans().annotate(waiting_since=F("needs_person_since"))
     told_by_its_plan = Exists(waiting_plans().exclude(task="").filter(task=OuterRef("pk")))
-    blocked = Task.objects.filter(~told_by_its_plan, status=Status.BLOCKED).exclude(hitl=True)
+    needs_no_word = Exists(Plan.objects.filter(task=OuterRef("pk"), waiting__in=NO_WORD_NEEDED).exclude(task=""))
+    blocked = Task.objects.filter(~told_by_its_plan, ~needs_no_word, status=Status.BLOCKED).exclude(hitl=True)
     held = Task.objects.filter(waiting_code__in=HOLDS_FOR_A_PERSON, status=Status.PENDING, assignee=TENDRIL)
     blocked_prs = PullRequest.objects.filter(blocked=True, state=PullRequest.State.OPEN)
     return [

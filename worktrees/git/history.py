@@ -1,5 +1,6 @@
 """Reading and making commits. Nothing here moves a branch or touches a checkout."""
 
+import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ MAX_DIFF_BYTES = 5_000_000
 MAX_FILE_BYTES = 50_000_000
 PATHS_PER_CALL = 500
 FALLBACK_IDENTITY = {"user.name": "Tendril", "user.email": "tendril@localhost"}
+PLACE_IN_PATCH = re.compile(rb"^(@@|index) .*\n", re.MULTILINE)
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -69,6 +71,11 @@ class History:
             whole_files = patch.rpartition(b"\ndiff --git ")[0] or patch.rpartition(b"\n")[0]
             patch = whole_files + f"\n[The rest is cut: the diff is over {MAX_DIFF_BYTES // 10**6} MB.]\n".encode()
         return patch.decode(errors="replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+    def lines_digest(self, a: str, b: str) -> str:
+        """The same for two changes that add and remove the same bytes in the same files, wherever those lines are."""
+        patch = self.git.run("diff-tree", "-p", "-U0", "--binary", "--no-renames", self._id(a), self._id(b))
+        return hashlib.sha256(PLACE_IN_PATCH.sub(b"", patch)).hexdigest()
 
     def merge_base(self, a: str, b: str) -> str | None:
         return _merge_base(self.common_dir, self._id(a), self._id(b))

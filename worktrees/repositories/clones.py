@@ -64,6 +64,12 @@ class Clone(Branches):
         base = self._base_commit or self.base(fetch=False).commit
         return merging.merge(self, self._id(ours), self._id(theirs), base)
 
+    def apply(self, fork: str, commit: str, *, onto: str) -> Merged:
+        """Put the change from `fork` to `commit` on a tree. A plain merge would also bring all that `fork` has."""
+        if onto == self.tree(fork):
+            return Merged(self.tree(commit), [])
+        return self.merge_trees(self.commit_tree(onto, [fork], "Stack"), commit)
+
     def _complete(self, base: Base) -> Config:
         """The config, with what detection adds."""
         question = (base.commit, base.config)

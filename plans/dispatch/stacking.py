@@ -1,0 +1,42 @@
+"""Starting a task on top of dependencies that are verified, but have not landed."""
+
+from django.db.models import Exists, OuterRef, Q
+
+from plans import stacks
+from plans.dispatch.models import Assignment
+from plans.models import Plan
+from plans.standing import Waiting
+from tasks.models import TENDRIL, Dependency, DependencyQuerySet, Task, TaskQuerySet
+from worktrees.config import Config
+from worktrees.models import Repository
+
+
+def startable() -> TaskQuerySet:
+    """Tendril's tasks that are ready, or whose unmet dependencies all seem fit to build on; in claim-next's order."""
+    passed = Q(plan__standing__in=stacks.PASSED) | Q(plan__waiting=Waiting.VISUAL)
+    verified = Assignment.objects.filter(passed, pk=OuterRef("needs_id"), withdrawn=False)
+    return Task.objects.filter(assignee=TENDRIL).next_up(unmet=Dependency.objects.unmet().exclude(Exists(verified)))
+
+
+def parents_for(task: Task, repository: Repository, config: Config) -> list[Plan] | None:
+    """The plans that the task would be built on, or None if it has to wait for a landing."""
+    needed = set(_unmet(task).values_list("needs_id", flat=True))
+    if not needed:
+        return []
+    if task.branch and Task.objects.filter(pk__in=needed, branch=task.branch).exists():
+        return None  # it is to join that task's pull request
+    parents = list(Plan.objects.filter(assignment__in=needed, assignment__withdrawn=False, repository=repository))
+    graph = stacks.Stacks(repository.pk)
+    below = {plan.pk: plan for parent in parents for plan in (*graph.ancestors(parent), parent)}
+    is_its_own_ancestor = any(plan.task == task.pk for plan in below.values())  # its dependencies were turned round
+    if len(parents) < len(needed) or len(below) > config.stack or is_its_own_ancestor:
+        return None
+    return None if graph.unsettled_in(below.values()) else parents
+
+
+def awaits_more_than_its_parents(task: Task, plan: Plan) -> bool:
+    return _unmet(task).exclude(needs_id__in=plan.parent_links.values("parent__task")).exists()
+
+
+def _unmet(task: Task) -> DependencyQuerySet:
+    return Dependency.objects.unmet().filter(task=task.pk)

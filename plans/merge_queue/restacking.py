@@ -1,0 +1,92 @@
+"""Keeping each plan of a stack on top of its parents: moved when they change, and stopped while one is given up."""
+
+from contextlib import suppress
+from functools import cache
+
+from django.db.models import QuerySet
+
+from plans import runs, stacks
+from plans.dispatch import faults
+from plans.lifecycle import allows, changing, move, wait
+from plans.merge_queue.models import Entry
+from plans.models import ParentLink, Plan, RunKind
+from plans.stacks import Stacks
+from plans.standing import Standing, Waiting
+from tendril.core.errors import Invalid, NotFound
+from tendril.core.events import SYSTEM
+
+
+def has_work() -> bool:
+    return ParentLink.objects.exists() or _stopped().exists()
+
+
+def tend_all() -> None:
+    graph_of = cache(Stacks)
+    for plan in _stopped():
+        with faults.of_plan(plan), suppress(NotFound):
+            if not graph_of(plan.repository_id).abandoned_below(plan):
+                _resume(plan)
+    for graph in map(graph_of, list(ParentLink.objects.values_list("repository", flat=True).distinct())):
+        for plan in graph.in_order():
+            with faults.of_plan(plan), suppress(NotFound):
+                if abandoned := graph.abandoned_below(plan):
+                    _stop(plan, abandoned)
+                elif graph.is_outdated(plan) and _is_wanted(plan) and not graph.unsettled_in(graph.ancestors(plan)):
+                    _move(plan)
+
+
+def _stopped() -> QuerySet[Plan]:
+    return Plan.objects.filter(standing__in=(Standing.HELD, Standing.FAILED), waiting=Waiting.PARENT_REJECTED)
+
+
+def _is_wanted(plan: Plan) -> bool:
+    """A failed plan is moved by its next run, and one whose task was taken back gets no run unless it is merged."""
+    has_task = hasattr(plan, "assignment") and not plan.assignment.withdrawn
+    is_at_rest = stacks.can_be_built_on(plan) and plan.standing != Standing.VERIFIED
+    return is_at_rest and (has_task or plan.standing == Standing.QUEUED)
+
+
+def _move(plan: Plan) -> None:
+    seen = plan.moved_at
+    with changing(plan):
+        if plan.moved_at != seen:
+            return
+        consent = None
+        if plan.standing in (Standing.QUEUED, Standing.PR_OPEN) and plan.landing_by not in ("", SYSTEM):
+            accepted = Entry.objects.filter(plan=plan).values("last_comment", "lost_tests").get()
+            change = {"fork": plan.base_commit, "commit": plan.commit}
+            shown = {"protected_changes": plan.protected_changes, "doubts": plan.doubts}
+            consent = {"by": plan.landing_by, "accepted": accepted, **change, **shown}
+        runs.start(
+            plan, SYSTEM, "restack", kind=RunKind.RESTACK, attempt=plan.attempts, needs_turn=False, consent=consent
+        )
+
+
+def _stop(plan: Plan, abandoned: Plan) -> None:
+    """One that had failed by itself keeps its own reason."""
+    if plan.standing == Standing.RUNNING:
+        with suppress(Invalid):  # it ended by itself just now
+            runs.cancel(plan, SYSTEM)
+    if not (allows(plan, "stop") or _was_stopped(plan)) or plan.waiting == Waiting.PARENT_REJECTED:
+        return
+    detail = f"It is built on the plan {abandoned.slug}, which has been given up. Redo it without that, or cancel it."
+    with changing(plan):
+        if allows(plan, "stop"):
+            move(plan, "stop", SYSTEM, abandoned.slug, waiting=Waiting.PARENT_REJECTED, detail=detail)
+        elif _was_stopped(plan):
+            wait(plan, Waiting.PARENT_REJECTED, detail)
+
+
+def _was_stopped(plan: Plan) -> bool:
+    is_ours = plan.waiting == Waiting.CANCELLED and plan.runs.latest("id").cancelled_by == SYSTEM
+    return is_ours and hasattr(plan, "assignment") and not plan.assignment.withdrawn
+
+
+def _resume(plan: Plan) -> None:
+    with changing(plan):
+        if plan.waiting != Waiting.PARENT_REJECTED:
+            return
+        if plan.standing == Standing.HELD:
+            move(plan, "resume", SYSTEM)
+        else:
+            runs.go_on(plan, SYSTEM)

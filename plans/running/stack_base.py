@@ -1,0 +1,57 @@
+"""The commit that a stacked plan is built on: the base, with the own change of each unlanded plan below it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from plans.models import ParentLink, Plan
+from plans.stacks import Stacks
+from plans.standing import Standing
+from tasks.models import Dependency
+from worktrees.repositories.clones import Clone
+
+
+class StackBase(NamedTuple):
+    commit: str
+    parents: Sequence[Plan] | None = None  # as they are in `commit`; None if the plan stays where it was
+    conflicts: Sequence[str] = ()  # among them, or with the base. `commit` has the markers
+
+
+def build(clone: Clone, base: str, graph: Stacks, plan: Plan) -> StackBase:
+    """Lay them on the base just as the merge queue will, so that the plan is judged on what it will land on."""
+    parents, tree, conflicts = graph.parents(plan), clone.tree(base), set[str]()
+    if not parents:
+        return StackBase(base, [])
+    for ancestor in graph.ancestors(plan):
+        merged = clone.apply(ancestor.base_commit, ancestor.commit, onto=tree)
+        tree = merged.tree
+        conflicts.update(merged.conflicts)
+    only = parents[0].commit if len(parents) == 1 else ""
+    # A conflict of one parent's is its own agent's to resolve. Every descendant would otherwise do so too.
+    if only and (tree == clone.tree(only) or (conflicts and _needs_only_its_parent(plan))):
+        return StackBase(only, parents)
+    if plan.base_commit and clone.git.commit_id(plan.base_commit) and tree == clone.tree(plan.base_commit):
+        return StackBase(plan.base_commit, parents)
+    message = f"Combine {', '.join(parent.slug for parent in parents)} with the base"
+    commit = clone.commit_tree(tree, [base, *(parent.commit for parent in parents)], message)
+    return StackBase(commit, parents, sorted(conflicts))
+
+
+def note_move(plan: Plan, parents: Sequence[Plan]) -> None:
+    """The plan now rests on these commits of its parents, and on the base for those that have landed."""
+    ParentLink.objects.filter(child=plan).exclude(parent__in=parents).delete()
+    for parent in parents:
+        # Not if it has landed meanwhile in another form, which is what a link without a commit then says.
+        links = ParentLink.objects.filter(child=plan, parent=parent).exclude(parent__standing=Standing.MERGED)
+        links.update(commit=parent.commit)
+
+
+def consent_survives(clone: Clone, consent: dict[str, Any], plan: Plan, outcome: dict[str, Any]) -> bool:
+    """Whether a plan that was moved is still just what the person saw. `outcome` has its new findings."""
+    is_all_seen = all(set(outcome[name]) <= set(consent[name]) for name in ("protected_changes", "doubts"))
+    before = clone.lines_digest(consent["fork"], consent["commit"])
+    return is_all_seen and before == clone.lines_digest(plan.base_commit, plan.commit)
+
+
+def _needs_only_its_parent(plan: Plan) -> bool:
+    """Otherwise it needs the present base, for a dependency that has landed."""
+    return Dependency.objects.filter(task=plan.task).count() <= 1
