@@ -132,6 +132,12 @@ class Sandbox(Section):
     write: tuple[OuterPath, ...] = ()
 
 
+class Review(Section):
+    agent: Name | None = None  # None is the agent that wrote the change
+    instructions: Text = ""
+    clears: tuple[Literal["tests"], ...] = ()
+
+
 class Config(Section):
     name: Annotated[Filled, Field(max_length=200)] | None = None
     base: RefName | None = None
@@ -145,6 +151,7 @@ class Config(Section):
     land: Literal["review", "merge", "pr"] = "review"
     stack: int = Field(default=20, strict=True, ge=0, le=1000)
     protect: tuple[Pattern, ...] = ()
+    review: Review | None = None
     budget: Budget = Budget()
     sandbox: Sandbox = Sandbox()
     gates: dict[Name, Gate] = {}
