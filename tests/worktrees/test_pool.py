@@ -133,6 +133,7 @@ def test_a_home_is_for_one_key_and_starts_as_setup_left_it(repo, borrow):
 def test_a_key_gets_its_path_back(borrow):
     with borrow(prefer="a") as first, borrow(prefer="b") as second:
         assert first.path != second.path
+        sh(second, "true")  # once a checkout is cleaned, only the HOME that was kept there tells whose it was
     with borrow(prefer="b") as again:
         assert again.path == second.path
 
