@@ -128,7 +128,7 @@ def _outlook(kind: Kind) -> Outlook:
         may_probe = all(pause.probe_at and not _probing(pause, by_agent, repository) for pause in holding)
         return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), config, holding if may_probe else [])
     # Otherwise an outage, which frees each slot as soon as it is filled, would turn the whole queue into plans.
-    put_off = by_agent.filter(PUT_OFF, plan__repository=repository)
+    put_off = by_agent.filter(PUT_OFF, plan__repository=repository).exclude(plan__waiting=Waiting.PARENT)
     if put_off.count() >= slots():
         return Outlook(repository, Waiting.WORKER, f"The runs before it are waiting. {put_off[0].plan.reason}")
     return Outlook(repository, config=config)
