@@ -90,6 +90,7 @@ class Plan(Spent):
     conflicted = models.JSONField(default=dict, editable=False)  # files untouched since a conflict, each with its merge
     base_commit = models.CharField(max_length=64, blank=True, editable=False)
     commit = models.CharField(max_length=64, blank=True, editable=False)
+    size = models.JSONField(null=True, editable=False)  # of its Diff, as `plans.sizes` counts it
 
     # The outcome of the last run. All of it belongs to `commit`.
     report = models.ForeignKey("verification.Report", models.PROTECT, null=True, editable=False, related_name="plans")

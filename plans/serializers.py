@@ -157,6 +157,13 @@ class WaitingSerializer(serializers.Serializer):
     detail = serializers.CharField()
 
 
+class SizeSerializer(serializers.Serializer):
+    files = serializers.IntegerField()
+    added = serializers.IntegerField()
+    removed = serializers.IntegerField()
+    is_cut = serializers.BooleanField(help_text="The diff was too large to keep, so the change is larger than this.")
+
+
 class PlanSerializer(serializers.ModelSerializer):
     """A plan."""
 
@@ -171,6 +178,7 @@ class PlanSerializer(serializers.ModelSerializer):
     landing_detail = serializers.CharField(allow_blank=True)
     base = serializers.CharField(help_text="The branch that it lands on.")
     parents = serializers.ListField(child=serializers.CharField(), help_text="The unlanded plans that it is built on.")
+    size = SizeSerializer(allow_null=True)
     question = serializers.CharField(allow_blank=True)
     commit = serializers.CharField(allow_null=True)
     landing = serializers.ChoiceField([standing.value for standing in LANDING], allow_null=True)
@@ -188,7 +196,7 @@ class PlanSerializer(serializers.ModelSerializer):
         fields = (
             *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
             *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
-            *("base", "parents", "summary"),
+            *("base", "parents", "size", "summary"),
             *("standing", "waiting", "verification", "failure", "question", "protected_changes", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
             *("annotations", "open_comments", "actions", "logs"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from plans import pauses
+from plans import pauses, sizes
 from plans.lifecycle import update
 from plans.models import Diff, PauseKind
 from plans.pull_requests import heads
@@ -110,7 +110,7 @@ class PlanBranch:
         if (plan.commit, plan.base_commit) == (self.tip, fork):
             return
         text = mask(self._clone.diff(fork, self.tip), self._active.secrets())
-        conflicts = self._still_marked()
+        size, conflicts = sizes.of(text), self._still_marked()
         # A binary, deleted or displaced file has no markers, so only an edit shows that the agent saw to it.
         conflicted = {path: merge for path, merge in plan.conflicted.items() if self._is_untouched(path, merge)}
         with self._active.lease.guard():
@@ -118,7 +118,7 @@ class PlanBranch:
                 unpushed.note(self._active, self.tip)
                 self._noted = self.tip
             Diff.objects.update_or_create(plan=plan, defaults={"text": text})
-            update(plan, commit=self.tip, base_commit=fork, conflicts=conflicts, conflicted=conflicted)
+            update(plan, commit=self.tip, base_commit=fork, conflicts=conflicts, conflicted=conflicted, size=size)
 
     def has_changes(self) -> bool:
         return self._clone.tree(self.tip) != self._clone.tree(self._plan.base_commit)
