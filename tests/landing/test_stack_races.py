@@ -1,0 +1,58 @@
+"""A person's decision that meets a stack in the middle of a step. The agent is scripted."""
+
+from plans import jobs
+from plans.merge_queue import restacking
+from plans.models import Turn
+from tests.landing.test_stacks import chain, codes, landed
+from worktrees.repositories.clones import Clone
+
+
+def start_moving_the_child(shop):
+    """Revise a, and stop when b's move is about to run."""
+    shop.post(shop.plan_of("a"), "annotations", {"text": "Please:\n$ touch better"}, status=201)
+    shop.post(shop.plan_of("a"), "revise")
+    jobs.runs.drain()
+    restacking.tend_all()
+    assert codes(shop, "b") == ["WORKER"]
+
+
+def reject_and_merge_after_all(shop, name):
+    shop.post(shop.plan_of(name), "reject", {"reason": "No"})
+    shop.settle()
+    shop.merge(shop.plan_of(name))
+    shop.settle()
+
+
+def test_a_move_that_a_rejection_cut_short_resumes_with_no_agent_and_stays_withdrawn(auto_shop):
+    shop = auto_shop
+    shop.add("a", "grep -q note .tendril.toml || echo '# a note' >> .tendril.toml")
+    shop.add("b", dependencies=["a"])
+    shop.settle()
+    shop.post(shop.plan_of("b"), "cancel")
+    start_moving_the_child(shop)
+    reject_and_merge_after_all(shop, "a")
+    assert (landed(shop.repo), codes(shop, "b"), Turn.objects.count()) == (["a"], ["WITHDRAWN"], 3)
+
+
+def test_consent_that_survived_a_move_does_not_outlive_a_withdrawal(shop):
+    _, b = chain(shop, "a", "b")
+    shop.merge(b)
+    start_moving_the_child(shop)
+    jobs.runs.drain()
+    shop.post(b, "merge")
+    shop.post(b, "cancel")
+    reject_and_merge_after_all(shop, "a")
+    assert (landed(shop.repo), codes(shop, "b")) == (["a"], ["WITHDRAWN"])
+
+
+def test_a_rejection_is_refused_once_the_plan_is_being_pushed(shop, monkeypatch):
+    (a,) = chain(shop, "a")
+    move_branch, refusals = Clone.move_branch, []
+
+    def reject_first(*args):
+        refusals.append(shop.api.post(f"/api/v1/plans/{a['id']}/reject", {"reason": "No"}).json().get("code"))
+        move_branch(*args)
+
+    monkeypatch.setattr(Clone, "move_branch", reject_first)
+    shop.merge(a)
+    assert (refusals, landed(shop.repo)) == (["PLAN_IS_LANDING"], ["a"])
