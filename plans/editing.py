@@ -69,6 +69,7 @@ def reject(plan: Plan, actor: str, reason: str, commit: str | None = None) -> Pl
     """Turn it down. The branch stays, and the work that is built on it stops. `commit` is the one that they saw."""
     with changing(plan, "reject"):
         require_commit(plan, commit)
+        _require_not_landing(plan)
         if plan.waiting != Waiting.TURNED_DOWN:  # asking twice is no mistake
             why = {"waiting": Waiting.TURNED_DOWN, "detail": f"Rejected by {actor}: {reason}"}
             if plan.standing == Standing.FAILED:
@@ -122,6 +123,12 @@ def _take_step(plan: Plan, step: str, actor: str) -> Plan:
         with changing(plan, step):
             move(plan, step, actor)
     return plan
+
+
+def _require_not_landing(plan: Plan) -> None:
+    in_flight = Repository.objects.filter(pk=plan.repository_id).values_list("merge_queue__in_flight", flat=True).get()
+    if plan.standing == Standing.QUEUED and plan.pk in (in_flight or ()):
+        raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
 
 
 def _check_agent(repository: Repository, name: str) -> None:

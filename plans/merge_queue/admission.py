@@ -52,7 +52,7 @@ def settle_flakes() -> None:
 def _decide(plan: Plan) -> None:
     by_itself = plan.repository.config.get("land", "review") != "review"
     last_run = plan.runs.order_by("id").last()
-    if last_run and last_run.consent:  # it has survived a restack
+    if last_run and last_run.consent and not plan.withdrawn:  # it has survived a restack
         plan.runs.update(consent=None)
         outcomes.enqueue(plan, last_run.consent["by"], "queue", **last_run.consent["accepted"])
     elif plan.withdrawn:

@@ -34,9 +34,14 @@ def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report
     assert report.success and report.commit == tip
     tick.progressed = True
     stands = _branches_stand(tick, entries) and _tasks_follow(tick, entries) and _parents_go_first(tick, entries)
-    if not (stands and consent.still_holds(entries)):
+    if not stands:
         return False
-    tick.lease.write(in_flight=[entry.pk for entry in entries])  # also the last proof that the queue is ours
+    # Before the last look, so that a rejection is either seen by that or refused.
+    tick.lease.write(in_flight=[entry.pk for entry in entries])
+    if not consent.still_holds(entries):
+        tick.lease.write(in_flight=[])
+        return False
+    tick.lease.write()  # the last proof that the queue is ours
     try:
         if base.remote:
             clone.push(base.remote, base.branch, tip, base.commit)

@@ -88,5 +88,10 @@ def _resume(plan: Plan) -> None:
             return
         if plan.standing == Standing.HELD:
             move(plan, "resume", SYSTEM)
+            return
+        stopped = plan.runs.latest("id")
+        if stopped.kind == RunKind.RESTACK:  # nobody has asked for a turn, or taken back a withdrawal
+            progress = {name: getattr(stopped, name) for name in ("attempt", "needs_turn", "feedback")}
+            runs.start(plan, SYSTEM, "restack", kind=RunKind.RESTACK, **progress)
         else:
             runs.go_on(plan, SYSTEM)
