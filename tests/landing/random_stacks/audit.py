@@ -28,6 +28,7 @@ def breaches(repo, story, turns):
         *_out_of_order(landings, story),
         *_twice(landings, story),
         *_lost(landings, story),
+        *_in_part(landings, story),
     ]
 
 
@@ -98,11 +99,17 @@ def _lost(landings, story):
     for plan, asked in story.revisions:
         if plan in plans and not any(line == asked for _, line in lines):
             yield f"a revision is missing: {asked}"
+
+
+def _in_part(landings, story):
+    lines = Counter()
     for landing in landings:
+        lines.update(landing.change)
+    for landing in landings:
+        is_undrafted = (landing.plan, f"undrafted {landing.plan}") in story.revisions
         for path, line in landing.change:
-            promised = line.split()[1] if line.startswith("also ") else None
-            if promised and (promised, f"{landing.task} {landing.plan}") not in lines:
-                yield f"{landing.task} landed without its line of {promised}"
-            if path.startswith("drafts/") and (landing.plan, f"undrafted {landing.plan}") in story.revisions:
-                if sum(other.change[path, line] for other in landings):
-                    yield f"{path} landed although a revision removed it"
+            # "also PATH PLAN" is the agent's note that it wrote to a shared file too.
+            if line.startswith("also ") and not lines[line.split()[1], f"{landing.task} {landing.plan}"]:
+                yield f"{landing.task} landed without its line of {line.split()[1]}"
+            if path.startswith("drafts/") and is_undrafted and lines[path, line]:
+                yield f"{path} landed although a revision removed it"

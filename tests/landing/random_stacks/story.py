@@ -3,8 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-CONFLICT_MARKS = ("<<<<<<<", "=======", ">>>>>>>", "|||||||")
-
 
 @dataclass(frozen=True)
 class Decision:
@@ -14,7 +12,7 @@ class Decision:
     plan: str
     landings: int  # how many commits the base had by then
     turns: int = 0  # how often the agent had worked on the plan
-    change: Counter = field(default_factory=Counter)  # for a merge, what the diff on the screen added and removed
+    change: Counter | None = None  # for a merge, what the diff on the screen added and removed
 
 
 @dataclass
