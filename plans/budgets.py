@@ -35,6 +35,10 @@ class Allowance:
         self.usd: float = budget.usd - used["cost_usd"]
         self.tokens: int = budget.tokens - sum(used[name] for name in TOKEN_FIELDS)
 
+    def used_up(self) -> str:
+        """The key of a budget that leaves nothing for another turn."""
+        return next((key for key in ("usd", "seconds", "tokens") if getattr(self, key) <= 0), "")
+
     def overrun(self) -> str:
         if self.usd < 0:
             return overrun_message(self.budget, "usd")

@@ -1,4 +1,4 @@
-"""Which agent works a plan."""
+"""Which agent works a plan, and which reviews it."""
 
 from plans.agents import BUILT_IN, Agent, custom
 from tendril.core.errors import Invalid
@@ -27,3 +27,14 @@ def agent_for(wanted: str, config: Config) -> Agent:
             return agent_named(name, config)
     hint = f"Install one of {', '.join(BUILT_IN)}, or define an agent under [agents] in .tendril.toml."
     raise Invalid("AGENT_NOT_INSTALLED", "No coding agent is installed on the worker.", hint)
+
+
+def reviewer_for(config: Config) -> Agent | None:
+    """The agent that `[review]` names, if it names one. Raises Invalid if there is no such agent."""
+    if not (config.review and config.review.agent):
+        return None
+    try:
+        return agent_named(config.review.agent, config)
+    except Invalid as error:
+        detail = f"There is no agent {config.review.agent!r}, which [review] names as the reviewer."
+        raise Invalid(error.code, detail, error.hint) from None

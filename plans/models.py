@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Case, Q, Value, When
 from django.utils import timezone
@@ -126,6 +128,13 @@ class Plan(Spent):
     def reason(self) -> str:
         """What it does or waits for, in words."""
         return self.detail or (str(Waiting(self.waiting).label) if self.waiting else "")
+
+    @property
+    def present_review(self) -> dict[str, Any] | None:
+        """The review as people are shown it, unless it is of an earlier commit."""
+        if not self.review or self.review["commit"] != self.commit:
+            return None
+        return {key: self.review[key] for key in ("verdict", "summary", "comments", "agent", "commit")}
 
     # The standing as the plans API spells it.
 
@@ -258,6 +267,7 @@ class Run(Leased):
     attempt = models.PositiveIntegerField(default=0)  # agent turns used
     needs_turn = models.BooleanField(default=True)  # false while the last turn's work awaits the gates
     feedback = models.TextField(blank=True)  # for the next turn
+    left_out = models.JSONField(default=dict)  # files of the last turn that are not in its commit, each with the reason
     last_comment = models.BigIntegerField(default=0)  # the id of the newest one that the agent has seen
     consent = models.JSONField(null=True)  # a person's Merge from before a restack, for as long as it may survive
     not_before = models.DateTimeField(null=True)

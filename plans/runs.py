@@ -42,6 +42,7 @@ def run(plan: Plan, actor: str, profile: str | None = None) -> Plan:
     config = registry.known_config(plan.repository)
     if name := plan.agent or config.agent:
         choosing.agent_named(name, config)
+    choosing.reviewer_for(config)
     if profile != "none":
         selection.choose_gates(config, (profile,), "all")
     with changing(plan, "run"):

@@ -164,6 +164,20 @@ class SizeSerializer(serializers.Serializer):
     is_cut = serializers.BooleanField(help_text="The diff was too large to keep, so the change is larger than this.")
 
 
+class ReviewCommentSerializer(serializers.Serializer):
+    path = serializers.CharField(allow_null=True, allow_blank=True)
+    line = serializers.IntegerField(allow_null=True)
+    text = serializers.CharField()
+
+
+class ReviewSerializer(serializers.Serializer):
+    verdict = serializers.CharField(help_text="approve, changes or unsure")
+    summary = serializers.CharField(allow_blank=True)
+    comments = ReviewCommentSerializer(many=True)
+    agent = serializers.CharField()
+    commit = serializers.CharField()
+
+
 class PlanSerializer(serializers.ModelSerializer):
     """A plan."""
 
@@ -179,6 +193,7 @@ class PlanSerializer(serializers.ModelSerializer):
     base = serializers.CharField(help_text="The branch that it lands on.")
     parents = serializers.ListField(child=serializers.CharField(), help_text="The unlanded plans that it is built on.")
     size = SizeSerializer(allow_null=True)
+    review = ReviewSerializer(allow_null=True, help_text="A model's opinion of `commit`. It is no gate.")
     question = serializers.CharField(allow_blank=True)
     commit = serializers.CharField(allow_null=True)
     landing = serializers.ChoiceField([standing.value for standing in LANDING], allow_null=True)
@@ -196,7 +211,7 @@ class PlanSerializer(serializers.ModelSerializer):
         fields = (
             *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
             *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
-            *("base", "parents", "size", "summary"),
+            *("base", "parents", "size", "summary", "review"),
             *("standing", "waiting", "verification", "failure", "question", "protected_changes", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
             *("annotations", "open_comments", "actions", "logs"),
@@ -204,7 +219,7 @@ class PlanSerializer(serializers.ModelSerializer):
 
 
 # Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
-COMPUTED = {"repo", "base", "parents", "waiting", "annotations", "open_comments", "actions", "logs"}
+COMPUTED = {"repo", "base", "parents", "review", "waiting", "annotations", "open_comments", "actions", "logs"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
 NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing")
 _COMMENTS = Query(Annotation.objects.filter(AnyOf("plan", "plans")))
@@ -223,7 +238,7 @@ def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
         {name: getattr(plan, name) for name in STORED}
         | {name: getattr(plan, name) or None for name in NULL_IF_BLANK}
         | {"waiting": {"code": plan.waiting, "detail": plan.reason} if plan.waiting else None}
-        | {"base": plan.repository.base_branch, "parents": parents[plan.pk]}
+        | {"base": plan.repository.base_branch, "parents": parents[plan.pk], "review": plan.present_review}
         | {"repo": plan.repository.name, "annotations": list(map(str, comments[plan.pk]))}
         | {"open_comments": sum(comment.is_open for comment in comments[plan.pk]), "actions": allowed_steps(plan)}
         for plan in plans

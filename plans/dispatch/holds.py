@@ -116,6 +116,7 @@ def _outlook(kind: Kind) -> Outlook:
     repository = registry.choose(kind.repo)
     config = registry.known_config(repository)
     agent = choosing.agent_for(kind.agent_hint or "", config).name
+    choosing.reviewer_for(config)
     verify.require_runnable(config)
     sandbox.require()
     disk_space.require()

@@ -1,7 +1,8 @@
 """The shapes in which an agent hands back a written-out plan, or a graph of tasks."""
 
+import re
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeVar
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
 
@@ -10,6 +11,7 @@ from plans.editing import MAX_TITLE
 MAX_TASKS = 200
 NO_NUL = r"^[^\x00]*$"
 
+Document = TypeVar("Document", bound=BaseModel)
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TITLE, pattern=NO_NUL)]
 Item = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=NO_NUL)]
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=50_000, pattern=NO_NUL)]
@@ -57,6 +59,12 @@ class Graph(BaseModel):
 
 def criteria_as_markdown(criteria: list[str]) -> str:
     return "## Acceptance criteria\n\n" + "".join(f"- {item}\n" for item in criteria) if criteria else ""
+
+
+def read_reply(answer: str, shape: type[Document]) -> Document:
+    """Find the JSON object among an agent's words: in its last fenced block, or else between the outermost braces."""
+    fenced = re.findall(r"^```(?:json)?[ \t]*\r?\n(\s*\{.*?)^```", answer, re.MULTILINE | re.DOTALL)
+    return shape.model_validate_json(fenced[-1] if fenced else answer[answer.find("{") : answer.rfind("}") + 1])
 
 
 def problems(error: ValidationError) -> str:

@@ -1,13 +1,10 @@
 """Read-only runs, in which an agent writes a plan out or proposes tasks for it."""
 
-import re
-from typing import TypeVar
-
 from django.utils import timezone
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from plans import editing
-from plans.drafting.documents import Graph, Outline, problems
+from plans.drafting.documents import Document, Graph, Outline, problems, read_reply
 from plans.lifecycle import update
 from plans.models import Proposal
 from plans.running import prompts, turns
@@ -15,7 +12,6 @@ from plans.running.active import ActiveRun, Ended
 from plans.runs import Ending
 
 TRIES = 2
-Document = TypeVar("Document", bound=BaseModel)
 
 
 def draft(active: ActiveRun) -> Ending:
@@ -34,17 +30,11 @@ def split(active: ActiveRun) -> Ending:
     return Ending()
 
 
-def read_reply(answer: str, shape: type[Document]) -> Document:
-    """Find the JSON object among an agent's words: in its last fenced block, or else between the outermost braces."""
-    fenced = re.findall(r"^```(?:json)?[ \t]*\r?\n(\s*\{.*?)^```", answer, re.MULTILINE | re.DOTALL)
-    return shape.model_validate_json(fenced[-1] if fenced else answer[answer.find("{") : answer.rfind("}") + 1])
-
-
 def _ask(active: ActiveRun, instruction: str, shape: type[Document]) -> Document:
     def prompt(_remembers: bool) -> str:
         return prompts.for_document(active.plan, instruction, shape, feedback=active.run.feedback)
 
-    turns.wait_unless_allowed(active)
+    turns.wait_unless_allowed(active, active.agent)
     with active.borrow_checkout(active.base.commit) as checkout:
         while active.run.attempt < TRIES:
             result = turns.take_turn(active, checkout, prompt, read_only=True)

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 
 from django.db.models import Max
 from django.utils import timezone
 
 from plans import agents, budgets, pauses, runs
-from plans.agents import TurnEnding, TurnResult, Usage
+from plans.agents import Agent, Session, TurnEnding, TurnResult, Usage
 from plans.lifecycle import update
 from plans.models import PauseKind, Phase, Turn
 from plans.running import prompts
@@ -33,8 +33,8 @@ FAILURE_CODES = {
 Prompt = Callable[[bool], str]  # is told whether the agent remembers its earlier turns
 
 
-def wait_unless_allowed(active: ActiveRun) -> None:
-    if pause := pauses.ordered_for(active.agent.name):
+def wait_unless_allowed(active: ActiveRun, agent: Agent) -> None:
+    if pause := pauses.ordered_for(agent.name):
         raise Wait(Waiting.PAUSED, pauses.explain(pause))
     if reason := _day_is_spent(active):
         raise Wait(Waiting.BUDGET, reason)
@@ -56,20 +56,37 @@ def take_turn(active: ActiveRun, checkout: Checkout, prompt: Prompt, *, read_onl
     return result
 
 
+def consult(active: ActiveRun, agent: Agent, checkout: Checkout, prompt: str) -> TurnResult:
+    """A read-only turn that the run pays for, but that uses no attempt and is no part of the author's conversation."""
+    return _metered(active, agent, checkout, agents.Turn(prompt, read_only=True), active.run.attempt)
+
+
+def stop_or_wait(active: ActiveRun, agent: Agent, result: TurnResult) -> None:
+    """Raise if an unfinished turn is to be taken again later, or if the run is to stop."""
+    if active.should_stop():
+        raise Stopped
+    if overrun := budgets.Allowance(active.run, active.base.config.budget).overrun():
+        raise Ended("BUDGET_EXCEEDED", overrun)
+    if result.ending is TurnEnding.STOPPED:
+        raise Wait(Waiting.BUDGET, _day_is_spent(active) or "The daily budget was reached.")
+    if result.ending is TurnEnding.RATE_LIMITED:
+        raise _back_off(active, agent, result)
+
+
 def conclude(active: ActiveRun, result: TurnResult) -> None:
     """Return only if the agent finished its turn."""
     budget = active.base.config.budget
-    if active.should_stop() and result.ending is not TurnEnding.DONE:
-        raise Stopped
-    if overrun := budgets.Allowance(active.run, budget).overrun():
-        raise Ended("BUDGET_EXCEEDED", overrun)
+    if result.ending is TurnEnding.RATE_LIMITED and not active.should_stop():
+        _count_failure(active, result.detail)
+    if result.ending is not TurnEnding.DONE:
+        stop_or_wait(active, active.agent, result)
     match result.ending:
         case TurnEnding.DONE:
+            if overrun := budgets.Allowance(active.run, budget).overrun():
+                raise Ended("BUDGET_EXCEEDED", overrun)
             pauses.count_success(PauseKind.AGENT, active.agent.name)
             if question := prompts.question_in(result.answer):
                 raise Ended(runs.NEEDS_ANSWER, question, Waiting.QUESTION)
-        case TurnEnding.STOPPED:
-            raise Wait(Waiting.BUDGET, _day_is_spent(active) or "The daily budget was reached.")
         case TurnEnding.OVER_BUDGET:
             raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "usd"))
         case TurnEnding.TIMED_OUT:
@@ -78,9 +95,6 @@ def conclude(active: ActiveRun, result: TurnResult) -> None:
             detail = budgets.overrun_message(budget, "idle_seconds")
             _count_failure(active, detail)
             raise Ended("BUDGET_EXCEEDED", detail)
-        case TurnEnding.RATE_LIMITED:
-            _count_failure(active, result.detail)
-            raise _back_off(active, result)
         case _:
             _count_failure(active, result.detail)
             raise Ended(FAILURE_CODES[result.ending], result.detail)
@@ -91,48 +105,55 @@ def count_turn(active: ActiveRun, **run_changes: object) -> None:
 
 
 def _call(active: ActiveRun, checkout: Checkout, prompt: str, read_only: bool) -> TurnResult:
-    plan, budget = active.plan, active.base.config.budget
+    def keep(session: Session | None) -> None:
+        active.update_plan(session=session)
+
+    plan = active.plan
+    turn = agents.Turn(prompt, session=plan.session, model=plan.model or None, read_only=read_only)
+    result = _metered(active, active.agent, checkout, turn, active.run.attempt + 1, on_session=keep)
+    if result.answer and not read_only:
+        active.update_plan(summary=shorten_middle(result.answer.strip(), SUMMARY_CHARS))
+    if result.session != plan.session:
+        keep(result.session)
+    return result
+
+
+def _metered(
+    active: ActiveRun,
+    agent: Agent,
+    checkout: Checkout,
+    turn: agents.Turn,
+    attempt: int,
+    on_session: Callable[[Session], None] = lambda session: None,
+) -> TurnResult:
+    budget = active.base.config.budget
     left = budgets.Allowance(active.run, budget)
-    if left.seconds <= 0 or left.usd <= 0:
-        raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "usd" if left.usd <= 0 else "seconds"))
-    meter = Meter(active)
-    turn = agents.Turn(
-        prompt=prompt,
-        session=plan.session,
-        model=plan.model or None,
-        env=active.environment(active.run.attempt + 1),
-        read_only=read_only,
-        usd_left=left.usd,
-        timeout=left.seconds,
-        idle_timeout=budget.idle_seconds,
-    )
+    if spent := left.used_up():
+        raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, spent))
+    meter, env = Meter(active, agent, attempt), active.environment(attempt)
     result = agents.take_turn(
-        active.agent,
-        turn,
+        agent,
+        replace(turn, env=env, usd_left=left.usd, timeout=left.seconds, idle_timeout=budget.idle_seconds),
         checkout,
         on_step=lambda step: active.log.write(step.kind, step.text),
         on_usage=meter.report,
-        on_session=lambda session: active.update_plan(session=session),
+        on_session=on_session,
         should_stop=lambda: meter.spent or active.should_stop(),
     )
     active.lent_secrets.update(result.secrets)
-    if result.answer and not read_only:
-        active.update_plan(summary=shorten_middle(result.answer.strip(), SUMMARY_CHARS))
     meter.record(result.usage, seconds=result.seconds, ending=result.ending)
-    if result.session != plan.session:
-        active.update_plan(session=result.session)
     return result
 
 
 class Meter:
     """Stores a turn's use as it is reported, so that every run sees the day's total, and says when to stop."""
 
-    def __init__(self, active: ActiveRun) -> None:
+    def __init__(self, active: ActiveRun, agent: Agent, attempt: int) -> None:
         self.spent = False
         self._active, self._started = active, time.monotonic()
         with active.lease.guard():
             self._turn = active.run.turns.create(
-                repository_id=active.plan.repository_id, agent=active.agent.name, attempt=active.run.attempt + 1
+                repository_id=active.plan.repository_id, agent=agent.name, attempt=attempt
             )
 
     def report(self, usage: Usage) -> None:
@@ -156,12 +177,12 @@ def _count_failure(active: ActiveRun, detail: str) -> None:
     pauses.count_failure(PauseKind.AGENT, active.agent.name, active.plan.pk, detail[:300])
 
 
-def _back_off(active: ActiveRun, result: TurnResult) -> Exception:
+def _back_off(active: ActiveRun, agent: Agent, result: TurnResult) -> Exception:
     count = active.run.rate_limits
     if count >= MOST_RATE_LIMITS:
         return Ended("AGENT_RATE_LIMITED", f"The provider refused {count} times in a row: {result.detail}")
     active.lease.write(rate_limits=count + 1)
     delay = RETRY.after(count)
     at = timezone.now() + delay
-    reason = f"{active.agent.name} hit its provider's rate limit; trying again at {at:%H:%M:%S} UTC."
+    reason = f"{agent.name} hit its provider's rate limit; trying again at {at:%H:%M:%S} UTC."
     return Wait(Waiting.RATE_LIMIT, reason, delay)

@@ -1,11 +1,11 @@
-"""The run loop: the agent works, the gates judge, and failures go back to the agent."""
+"""The run loop: the agent works, the gates and a reviewer judge, and what they find goes back to the agent."""
 
 from contextlib import ExitStack, suppress
 
-from plans import pauses
+from plans import choosing, pauses
 from plans.merge_queue import already_landed
 from plans.models import Diff, PauseKind, RunKind
-from plans.running import prompts, stack_base, turns, verdicts
+from plans.running import prompts, reviewing, stack_base, turns, verdicts
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
@@ -22,6 +22,9 @@ def work(active: ActiveRun) -> Ending:
     run, plan, config = active.run, active.plan, active.base.config
     if plan.profile != "none":
         verify.require_runnable(config, plan.profile)  # refuse before any money is spent
+    if run.needs_turn:
+        choosing.reviewer_for(config)
+    reviewing.wait_if_still_held(active)
     branch, checkout, told = PlanBranch(active), None, set[str]()
     branch.take_up_unpushed()
     if run.kind == RunKind.RESTACK and not run.needs_turn:
@@ -31,20 +34,22 @@ def work(active: ActiveRun) -> Ending:
     with ExitStack() as borrowed:
         while True:
             if run.needs_turn:
-                turns.wait_unless_allowed(active)
+                turns.wait_unless_allowed(active, active.agent)
                 checkout = checkout or _check_out(active, branch.catch_up(), borrowed)
                 _let_agent_work(active, branch, checkout)
             branch.publish()
             branch.record()
-            objections = Objections.find(active, checkout.left_out if checkout else {})
+            objections = Objections.find(active, run.left_out)
             # What a parent's change breaks gets a turn, even if the plan had used all of its own.
             may_repair = run.attempt < config.attempts or (run.kind == RunKind.RESTACK and not run.turns.exists())
             verdict = verdicts.assess(active, branch, objections, may_repair=may_repair)
             # A run that was only to verify a commit starts no agent for what a person can judge.
             has_news = checkout is not None and not objections.paths <= told
             if verdict.ending and not (has_news and may_repair):
-                _check_consent(active, verdict.ending)
-                return verdict.ending
+                ending = reviewing.judge(active, verdict.ending)
+                if ending:
+                    _check_consent(active, ending)
+                    return ending
             told |= objections.paths
             _send_back(active, verdict.feedback, objections)
 
@@ -97,4 +102,4 @@ def _let_agent_work(active: ActiveRun, branch: PlanBranch, checkout: Checkout) -
         with suppress(Ended, DomainError):  # how the turn ended matters more, and the next run pushes its work
             branch.publish()
         raise
-    turns.count_turn(active, needs_turn=False)
+    turns.count_turn(active, needs_turn=False, left_out=checkout.left_out)

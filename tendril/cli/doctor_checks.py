@@ -100,6 +100,7 @@ def _config(name: str, config: Config, note: str, configs: list[Config]) -> Iter
     configs.append(config)
     if config.agent:
         choosing.agent_named(config.agent, config)
+    choosing.reviewer_for(config)
     if config.gates:
         yield Finding("config", OK, f"{name}: land = {config.land}; gates: {', '.join(config.gates)}.")
     else:

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plans.drafting.documents import Outline
-from plans.running.drafting import read_reply
+from plans.drafting.documents import Outline, read_reply
 
 OUTLINE = {"title": "Answer it", "summary": "Why.", "steps": ["Edit answer"], "acceptance_criteria": ["It says 42"]}
 GRAPH = {"tasks": [{"key": "a", "title": "First"}, {"key": "b", "title": "Second", "depends_on": ["a"]}]}

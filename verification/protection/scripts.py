@@ -47,6 +47,12 @@ def run_by_gates(config: Config, read: Callable[[str], bytes | None]) -> set[str
     return follower.found
 
 
+def run_by_command(command: str, read: Callable[[str], bytes | None]) -> set[str]:
+    follower = _Follower(read)
+    follower.shell(command, {""})
+    return follower.found
+
+
 def _commands(text: str) -> Iterator[list[str]]:
     for line in text.replace("\\\n", " ").splitlines():
         lexer = shlex.shlex(re.sub(r"\$\([^()]*\)(?=/)", "$FOLDER", line), posix=True, punctuation_chars="();&|")

@@ -76,10 +76,11 @@ def borrow(
     env: Mapping[str, str] | None = None,
     log: preparing.Log = logger.info,
     should_stop: Callable[[], bool] = lambda: False,
+    saves_work: bool = True,
 ) -> Iterator[Checkout]:
     """Borrowers with the same `prefer` get the same path and HOME while that is free. Raises SetupFailed or Stopped.
 
-    Afterwards, work of an agent's that is on no branch goes under refs/tendril/.
+    Afterwards, work of an agent's that is on no branch goes under refs/tendril/, unless it was only to read.
     """
     if purpose == Purpose.AGENT:
         partial_clones.fill_history(clone, commit, log)
@@ -98,9 +99,11 @@ def borrow(
                 allocation.show(pooled)
             yield checkout
         finally:
-            allocation.give_back(
-                pooled, "The run ended before it was on a branch.", log, collected=checkout.is_collected
-            )
+            if saves_work:
+                reason = "The run ended before it was on a branch."
+                allocation.give_back(pooled, reason, log, collected=checkout.is_collected)
+            else:
+                pooled.enter(Phase.USED)
 
 
 def left_behind(clone: Clone, branch: str) -> str | None:
