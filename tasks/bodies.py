@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from pydantic import Field, create_model
+from pydantic import AfterValidator, Field, create_model
 
 from tasks import wire
 from tasks.validation import (
@@ -21,9 +21,11 @@ from tasks.validation import (
     column_type,
     parse,
 )
+from worktrees.config import exemption
 
 MAX_DEPENDENCIES = 1_000
 MAX_CRITERIA = 1_000
+MAX_PATTERNS = 1_000
 MAX_BULK_ROWS = 10_000
 
 _NEVER_STORED = frozenset({"blockedBy", "addedAt", "requiresHumanApproval"})
@@ -42,6 +44,7 @@ TASK_TYPES = {
     "claim_epoch": Annotated[int, Field(ge=0, le=2**30)],  # leaves room to count on
     "dependencies": Annotated[list[Reference], Field(max_length=MAX_DEPENDENCIES)],
     "acceptance_criteria": Annotated[list[Text], Field(max_length=MAX_CRITERIA)],
+    "allow_protected": Annotated[list[Annotated[Name, AfterValidator(exemption)]], Field(max_length=MAX_PATTERNS)],
 }
 
 

@@ -74,6 +74,8 @@ def _new_task(body: object, caller: Caller) -> Task:
     fields = bodies.task_fields(bodies.NewTask, body)
     if not caller.is_admin:
         access.require_repo(caller, fields.get("repo"))
+        if fields.get("allow_protected"):
+            access.require_admin(caller, "set allowProtected")
         if claim := wire.body(**{name: None for name in rows.UNCLAIMED if fields.get(name) is not None}):
             raise Invalid("INVALID_FIELD", f"{', '.join(claim)}: an agent token gets a claim only by claiming.")
         fields["assignee"] = caller.agent_id

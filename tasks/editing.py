@@ -64,6 +64,8 @@ def let_through(task_id: str, caller: Caller, *, epoch: int | None = None) -> Ta
 def _hold_to_an_agents_rights(task: Task, changes: dict[str, Any], caller: Caller) -> None:
     if claim := wire.body(**{name: None for name in rows.UNCLAIMED if name in changes}):
         raise Invalid("INVALID_FIELD", f"{', '.join(claim)}: an agent token cannot set this.", "Use claim or release.")
+    if (changes.get("allow_protected", task.allow_protected) or []) != (task.allow_protected or []):
+        access.require_admin(caller, "set allowProtected")
     status = changes.get("status")
     if status == Status.PENDING:
         raise Invalid("INVALID_FIELD", "status: an agent token cannot set pending.", "Use release.")

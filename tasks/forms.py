@@ -18,6 +18,10 @@ class TaskFields(ActionForm):
     agent_hint = optional(label="Coding agent", help_text="Empty leaves it to the repository's config.")
     branch = optional(help_text="Tasks on one branch take turns.")
     session = optional(help_text="A name that groups related tasks.")
+    allow_protected = Lines(
+        label="Protected paths that it may change",
+        help_text="Patterns as in .gitignore, one on each line. Changes to these need no further look.",
+    )
     hitl = forms.BooleanField(required=False, label="Wait for a person before any agent starts (HITL)")
 
     def prepare(self) -> None:

@@ -158,6 +158,7 @@ class Task(Claimable):
     hours = _number()
     complexity = _count()
     metadata = models.JSONField(null=True, blank=True)
+    allow_protected = models.JSONField(null=True, blank=True)  # patterns; a person's consent, given beforehand
     claim_epoch = models.IntegerField(default=0, editable=False)
 
     pr = _count()

@@ -11,11 +11,13 @@ from worktrees.repositories import copies
 
 # They differ on every run. With them in the key, the merge queue could never reuse a plan's pass.
 PER_RUN = ("TENDRIL_PLAN_ID", "TENDRIL_ATTEMPT")
+RESULT_FORMAT = 2  # results that lack the totals which a runner printed cannot be compared with those that have them
 
 
 def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
     config = job.config
     shared = [
+        RESULT_FORMAT,
         job.clone.repository.pk,
         tree,
         config.setup,
@@ -26,7 +28,7 @@ def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
         [gate.model_dump() for gate in builds(gates).values()],
     ]
     return {
-        name: _digest([shared, name, gate.model_dump(), base_tree if gate.serve else None])
+        name: digest([shared, name, gate.model_dump(), base_tree if gate.serve else None])
         for name, gate in gates.items()
     }
 
@@ -46,6 +48,6 @@ def _first_runs(keys: dict[str, str], *order: str | Case) -> dict[str, GateResul
     return {name: result for name, key in keys.items() if (result := ran.filter(key=key).first())}
 
 
-def _digest(inputs: object) -> str:
+def digest(inputs: object) -> str:
     # Keyed, because the inputs hold secrets that could be guessed from a plain hash.
     return salted_hmac(__name__, orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS), algorithm="sha256").hexdigest()

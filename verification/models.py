@@ -19,6 +19,7 @@ class Trigger(models.TextChoices):
     MANUAL = "manual"
     MERGE = "merge"
     BASE = "base"
+    RESTACK = "restack"  # a plan was moved onto its parents' new work, with no agent
 
 
 class Status(models.TextChoices):
@@ -189,6 +190,18 @@ class GateResult(models.Model):
 
     def as_result(self) -> dict[str, Any]:
         return {field: getattr(self, field) for field in self.RESULT_FIELDS}
+
+
+class OldTestsPass(models.Model):
+    """The base's tests have passed against some change's code. See `protection/old_tests.py`."""
+
+    key = models.CharField(primary_key=True, max_length=64)  # all that the result depends on
+    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="+")
+    result = models.ForeignKey(Artifact, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class Screenshot(models.Model):

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.utils import timezone
 
-from verification.models import Artifact, Flake, GateResult, Report
+from verification.models import Artifact, Flake, GateResult, OldTestsPass, Report
 
 BATCH = 200  # rows in one transaction, so that other writers are not held up
 
@@ -14,6 +14,7 @@ BATCH = 200  # rows in one transaction, so that other writers are not held up
 def prune() -> None:
     cutoff = timezone.now() - timedelta(days=settings.TENDRIL_RETENTION_DAYS)
     _delete(_unreferenced(Report.objects.filter(created_at__lt=cutoff), besides=GateResult))
+    _delete(OldTestsPass.objects.filter(created_at__lt=cutoff))
     # A report that is being written refreshes `stored_at`, so its artifacts are never old.
     _delete(_unreferenced(Artifact.objects.filter(stored_at__lt=cutoff)))
     same_tree = Report.objects.filter(repository=OuterRef("repository"), tree=OuterRef("tree"))

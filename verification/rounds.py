@@ -42,13 +42,13 @@ def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
     with checkouts.borrow(
         job.clone, commit, job.config, purpose="gates", env=job.env, log=job.log, should_stop=job.should_stop
     ) as checkout:
-        runs = _Stage(job, checkout).run(first)
+        runs = Stage(job, checkout).run(first)
         if broken := [name for name, run in runs.items() if run.failed]:
             return {name: runs.get(name) or _not_run(broken[0]) for name in gates}
         if len(rest) < 2:
-            return runs | _Stage(job, checkout).run(rest)
+            return runs | Stage(job, checkout).run(rest)
         before = checkout.touched_files()
-        runs |= _Stage(job, checkout).run(rest)
+        runs |= Stage(job, checkout).run(rest)
         if not (edits := checkout.touched_files().items() - before.items()):
             return runs
     # A linter that fixes what it finds has shown the tests other files than those that would land.
@@ -70,7 +70,7 @@ def _chains(gates: Gates) -> list[Gates]:
     return list(chains.values())
 
 
-class _Stage:
+class Stage:
     """Gates run in threads. The job's callbacks may use the database, so only the calling thread touches them."""
 
     def __init__(self, job: Job, checkout: Checkout) -> None:

@@ -71,6 +71,19 @@ def _pattern(text: str) -> str:
     return text
 
 
+def exemption(pattern: str) -> str:
+    """Check a pattern of paths that may change without a person."""
+    if pattern.strip().removeprefix("**").removeprefix("/") == FILE_NAME:
+        raise ValueError(f"a change to {FILE_NAME} always needs a person")
+    return _pattern(_not_blank(pattern))
+
+
+def _protection(pattern: str) -> str:
+    if pattern.startswith("!"):
+        exemption(pattern[1:])
+    return pattern
+
+
 def _page(text: str) -> str:
     if not text.startswith("/") or text.startswith("//"):
         raise ValueError("must be a path on the gate's own server, such as /cart")
@@ -150,7 +163,8 @@ class Config(Section):
     attempts: int = Field(default=3, strict=True, ge=1, le=100)
     land: Literal["review", "merge", "pr"] = "review"
     stack: int = Field(default=20, strict=True, ge=0, le=1000)
-    protect: tuple[Pattern, ...] = ()
+    protect: tuple[Annotated[Pattern, AfterValidator(_protection)], ...] = ()
+    unprotect: tuple[Annotated[Text, AfterValidator(exemption)], ...] = ()
     review: Review | None = None
     budget: Budget = Budget()
     sandbox: Sandbox = Sandbox()

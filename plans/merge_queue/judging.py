@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from plans.allowances import allowed_paths
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
@@ -10,11 +11,11 @@ from plans.models import Plan
 from tendril.core.errors import Invalid
 from tendril.core.events import SYSTEM
 from tendril.plain import printable, some_of
-from verification import verify
+from verification import protection, verify
 from verification.gates import selection
 from verification.models import Report, Screenshot, Status, Trigger
 from verification.protection import scripts
-from verification.protection.tests import Evidence, Test
+from verification.protection.lost_tests import Evidence, Test
 from worktrees import config
 from worktrees.repositories.clones import Clone
 
@@ -46,9 +47,11 @@ def under_present_config(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
             tick.decide(entry, outcomes.reject, f"{error} Then merge it again.")
             continue
         changed = [change.path for change in clone.changes(entry.fork, entry.commit)]
+        agreed = protection.exempt(allowed_paths(entry.plan), changed)
+        free = agreed | protection.unprotected(base.config, changed)
         unseen = {
-            "`protect` now lists": sorted(selection.matching(base.config.protect, changed)),
-            "A gate now runs": [path for path in changed if path in run_by_gates],
+            "`protect` now lists": sorted(selection.matching(base.config.protect, changed) - agreed),
+            "A gate now runs": [path for path in changed if path in run_by_gates and path not in free],
             "No gate covers": selection.needed_for(gates, changed)[1],
         }
         doubts = [f"{why} {some_of(list(map(printable, paths)))}." for why, paths in unseen.items() if paths]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from plans.running.active import ActiveRun
 from tendril.plain import printable
 from verification.protection import junk
+from verification.protection.findings import Finding, Kind
 from worktrees.agent_work import scrubbing
 
 MOST_LISTED = 20
@@ -20,16 +21,23 @@ class Objections:
 
     in_commit: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    had_secrets: set[str] = field(default_factory=set)  # among `in_commit`
 
     @classmethod
     def find(cls, active: ActiveRun, left_out: dict[str, str]) -> "Objections":
         change = active.clone, active.plan.base_commit, active.plan.commit
         secrets = dict.fromkeys(scrubbing.placeholders_in(*change), HELD_A_SECRET)
-        return cls(junk.junk_in(*change) | secrets, left_out)
+        return cls(junk.junk_in(*change) | secrets, left_out, set(secrets))
 
     @property
     def paths(self) -> set[str]:
         return {*self.in_commit, *self.left_out}
+
+    def findings(self) -> list[Finding]:
+        return [
+            Finding(path, Kind.SECRET if path in self.had_secrets else Kind.JUNK, f"{path} {why}.")
+            for path, why in self.in_commit.items()
+        ]
 
     def sentences(self) -> list[str]:
         found = [f"{printable(path)} {why}." for path, why in sorted(self.in_commit.items())]

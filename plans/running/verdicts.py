@@ -3,16 +3,21 @@
 from typing import Any, NamedTuple
 
 from plans import pauses
-from plans.models import Phase
+from plans.allowances import allowed_paths
+from plans.models import Phase, RunKind
 from plans.running import prompts
 from plans.running.active import ActiveRun
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
 from plans.standing import Waiting
-from tendril.plain import printable
 from verification import protection, verify
-from verification.models import Report
+from verification.models import Report, Trigger
+from verification.protection import findings, old_tests
+from verification.protection.findings import Finding, Kind
+from verification.protection.tests import Judgement
+from verification.protection.touched import TouchedTests
+from verification.rounds import Job
 from worktrees.errors import SetupFailed
 from worktrees.models import Purpose
 from worktrees.pool import checkouts
@@ -33,12 +38,17 @@ def assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may
     if plan.conflicts:
         remaining = Ending("CONFLICT", f"Conflict markers remain in {', '.join(plan.conflicts)}.")
         return Verdict(None if may_repair else remaining, active.run.feedback)
+    job = Job(active.clone, active.base.config, **_supervision(active))
+    fork = active.clone.merge_base(active.base.commit, plan.commit) or active.base.commit
+    touched = TouchedTests(active.clone, fork, plan.commit)
     try:
-        report = _judge(active)
+        with old_tests.beside(job, touched, plan.profile) as wait_for_old_tests:
+            report = _judge(active)
+            if report is None or report.success:
+                tests = protection.examine(job, touched, wait_for_old_tests(), report, allowed_paths(plan))
+                return Verdict(_passed(active, report, objections, tests))
     except SetupFailed as failure:
         return _setup_failed(active, failure, may_repair=may_repair)
-    if report is None or report.success:
-        return Verdict(_passed(active, report, objections))
     _require_disk_space(active)
     if may_repair and report.repairable:
         return Verdict(feedback=_feedback(active, report))
@@ -67,6 +77,7 @@ def _judge(active: ActiveRun) -> Report | None:
     if plan.profile == "none":
         return None
     active.enter(Phase.GATES, f"Running the gates on {plan.commit[:10]}.")
+    is_only_moved = active.run.kind == RunKind.RESTACK and not active.run.turns.exists()
     return verify.verify(
         active.clone,
         plan.commit,
@@ -74,7 +85,7 @@ def _judge(active: ActiveRun) -> Report | None:
         profiles=(plan.profile,),
         subject=plan.pk,
         attempt=active.run.attempt,
-        trigger="run",
+        trigger=Trigger.RESTACK if is_only_moved else Trigger.RUN,
         **_supervision(active),
     )
 
@@ -94,19 +105,26 @@ def _red_base(active: ActiveRun, gates: list[str]) -> str:
     )
 
 
-def _passed(active: ActiveRun, report: Report | None, objections: Objections) -> Ending:
-    protected = protection.protected_changes(
-        active.clone, active.base, active.plan.commit, report, **_supervision(active)
-    )
+def _passed(active: ActiveRun, report: Report | None, objections: Objections, tests: Judgement) -> Ending:
+    conflicts = [
+        Finding(path, Kind.CONFLICT, f"{path} had a conflict, and is as the merge left it.")
+        for path in active.plan.conflicted
+    ]
+    found = findings.stored([*tests.findings, *conflicts, *objections.findings()])
+    if tests.summary:
+        active.log.say(tests.summary)
+    for reason in dict.fromkeys(finding["reason"] for finding in found):
+        active.log.say(f"Needs a person: {reason}")
     doubts = protection.doubts(active.clone, active.base, active.plan.commit, report)
-    unresolved = [printable(path) for path in active.plan.conflicted]
-    for path in unresolved:
-        active.log.say(f"Protected: {path} had a conflict, and is as the merge left it")
     changes: dict[str, Any] = {
-        "protected_changes": sorted({*protected, *unresolved, *map(printable, objections.in_commit)}),
+        "findings": found,
+        "protected_changes": findings.paths(found),
         "doubts": [*doubts, *objections.sentences()],
     }
-    return Ending(plan_changes=changes | _verdict(report) if report else changes)
+    if report:
+        changes |= _verdict(report)
+        changes["verification"]["old_tests"] = tests.summary
+    return Ending(plan_changes=changes)
 
 
 def _failed(active: ActiveRun, report: Report) -> Ending:

@@ -3,7 +3,7 @@
 import pytest
 
 from verification import protection
-from verification.protection import markers
+from verification.protection import markers, touched
 from worktrees.git import history
 
 GATE = "[gates.tests]\nrun = 'true'"
@@ -77,6 +77,6 @@ def test_markers_are_a_doubt_with_or_without_gates(gated_repo):
 def test_a_change_beyond_what_is_read_of_a_file_is_protected(gated_repo, monkeypatch, path, before, after):
     padding = "\n" * 2000
     project = gated_repo(GATE, {path: padding + before})
-    for module in (history, protection):
+    for module in (history, protection, touched):
         monkeypatch.setattr(module, "MAX_FILE_BYTES", 1000)
     assert project.protected({path: padding + after}) == [path]

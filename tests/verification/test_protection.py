@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verification import protection
 from verification.protection import manifests, scripts
-from verification.protection.tests import only_adds_lines
+from verification.protection.edits.lines import only_adds
 from worktrees.config import Config, Gate
 
 PYTEST = f"{sys.executable} -m pytest -q --junitxml=report.xml"
@@ -29,7 +28,7 @@ def test_tests_config_ci_scripts_and_protect_paths_need_a_person_and_ordinary_wo
     old = dict.fromkeys(["tests/test_a.py", "b_test.go", "src/c.spec.ts", "app.py", "check.sh"], "true\n")
     old |= {"pyproject.toml": "[project]\nname = 'a'\n", "a.rs": RUST, "b.rs": RUST}
     old |= {"tests/__init__.py": "", "tests/data/.gitkeep": ""}
-    project = gated_repo("protect = ['db/**']\n[gates.tests]\nrun = 'echo run >> $STATE/runs; sh check.sh app.py'", old)
+    project = gated_repo("protect = ['db/**']\n[gates.tests]\nrun = 'sh check.sh app.py'", old)
     guarded = {
         "tests/test_a.py": "changed\n",
         "b_test.go": None,
@@ -48,7 +47,6 @@ def test_tests_config_ci_scripts_and_protect_paths_need_a_person_and_ordinary_wo
         "pyproject.toml": "[project]\nname = 'a'\ndependencies = ['httpx']\n",
     }
     assert project.protected(guarded | ordinary) == sorted(guarded)
-    assert len(project.notes()) == 1  # the base was not run
 
 
 def test_a_pasted_secret_needs_a_person_unless_the_repository_had_it(gated_repo, monkeypatch):
@@ -65,7 +63,7 @@ def test_added_tests_are_free_and_the_base_runs_once(gated_repo):
     project = gated_repo(WITH_RESULTS, SHOP)
     assert project.protected({"tests/test_cart.py": TESTS + ONE_MORE}) == []
     assert project.protected({"cart.py": "SIZES = [1, 2, 3]\n"}) == []
-    assert len(project.notes()) == 3
+    assert len(project.notes()) == 4  # the base, each change, and the old tests of the first
 
 
 @pytest.mark.slow
@@ -102,7 +100,7 @@ def test_what_the_base_gained_meanwhile_is_not_the_changes_doing(gated_repo):
     project = gated_repo("[gates.tests]\nrun = 'true'")
     commit = project.change({"caf\udce9/conftest.py": ""})
     project.repo.commit({"tests/test_new.py": "", "pytest.ini": ""})
-    assert protection.protected_changes(project.clone, project.clone.base(), commit, None) == [r"caf\udce9/conftest.py"]
+    assert [finding["path"] for finding in project.examine(commit, None)] == [r"caf\udce9/conftest.py"]
 
 
 @pytest.mark.parametrize(
@@ -169,5 +167,5 @@ def test_any_command_can_be_followed_even_when_scripts_call_themselves(words):
 @given(st.lists(st.tuples(st.binary(max_size=1), st.booleans())))
 def test_inserting_lines_only_adds_and_removing_them_does_not(marked):
     after, before = [line for line, _ in marked], [line for line, old in marked if old]
-    assert only_adds_lines(before, after)
-    assert only_adds_lines(after, before) == (before == after)
+    assert only_adds(before, after)
+    assert only_adds(after, before) == (before == after)

@@ -1,6 +1,7 @@
 """What test runners with no JUnit report say about their tests in their output."""
 
 import re
+from itertools import zip_longest
 
 from verification.excerpts import COLOUR
 from verification.gates.runs import FAILED, PASSED, SKIPPED, TestResults
@@ -21,6 +22,39 @@ UNITTEST_RAN = re.compile(r"Ran (\d{1,9}) tests? in ")  # which counts the skipp
 UNITTEST_SKIPPED = re.compile(r"OK \(skipped=(\d{1,9})")
 SOME_RAN = re.compile(r"\b[1-9]\d* pass(ed|ing)|^ok\s+\S+\s+[^\[]*$|^\W+ pass [1-9]")
 
+LANGUAGES = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".go", ".rs")  # whose usual runners are read here
+# The closing lines of pytest, Jest and Vitest, Mocha, and Node or TAP.
+SUMMARY = re.compile(
+    r"[= ]*(\d+ [a-z]+(, )?)+ in [\d.]+s.*|\s*Tests:? +\d.*|\s+\d+ (passing|pending|failing)\b.*"
+    r"|[#\N{INFORMATION SOURCE}] (pass|fail|skip|skipped|todo) +\d+"
+)
+TOTAL = re.compile(r"(?P<count>\d{1,9}) (?P<word>[a-z]+)|(?P<first>[a-z]+) +(?P<last>\d{1,9})$")
+UNITTEST_END = re.compile(r"(OK|FAILED)( \(.*=\d+\))?")
+WORDS = {
+    **dict.fromkeys(["passed", "passing", "pass"], PASSED),
+    **dict.fromkeys(["failed", "failing", "fail", "failures", "error", "errors"], FAILED),
+    **dict.fromkeys(["skipped", "skip", "pending", "todo", "xfailed", "expected failures"], SKIPPED),
+}
+# How unittest, pytest, Node or TAP, Jest and Vitest head a failure.
+FAILURE = re.compile(
+    r"^(?:(?:FAIL|ERROR): (?P<method>\w+) \((?P<where>[\w.]+)\).*|(?:FAILED|ERROR) (?P<id>\S+\.py\S*).*"
+    r"|\s*(?:not ok \d+ (?:- )?|● |FAIL +\S+ > )(?P<title>.+)|\s*✖ (?P<timed>.+) \([\d.]+ms\))$",
+    re.MULTILINE,
+)
+
+
+def failures(output: str) -> dict[str, str]:
+    """The failed tests that the output names, each with what follows its name."""
+    output = COLOUR.sub("", output)
+    heads = list(FAILURE.finditer(output))
+    found = {}
+    for head, following in zip_longest(heads, heads[1:]):
+        test = head["id"] or head["title"] or head["timed"] or head["where"]
+        if head["method"] and not test.endswith(head["method"]):  # before Python 3.11
+            test += f".{head['method']}"
+        found[test] = output[head.start() : following.start() if following else None]
+    return found
+
 
 class Reader:
     """Reads a gate's output line by line, since what is kept of it afterwards has its middle cut out."""
@@ -29,6 +63,7 @@ class Reader:
         self.tests = TestResults()
         self._none_ran = self._some_ran = False
         self._unittests = 0
+        self._just_ran: int | None = None  # what unittest has counted, until it says how they ended
 
     @property
     def ran_nothing(self) -> bool:
@@ -36,6 +71,7 @@ class Reader:
 
     def __call__(self, _stream: str, line: str) -> None:
         line = COLOUR.sub("", line[:1000]).rstrip()
+        self._add_totals(line)
         if (found := GO_TEST.match(line) or RUST_TEST.match(line)) and len(self.tests.outcomes) < MAX_TESTS:
             self.tests.add(found["test"], OUTCOMES[found["outcome"]])
         elif found := UNITTEST_RAN.match(line):
@@ -45,3 +81,18 @@ class Reader:
         elif not self._some_ran:
             self._none_ran |= bool(NONE_RAN.search(line))
             self._some_ran = bool(SOME_RAN.search(line))
+
+    def _add_totals(self, line: str) -> None:
+        totals = self.tests.totals
+        if ran := UNITTEST_RAN.match(line):
+            self._just_ran = int(ran[1])
+        elif self._just_ran is not None and UNITTEST_END.fullmatch(line):
+            others = [(WORDS.get(word), int(count)) for word, count in re.findall(r"(\w[a-z ]*)=(\d{1,9})", line)]
+            for outcome, count in others:
+                totals[outcome or FAILED] += count
+            totals[PASSED] += max(self._just_ran - sum(count for _, count in others), 0)
+            self._just_ran = None
+        elif SUMMARY.fullmatch(line):
+            for found in TOTAL.finditer(line):
+                if outcome := WORDS.get(found["word"] or found["first"]):
+                    totals[outcome] += int(found["count"] or found["last"])

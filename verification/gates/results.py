@@ -1,6 +1,5 @@
 """Storing a report."""
 
-from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 
@@ -40,7 +39,7 @@ def store_runs(report: Report, name: str, gate: Gate, key: str, runs: Sequence[G
         flaky=flaky,
         flaky_tests=suspects if flaky else [],
         failed_tests=[{"id": test, "message": message} for test, message in last.tests.messages.items()],
-        test_counts=Counter(last.tests.outcomes.values()),
+        test_counts=last.tests.counts,
         tests=Artifact.objects.store_json(last.tests.outcomes) if last.tests.outcomes else None,
     )
     Screenshot.objects.bulk_create([_screenshot(result, shot) for shot in last.shots])

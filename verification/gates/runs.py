@@ -13,6 +13,7 @@ MESSAGES_KEPT = 50
 class TestResults:
     outcomes: dict[str, str] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)  # of the first failures
+    totals: Counter[str] = field(default_factory=Counter)  # by outcome, from a runner that names no tests
     _seen: Counter[str] = field(default_factory=Counter)
 
     def add(self, test: str, outcome: str, message: str = "") -> None:
@@ -23,6 +24,10 @@ class TestResults:
         self.outcomes[test] = outcome
         if outcome == FAILED and len(self.messages) < MESSAGES_KEPT:
             self.messages[test] = message
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(self.outcomes.values()) or +self.totals
 
     @property
     def failed(self) -> list[str]:

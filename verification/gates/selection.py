@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
@@ -20,6 +21,10 @@ def matching(patterns: Iterable[str], paths: Iterable[str]) -> set[str]:
 @lru_cache(maxsize=256)
 def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(patterns)
+
+
+def covers(gate: Gate, path: str) -> bool:
+    return bool(matching(gate.paths, [path])) if gate.paths else PurePosixPath(path).is_relative_to(gate.dir)
 
 
 def builds(gates: Gates) -> Gates:

@@ -2,8 +2,8 @@
 
 from worktrees.config import FILE_NAME
 
+FOLDERS = "test/ tests/ __tests__/ __snapshots__/ __mocks__/ testdata/ e2e/ cypress/ spec/**/*.rb spec/**/*.js"
 TESTS = """
-    test/ tests/ __tests__/ __snapshots__/ __mocks__/ testdata/ e2e/ cypress/ spec/**/*.rb spec/**/*.js
     test.* tests.* test_*.* test-*.* *_test.* *_tests.* *-test.* *.test.* *.test-d.* *.spec.* *_spec.* *.cy.*
     *Test.* *Tests.* *.snap *.bats *.feature
 """
@@ -26,7 +26,16 @@ LINTERS = """
     .pre-commit-config.yaml
 """
 
-TEST_FILES = TESTS.split()
+TEST_FOLDERS = FOLDERS.split()
+# Prose is no test by its name alone, but in a test folder it may be data.
+TEST_FILES = [
+    *TESTS.split(),
+    "!*.md",
+    "!*.rst",
+    *(f"**/{name}**" if name.endswith("/") else name for name in TEST_FOLDERS),
+]
+TEST_FILES += ["!.gitkeep", "!.keep", "!README", "!README.*"]
+DATA_FILES = ["__snapshots__/", "snapshots/", "testdata/", "**/test*/data/", "*.snap"]  # even if they look like code
 ALWAYS = {
     "is Tendril's own config": [FILE_NAME],
     "is a CI file": CI.split(),

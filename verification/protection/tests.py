@@ -1,162 +1,146 @@
-"""Whether a change leaves every existing test as strong as it was."""
+"""Judging a change's edits to tests by what they do, and by how the base's tests fare against its code."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cached_property
-from pathlib import PurePosixPath
+from collections import defaultdict
 from typing import NamedTuple
 
-from verification.gates.runs import PASSED, SKIPPED
-from verification.gates.selection import matching
-from verification.models import GateResult, Report
-from verification.protection.names import TEST_FILES
-from verification.rounds import Job
-from verification.verify import results_on_base
-from worktrees.config import Gate
-from worktrees.errors import SetupFailed
-
-RUST_TESTS = re.compile(rb"#\[cfg\(test\)\]\s*(?:pub\S* )?mod \w+ \{.*", re.DOTALL)  # by custom, at the file's end
-PARAMETERS = re.compile(r"\[.*\]|\(.*\)|\d{6,}", re.DOTALL)  # of a test's id; a long number is a time or a seed
-MAX_LOST = 100
-ALL_TESTS = "(the tests of the base)"
+from tendril.plain import counted, some_of
+from verification.protection.edits.comparing import Comparison, Edit
+from verification.protection.edits.outline import Part
+from verification.protection.findings import Failure, Finding, Kind
+from verification.protection.lost_tests import Evidence, is_named
+from verification.protection.old_tests import WHOLE_GATE, OldTests
+from verification.protection.touched import TouchedTests
 
 
-class Test(NamedTuple):
-    gate: str
-    id: str
+class Judgement(NamedTuple):
+    findings: list[Finding]
+    summary: str = ""  # what the old tests showed, and what was found free
 
 
-class Evidence:
-    """Per-test results with the change, beside those of the base. With none of the former, the base is not run."""
-
-    def __init__(self, job: Job, report: Report) -> None:
-        self._job, self._report = job, report
-        results = [result for result in report.gates.all() if result.name in job.config.gates]
-        self._gates = {result.name: job.config.gates[result.name] for result in results}
-        self._now = {result.name: result for result in results if result.tests_id and result.suite != "lint"}
-        self._unknown: dict[str, str] = {}
-        try:
-            on_base = results_on_base(job, report, self._now) if self._now else {}
-        except SetupFailed:  # the change may be what mends it
-            on_base, self._unknown = {}, {ALL_TESTS: "cannot be compared, because set-up fails on the base"}
-        self._before = {name: result for name, result in on_base.items() if name in self._now and result.tests_id}
-
-    def lost(self) -> dict[str, str]:
-        """Tests that passed on the base and did not run now, by file where it can be told."""
-        passed = [(gate, test) for gate, test, outcome in self._not_run if outcome == PASSED][:MAX_LOST]
-        lost = {self._file_of(gate, test) or test: f"no longer runs {test}" for gate, test in reversed(passed)}
-        return lost | self._unknown
-
-    def lost_tests(self) -> set[Test]:
-        """As `lost`, but each one of them."""
-        lost = {Test(gate, test) for gate, test, outcome in self._not_run if outcome == PASSED}
-        return lost | {Test("", name) for name in self._unknown}
-
-    def lost_additions(self, part: Report) -> set[Test]:
-        """Tests that one of the changes in this tree added, that passed in its own report, and did not run now."""
-        gone = set()
-        for own in part.gates.all():
-            if own.name in self._now and own.tests_id != self._now[own.name].tests_id:
-                dropped = _dropped(own, self._now[own.name])
-                gone |= {Test(own.name, test) for test, outcome in dropped.items() if outcome == PASSED}
-        if not gone:
-            return gone
-        # Those that it did not add, the base has either dropped itself or answers for in `lost_tests`.
-        alone = Evidence(self._job, part)
-        added = {gate: _dropped(alone._now[gate], before) for gate, before in alone._before.items()}
-        return {test for test in gone if test.gate not in added or test.id in added[test.gate]}
-
-    def shown_with(self, part: Report | None, protected: Collection[str], lost: set[Test]) -> set[Test]:
-        """Those of `lost` that were among the protected changes of one change in this tree, whose report is `part`."""
-        if not lost or not protected:
-            return set()
-        own = Evidence(self._job, part) if part else None
-        # Where it had no results of its own, all that a person could see was the edit to the test's file.
-        untried = [test for test in lost if test.gate and not (own and test.gate in own._now)]
-        by_file = {test for test in untried if self._file_of(*test) in protected}
-        return by_file | (own.lost_tests() if own else set())
-
-    def all_still_ran(self, path: str) -> bool:
-        """Whether the results speak for this file, and show that no test of the base was dropped."""
-        covering = {name for name, gate in self._gates.items() if gate.suite == "unit" and _covers(gate, path)}
-        spoken_for = (covering and covering <= self._before.keys()) or path in self._tested_files
-        return bool(spoken_for) and not self._not_run
-
-    @cached_property
-    def _not_run(self) -> list[tuple[str, str, str]]:
-        return [
-            (name, test, outcome)
-            for name, before in self._before.items()
-            for test, outcome in _dropped(before, self._now[name]).items()
-        ]
-
-    @cached_property
-    def _tested_files(self) -> set[str | None]:
-        return {self._file_of(name, test) for name, before in self._before.items() for test in before.outcomes()}
-
-    @cached_property
-    def _files_by_ending(self) -> dict[str, list[str]]:
-        """tests/test_cart.py is known to runners as that, as tests.test_cart, or as test_cart."""
-        files = defaultdict(list)
-        for path in sorted(matching(TEST_FILES, self._job.clone.files(self._report.base_commit))):
-            *folders, name = path.split("/")
-            for start in range(len(folders) + 1):
-                files["/".join([*folders[start:], name])].append(path)
-                files[".".join([*folders[start:], name.rpartition(".")[0]])].append(path)
-        return files
-
-    def _file_of(self, gate: str, test: str) -> str | None:
-        name = test.partition("::")[0]
-        while name:
-            if paths := [path for path in self._files_by_ending.get(name, ()) if _covers(self._gates[gate], path)]:
-                return paths[0]
-            name = name.rpartition(".")[0]
-        return None
+def judge(touched: TouchedTests, old: OldTests, evidence: Evidence | None) -> Judgement:
+    findings = _edits(touched, old, evidence) if touched.paths else []
+    weakened = {finding.path for finding in findings if finding.kind == Kind.LOST}
+    findings += [finding for finding in (evidence.lost() if evidence else ()) if finding.path not in weakened]
+    for path in touched.unclear:
+        findings.append(Finding(path, Kind.LOST, f"Tendril cannot tell what the edit to {path} does to its tests."))
+    return Judgement(findings, _summary(touched, old, findings) if touched.paths else "")
 
 
-def weakened(
-    existing: Sequence[str], versions: Callable[[str], tuple[bytes, bytes]], evidence: Evidence | None
-) -> dict[str, str]:
-    """Why each needs a person, among the changed files that the base had, and the tests that went missing."""
-    reasons = evidence.lost() if evidence else {}
-    # Empty ones count too: without its __init__.py, unittest passes a folder by.
-    test_files = matching([*TEST_FILES, "!.gitkeep", "!.keep"], existing)
-    for path in existing:
-        if path in test_files:
-            before, after = versions(path)
-        elif path.endswith(".rs"):
-            before, after = (b"".join(RUST_TESTS.findall(content)) for content in versions(path))
-            if before in (b"", after):
-                continue
-        else:
+def _edits(touched: TouchedTests, old: OldTests, evidence: Evidence | None) -> list[Finding]:
+    comparison = touched.comparison
+    findings = _behaviour(touched, old.failures, evidence)
+    failing = {finding.path for finding in findings}
+    problem = old.problem or (evidence.shortfall(old.passed) if evidence else "")
+    for path in touched.paths:
+        change = comparison.files.get(path)
+        if change and change.losses:
+            clauses, edits = zip(*change.losses, strict=True)
+            findings.append(Finding(path, Kind.LOST, f"In {path}, {some_of(clauses, 3)}.", edits=edits))
+        elif doubt := problem or _doubt(path, comparison, old, evidence):
+            reason = f"Nothing shows that {'the edit to' if change else 'the new'} {path} is safe: {doubt}."
+            findings.append(Finding(path, Kind.LOST, reason, edits=change.assertions if change else ()))
             continue
-        if not after or not only_adds_lines(before.splitlines(), after.splitlines()):
-            reasons.setdefault(path, "changes or deletes an existing test")
-        elif not (evidence and evidence.all_still_ran(path)):
-            reasons.setdefault(path, "adds to a test file, and no per-test results show that its tests all still ran")
-    return reasons
+        if change and change.assertions:
+            findings += _assertions(path, change.assertions, old, findings if path in failing else [])
+    return findings
 
 
-def only_adds_lines(before: Iterable[bytes], after: Iterable[bytes]) -> bool:
-    remaining = iter(after)
-    return all(line in remaining for line in before)
+def _doubt(path: str, comparison: Comparison, old: OldTests, evidence: Evidence | None) -> str:
+    """Why a pass of the old tests does not speak for this file."""
+    if path not in comparison.files or old.failures:
+        return ""
+    tests = comparison.old[path].tests if path in comparison.old else []
+    has_run = path in old.opened or (evidence and evidence.has_tests_in(path))
+    # Ids such as Go's and Rust's name no file.
+    if not has_run and not (path.endswith((".go", ".rs")) and any(_among(old.ids, test) for test in tests)):
+        return "no gate was seen to run that file"
+    if comparison.files[path].needs_results and not (evidence and evidence.accounts_for_all()):
+        return "no gate's results show that its tests all still run"
+    return ""
 
 
-def _dropped(earlier: GateResult, later: GateResult) -> dict[str, str]:
-    """The outcomes of the tests that ran in `earlier` and not in `later`.
-
-    Parameters may differ from run to run, as a timestamp does. Such a test is whole if it has no fewer cases.
-    """
-    if earlier.tests_id == later.tests_id:
-        return {}
-    before, now = earlier.outcomes(), later.outcomes()
-    dropped = {test: how for test, how in before.items() if how != SKIPPED and now.get(test, SKIPPED) == SKIPPED}
-    vanished = {test: PARAMETERS.sub("", test) for test in dropped if test not in now}
-    appeared = (PARAMETERS.sub("", test) for test, how in now.items() if how != SKIPPED and test not in before)
-    shrunk = Counter(vanished.values()) - Counter(appeared)
-    return {test: how for test, how in dropped.items() if test in now or vanished[test] in shrunk}
+def _among(ids: list[str], test: Part) -> bool:
+    return any(is_named(test_id, test.name) for test_id in ids)
 
 
-def _covers(gate: Gate, path: str) -> bool:
-    return bool(matching(gate.paths, [path])) if gate.paths else PurePosixPath(path).is_relative_to(gate.dir)
+def _assertions(path: str, edits: list[Edit], old: OldTests, earlier: list[Finding]) -> list[Finding]:
+    """Those that are not shown beside a failing test already."""
+    shown = [edit for finding in earlier if finding.path == path for edit in finding.edits]
+    if not all(edit.test for edit in shown):  # the file's whole edit is shown
+        return []
+    if not (edits := [edit for edit in edits if edit.test not in {other.test for other in shown}]):
+        return []
+    names = some_of([edit.test for edit in edits if edit.test])
+    what = f"what is asserted in {names}" if names else "data that tests use"
+    reason = f"{path} changes {what}." if old.failures else f"The old tests still pass, but {path} changes {what}."
+    return [Finding(path, Kind.ASSERTION, reason, edits=edits)]
+
+
+def _behaviour(touched: TouchedTests, failures: list[Failure], evidence: Evidence | None) -> list[Finding]:
+    """Put each failing test beside the edit that makes it pass again."""
+    comparison = touched.comparison
+    by_file: defaultdict[str, dict[Failure, list[Edit]]] = defaultdict(dict)
+    unexplained = []
+    for failure in failures:
+        if not (causes := _causes(failure, comparison)):
+            unexplained.append(failure)
+        for path, edits in causes.items():
+            by_file[path][failure] = edits
+    findings = []
+    for path, explained in by_file.items():
+        failed = list(explained)
+        edits = list(dict.fromkeys(edit for edits in explained.values() for edit in edits))
+        were_red = evidence and all(evidence.failed_on_base(failure.id) for failure in failed)
+        verdict = "As on the base," if were_red else "Behaviour has changed:"
+        reason = f"{verdict} the old tests fail against the new code ({_ids(failed)}), and {path} is edited."
+        findings.append(Finding(path, Kind.BEHAVIOUR, reason, failed, edits))
+    # No expectation has changed, so something that was added makes them pass.
+    for path in touched.paths if unexplained else ():
+        how = "the edit to" if path in comparison.files else "the new"
+        suspects = f"{how} {path}" if len(touched.paths) == 1 else f"the changed test files, among them {path}"
+        reason = f"The old tests fail against the new code ({_ids(unexplained)}). They pass only with {suspects}."
+        findings.append(Finding(path, Kind.LOST, reason, unexplained, [comparison.whole_edit(path)]))
+    return findings
+
+
+def _causes(failure: Failure, comparison: Comparison) -> dict[str, list[Edit]]:
+    """By file, the edits to the test itself or else to the helpers and data that tests share."""
+    named = [test for outline in comparison.old.values() for test in outline.tests if is_named(failure.id, test.name)]
+    in_file = [test for test in named if is_named(failure.id, _stem(test.path))]
+    own = {test.path: edits for test in in_file or named if (edits := comparison.edits_behind(test))}
+    if own:
+        return own
+    rewritten = {path: edit for path in comparison.files if (edit := comparison.whole_edit(path)).before}
+    shared = [path for path in comparison.files if path not in comparison.old or not comparison.old[path].tests]
+    if named:
+        suspects = shared
+    else:  # a whole file or gate has failed, or a test of another file
+        suspects = [path for path in rewritten if is_named(failure.id, _stem(path))] or shared
+        suspects = suspects or (list(rewritten) if failure.id.endswith(WHOLE_GATE) else [])
+    return {path: [comparison.whole_edit(path)] for path in suspects}
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0]
+
+
+def _ids(failures: list[Failure]) -> str:
+    return some_of([failure.id for failure in failures], 3)
+
+
+def _summary(touched: TouchedTests, old: OldTests, findings: list[Finding]) -> str:
+    if old.problem:
+        return f"The base's tests show nothing about the new code: {old.problem}."
+    if old.failures:
+        return f"The base's tests fail against the new code: {_ids(old.failures)}."
+    if not old.passed:
+        return "No unit gate runs for this change, so the base's tests were not run."
+    total = sum(old.passed.values())
+    how_many = f" ({counted(total, 'test')})" if total else ""
+    sentence = f"The base's tests pass against the new code{how_many}."
+    held = {finding.path for finding in findings}
+    if edited := [path for path in touched.edited if path not in held]:
+        sentence += f" Every old assertion survives in {some_of(edited)}, so that needs no person."
+    if added := [path for path in touched.paths if path not in held and path not in touched.edited]:
+        sentence += f" They do not rest on the new tests in {some_of(added)}."
+    return sentence

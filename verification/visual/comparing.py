@@ -49,7 +49,10 @@ def _accepted_by(report: Report, gate: str, page: str, fingerprint: str) -> str:
     same = Screenshot.objects.exclude(accepted_by="").filter(
         fingerprint=fingerprint, page=page, gate__name=gate, gate__report__repository=report.repository
     )
-    if report.trigger == Trigger.MERGE:  # the queue's commit is new, but the difference is the one that was seen
+    if report.trigger in (
+        Trigger.MERGE,
+        Trigger.RESTACK,
+    ):  # the commit is new, but the difference is the one that was seen
         same = same.filter(gate__report__subject__in=report.carries)
     else:
         same = same.filter(gate__report__commit=report.commit)
