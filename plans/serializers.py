@@ -145,6 +145,28 @@ class VerificationResultSerializer(serializers.Serializer):
     commit = serializers.CharField()
     tree = serializers.CharField()
     gates = GateSerializer(many=True)
+    old_tests = serializers.CharField(
+        required=False, allow_blank=True, help_text="What the base's tests showed, if the plan touches test files."
+    )
+
+
+class OldTestSerializer(serializers.Serializer):
+    id = serializers.CharField()
+    message = serializers.CharField(allow_blank=True)
+
+
+class TestEditSerializer(serializers.Serializer):
+    test = serializers.CharField(allow_blank=True)
+    before = serializers.CharField(allow_blank=True)
+    after = serializers.CharField(allow_blank=True)
+
+
+class PlanFindingSerializer(serializers.Serializer):
+    path = serializers.CharField()
+    kind = serializers.CharField(help_text="assertion, behaviour, lost, config, listed, secret, junk or conflict.")
+    reason = serializers.CharField()
+    old_tests = OldTestSerializer(many=True, help_text="The base's tests that fail against the plan's code.")
+    edits = TestEditSerializer(many=True)
 
 
 class FailureSerializer(serializers.Serializer):
@@ -200,6 +222,7 @@ class PlanSerializer(serializers.ModelSerializer):
     verification = VerificationResultSerializer(allow_null=True)
     failure = FailureSerializer(allow_null=True)
     protected_changes = serializers.ListField(child=serializers.CharField())
+    findings = PlanFindingSerializer(many=True, help_text="Why each of the protected changes needs a person.")
     doubts = serializers.ListField(child=serializers.CharField())
     annotations = serializers.ListField(child=serializers.CharField())
     open_comments = serializers.IntegerField(help_text="How many of them no agent has worked on.")
@@ -212,7 +235,7 @@ class PlanSerializer(serializers.ModelSerializer):
             *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
             *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
             *("base", "parents", "size", "summary", "review"),
-            *("standing", "waiting", "verification", "failure", "question", "protected_changes", "doubts"),
+            *("standing", "waiting", "verification", "failure", "question", "protected_changes", "findings", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
             *("annotations", "open_comments", "actions", "logs"),
         )

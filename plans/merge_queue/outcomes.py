@@ -16,6 +16,7 @@ from verification.models import Report
 from worktrees.config import Config
 
 FEEDBACK_CHARS = 4000
+REASONS_SHOWN = 4
 
 
 def enqueue(plan: Plan, actor: str, step: str, **accepted: Any) -> None:
@@ -36,12 +37,19 @@ def after_parent(parent: Plan) -> str:
 
 def hold_for_review(plan: Plan, doubts: Sequence[str] = (), flaky: Report | None = None) -> None:
     """With `flaky`, that report's flakes are the only doubt, and the plan goes on by itself if they are settled."""
-    protected = [f"It changes protected files: {some_of(plan.protected_changes)}."] if plan.protected_changes else []
-    reasons = " ".join([*protected, *doubts])
+    reasons = " ".join(dict.fromkeys([*_protected_reasons(plan), *doubts]))
     detail = f"{reasons} A person must look at it, and merge it." if reasons else "Review it and merge it."
     hold(plan, SYSTEM, Waiting.FLAKE if flaky else Waiting.REVIEW, detail, doubts=list(doubts))
     if flaky:
         _renew_entry(plan, report=flaky)
+
+
+def _protected_reasons(plan: Plan) -> list[str]:
+    if plan.protected_changes and not plan.findings:  # an earlier release verified it
+        return [f"These are protected: {some_of(plan.protected_changes)}."]
+    reasons = list(dict.fromkeys(finding["reason"] for finding in plan.findings))
+    more = len(reasons) - REASONS_SHOWN
+    return reasons if more <= 0 else [*reasons[:REASONS_SHOWN], f"Its findings have {more} more."]
 
 
 def hold_for_lost_tests(plan: Plan, doubts: Sequence[str], report: Report, tests: Sequence[Sequence[str]]) -> None:

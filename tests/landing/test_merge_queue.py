@@ -213,7 +213,7 @@ def test_protected_changes_wait_for_a_person_whatever_land_says(make_shop):
     protected, free = shop.completed("echo 1 > answer"), shop.completed("touch a")
     shop.settle()
     assert landings(map(shop.get, (protected, free))) == [None, "merged"]
-    assert "protected files: answer" in shop.get(protected)["landing_detail"]
+    assert "It changes answer, which `protect` lists." in shop.get(protected)["landing_detail"]
     assert landings(shop.merge(protected)) == ["merged"]
 
 
