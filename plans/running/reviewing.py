@@ -42,8 +42,9 @@ def judge(active: ActiveRun, ending: Ending) -> Ending | None:
     if not (active.base.config.review and has_passed):
         return ending
     review = _kept(active)
-    if _person_has_decided(active, _cleared(active, ending, review)):
-        return _cleared(active, ending, review)
+    as_before = _cleared(active, ending, review)
+    if _person_has_decided(active, as_before):
+        return as_before
     try:
         review = review or _obtain(active, ending)
     except NoReview as reason:
@@ -159,7 +160,7 @@ def _cleared(active: ActiveRun, ending: Ending, review: Review | None) -> Ending
 
 
 def _name(finding: dict[str, Any]) -> list[Any]:
-    return [finding["path"], finding["kind"], finding["old_tests"]]
+    return [finding["path"], finding["kind"], *sorted(test["id"] for test in finding["old_tests"])]
 
 
 def _doubted(active: ActiveRun, ending: Ending, doubt: str) -> Ending:
