@@ -167,6 +167,7 @@ class PlanFindingSerializer(serializers.Serializer):
     reason = serializers.CharField()
     old_tests = OldTestSerializer(many=True, help_text="The base's tests that fail against the plan's code.")
     edits = TestEditSerializer(many=True)
+    cleared_by = serializers.CharField(required=False, help_text="The reviewer whose approval has lifted it.")
 
 
 class FailureSerializer(serializers.Serializer):

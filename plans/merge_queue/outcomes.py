@@ -47,7 +47,7 @@ def hold_for_review(plan: Plan, doubts: Sequence[str] = (), flaky: Report | None
 def _protected_reasons(plan: Plan) -> list[str]:
     if plan.protected_changes and not plan.findings:  # an earlier release verified it
         return [f"These are protected: {some_of(plan.protected_changes)}."]
-    reasons = list(dict.fromkeys(finding["reason"] for finding in plan.findings))
+    reasons = list(dict.fromkeys(finding["reason"] for finding in plan.findings if "cleared_by" not in finding))
     more = len(reasons) - REASONS_SHOWN
     return reasons if more <= 0 else [*reasons[:REASONS_SHOWN], f"Its findings have {more} more."]
 

@@ -1,6 +1,7 @@
 """A second agent reviews verified work. The author and the reviewer are both scripted: no model is involved."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,10 @@ from plans import agents, jobs, pauses
 from plans.agents import TurnEnding, Usage
 from plans.models import Pause, Plan, Run, Turn
 from plans.running import execute
+from tests.landing.test_old_tests import FILE, PROJECT, UNITTEST
 from tests.support.landing import script
+from tests.support.needs import need
+from tests.support.verdicts import PAGE, PAGE_GATE
 from tests.support.waiting import wait_for
 from verification.models import Report
 from worktrees.models import SavedWork
@@ -25,15 +29,15 @@ APPROVES = says("approve", "Fine.")
 WANTS_A_UNIT = f"if grep -q metres a; then {APPROVES}; else {says('changes', 'No unit.', [COMMENT])}; fi"
 
 
-def review_tables(reviewer, settings="", command=None):
+def review_tables(reviewer, keys="", command=None):
     command = json.dumps(command or ["sh", "-c", f"cat > /dev/null; {reviewer}"])
-    return f'[review]\nagent = "critic"\n{settings}\n[agents.critic]\ncommand = {command}\n'
+    return f'[review]\nagent = "critic"\n{keys}\n[agents.critic]\ncommand = {command}\n'
 
 
 @pytest.fixture
 def reviewed_by(make_shop):
-    def make(reviewer, settings="", top='land = "merge"', more="", command=None, **options):
-        return make_shop(top, more=review_tables(reviewer, settings, command) + more, **options)
+    def make(reviewer, keys="", top='land = "merge"', more="", command=None, **options):
+        return make_shop(top, more=review_tables(reviewer, keys, command) + more, **options)
 
     return make
 
@@ -238,3 +242,40 @@ def test_a_moved_child_keeps_its_review_and_its_consent(reviewed_by, calls, of_t
     after = shop.plan_of("b")
     assert (after["commit"] != before["commit"], after["standing"], turns().count("critic")) == (True, "queued", 3)
     assert after["review"] == (before["review"] and before["review"] | {"commit": after["commit"]})
+
+
+CLEARS = 'clears = ["tests"]'
+SUBTRACTS = f"sed -i 's/a + b/a - b/' calc.py; sed -i 's/2), 3/2), -1/' {FILE}"
+LOOSENS = f"sed -i 's/Equal(calc.add(1, 2), 3)/True(calc.add)/' {FILE}"
+RETURNS_EARLY = f"sed -i 's/def test_zero(self):/&\\n        return/' {FILE}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("edit", "reviewer", "keys", "cleared", "held"),
+    [
+        (SUBTRACTS, APPROVES, CLEARS, ["behaviour"], []),
+        (f"{LOOSENS}; touch pytest.ini", APPROVES, CLEARS, ["assertion"], ["pytest.ini"]),
+        (f"{LOOSENS}; {RETURNS_EARLY}", APPROVES, CLEARS, ["assertion"], [FILE]),
+        (SUBTRACTS, APPROVES, "", [], [FILE]),
+        (SUBTRACTS, says("unsure"), CLEARS, [], [FILE]),
+    ],
+    ids=["behaviour", "beside config", "beside a lost test", "not asked to", "not approved"],
+)
+def test_an_approval_clears_only_what_clears_names(reviewed_by, calls, edit, reviewer, keys, cleared, held):
+    plan = worked(reviewed_by(reviewer, keys, gate=UNITTEST, files=PROJECT), edit)
+    lifted = [finding for finding in plan["findings"] if finding.get("cleared_by") == "critic"]
+    assert ([finding["kind"] for finding in lifted], plan["protected_changes"]) == (cleared, held)
+    assert plan["standing"] == ("held" if held else "merged")
+    assert not any(finding["reason"] in plan["landing_detail"] for finding in lifted)
+    assert all(finding["reason"] in calls.prompts["critic"][0] for finding in plan["findings"])
+
+
+@pytest.mark.slow
+def test_a_visual_difference_is_reviewed_once_before_it_is_accepted(reviewed_by):
+    need(shutil.which("chromium"), "Chromium")
+    shop = reviewed_by(APPROVES, more=PAGE_GATE, files=PAGE)
+    plan = shop.run(description=script("echo '<h1>Shpo</h1>' > index.html"), profile="strict")
+    assert (plan["waiting"]["code"], plan["review"]["verdict"]) == ("VISUAL", "approve")
+    accepted = shop.then(plan, "accept")
+    assert (accepted["state"], accepted["review"], turns()) == ("Completed", plan["review"], ["scripted", "critic"])
