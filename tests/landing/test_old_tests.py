@@ -32,6 +32,7 @@ def kinds(findings):
     return [(finding["path"], finding["kind"]) for finding in findings]
 
 
+@pytest.mark.slow
 def test_a_rename_is_free_and_the_old_tests_run_once_for_a_tree(gated_repo):
     project = gated_repo(GATE, PROJECT)
     assert project.findings(RENAMED) == []
@@ -88,6 +89,11 @@ def test_source_that_stops_tests_from_running_is_caught_without_junit(gated_repo
     assert found["path"] == WHOLE_GATE and words in found["reason"]
 
 
+def test_a_skip_in_a_test_file_is_laid_to_that_file_alone(gated_repo):
+    [found] = gated_repo(GATE, PROJECT).findings({FILE: TESTS.replace("calc.EXACT", "False")})
+    assert (found["path"], found["kind"]) == (FILE, "lost")
+
+
 def test_a_new_test_does_not_make_up_for_one_that_the_source_skips(gated_repo):
     more = {"tests/test_more.py": TESTS.replace("calc.EXACT", "True"), "calc.py": CALC.replace("True", "False")}
     [found] = gated_repo(GATE, PROJECT).findings(more)
@@ -100,6 +106,7 @@ def test_an_edit_to_a_file_that_no_gate_runs_is_not_free(gated_repo):
     assert "no gate was seen to run" in found["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "words"),
     [
@@ -118,6 +125,7 @@ def test_the_first_tests_of_a_project_are_free(gated_repo):
     assert gated_repo(GATE, {"calc.py": CALC}).findings({FILE: TESTS}) == []
 
 
+@pytest.mark.slow
 def test_source_with_the_name_of_a_test_is_not_put_back(gated_repo):
     project = gated_repo(GATE, PROJECT | {"ab_test.py": CALC, "calc.py": "from ab_test import *\n"})
     assert project.findings({"ab_test.py": CALC + "MORE = 1\n"}) == []
@@ -125,6 +133,7 @@ def test_source_with_the_name_of_a_test_is_not_put_back(gated_repo):
     assert kinds(found) == [("tests/calc.py", "lost")]
 
 
+@pytest.mark.slow
 def test_rusts_test_modules_are_put_back_without_their_code(gated_repo):
     def source(answer, expected):
         return (

@@ -162,6 +162,11 @@ def test_an_edit_is_free_or_changes_an_assertion_or_loses_a_test(language, old, 
     assert verdict({path: before.encode()}, {path: before.replace(old, new).encode()}) == expected
 
 
+def test_a_shared_helper_may_not_start_to_swallow_errors():
+    before, after = b"def run(f):\n    f()\n", b"def run(f):\n    try: f()\n    except Exception: pass\n"
+    assert verdict({"tests/helpers.py": before}, {"tests/helpers.py": after}) == "lost"
+
+
 def test_only_the_changed_assertion_is_shown():
     after = PYTHON.replace("result == 3", "result > 0").replace("import pytest", "import os, pytest")
     change = Comparison({"test_a.py": PYTHON.encode()}, {"test_a.py": after.encode()}).files["test_a.py"]

@@ -60,7 +60,7 @@ class Evidence:
     def _test_files(self) -> list[str]:
         return sorted(matching(TEST_FILES, self._job.clone.files(self._report.base_commit)))
 
-    def lost(self) -> list[Finding]:
+    def lost(self, *, with_totals: bool = True) -> list[Finding]:
         """By file, where that can be told."""
         by_file = defaultdict(list)
         for test in self._not_run[:MAX_LOST]:
@@ -69,7 +69,8 @@ class Evidence:
             path: f"Tests that passed on the base are now missing or skipped: {some_of(tests)}."
             for path, tests in by_file.items()
         }
-        reasons |= {_all_of(gate): sentence for gate, sentence in self._fewer.items()}
+        if with_totals:
+            reasons |= {_all_of(gate): sentence for gate, sentence in self._fewer.items()}
         if self._is_unknown:
             reasons[ALL_TESTS] = "Set-up fails on the base, so nothing shows that its tests all still run."
         return [Finding(path, Kind.LOST, reason) for path, reason in reasons.items()]
@@ -122,9 +123,9 @@ class Evidence:
         return bool(self._on_base)
 
     def shortfall(self, passed: dict[str, int]) -> str:
-        """A clause, if fewer of the base's tests passed against the new code than on the base and `lost` is silent."""
+        """A clause, if fewer of the base's tests passed against the new code than on the base."""
         for name, before in self._on_base.items():
-            if passed.get(name, _passes(before)) < _passes(before) and not self.lost_tests():
+            if passed.get(name, _passes(before)) < _passes(before):
                 return f"only {passed[name]} of the base's {_passes(before)} tests in {name} run against the new code"
         return ""
 

@@ -102,12 +102,12 @@ def _until_settled(job: Job, touched: TouchedTests, commit: str, gates: Gates) -
         return OldTests("set-up fails when the base's tests are put back")
     if broken := [name for name in failing(runs) if gates[name].suite == "build"]:
         return OldTests(f"the gate {broken[0]} fails when the base's tests are put back")
-    if failed := failing(runs):
-        return OldTests(failures=[failure for name in failed for failure in _failures(name, runs[name])])
+    ids = [test for run in runs.values() for test, outcome in run.tests.outcomes.items() if outcome == PASSED]
+    if failures := [failure for name in failing(runs) for failure in _failures(name, runs[name])]:
+        return OldTests(failures=failures, ids=ids, opened=opened)
     unsaved = Report(repository=job.clone.repository, tree=job.clone.tree(commit), carries=[job.env["TENDRIL_PLAN_ID"]])
     if flaky := [name for name in failing(first) if unsaved.new_flakes(name, flakes.suspects([first[name]]))]:
         return OldTests(f"the base's tests failed against the new code in the gate {flaky[0]}, and then passed")
-    ids = [test for run in runs.values() for test, outcome in run.tests.outcomes.items() if outcome == PASSED]
     return OldTests(passed={name: run.tests.counts[PASSED] for name, run in runs.items()}, ids=ids, opened=opened)
 
 

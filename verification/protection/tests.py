@@ -20,7 +20,10 @@ class Judgement(NamedTuple):
 def judge(touched: TouchedTests, old: OldTests, evidence: Evidence | None) -> Judgement:
     findings = _edits(touched, old, evidence) if touched.paths else []
     weakened = {finding.path for finding in findings if finding.kind == Kind.LOST}
-    findings += [finding for finding in (evidence.lost() if evidence else ()) if finding.path not in weakened]
+    if evidence:
+        # When all the old tests still run, fallen totals only repeat what the edit shows.
+        is_shown = bool(weakened and old.passed) and not evidence.shortfall(old.passed)
+        findings += [finding for finding in evidence.lost(with_totals=not is_shown) if finding.path not in weakened]
     for path in touched.unclear:
         findings.append(Finding(path, Kind.LOST, f"Tendril cannot tell what the edit to {path} does to its tests."))
     return Judgement(findings, _summary(touched, old, findings) if touched.paths else "")
@@ -36,7 +39,7 @@ def _edits(touched: TouchedTests, old: OldTests, evidence: Evidence | None) -> l
         if change and change.losses:
             clauses, edits = zip(*change.losses, strict=True)
             findings.append(Finding(path, Kind.LOST, f"In {path}, {some_of(clauses, 3)}.", edits=edits))
-        elif doubt := problem or _doubt(path, comparison, old, evidence):
+        elif doubt := problem or ("" if path in failing else _doubt(path, comparison, old, evidence)):
             reason = f"Nothing shows that {'the edit to' if change else 'the new'} {path} is safe: {doubt}."
             findings.append(Finding(path, Kind.LOST, reason, edits=change.assertions if change else ()))
             continue
@@ -46,8 +49,8 @@ def _edits(touched: TouchedTests, old: OldTests, evidence: Evidence | None) -> l
 
 
 def _doubt(path: str, comparison: Comparison, old: OldTests, evidence: Evidence | None) -> str:
-    """Why a pass of the old tests does not speak for this file."""
-    if path not in comparison.files or old.failures:
+    """Why the run of the old tests does not speak for this file."""
+    if path not in comparison.files:
         return ""
     tests = comparison.old[path].tests if path in comparison.old else []
     has_run = path in old.opened or (evidence and evidence.has_tests_in(path))

@@ -112,9 +112,11 @@ class Comparison:
             change.losses.append((f"{old.title} is gone", Edit(old.title, old.text, "")))
             return
         missing, gained = self._missing(old, heirs) if is_edited or not old.is_test else ([], set())
-        for heir in heirs if old.is_test or (is_edited and old.checks) else ():
+        for heir in heirs if old.is_test or is_edited else ():
             gained |= set(self._escapes(heir, self.new) - self._escapes(old, self.old))
             change.needs_results |= heir.path != old.path or bool(heir.skip_forms - old.skip_forms)
+        if not old.is_test and gained and not old.checks:  # a helper that asserts nothing may return as it likes
+            gained.discard(Escape.RETURN)
         if gained:
             edit = Edit(old.title, old.text, heirs[0].text)
             change.losses.append((f"{old.title} gains {' and '.join(sorted(gained))}", edit))

@@ -5,7 +5,7 @@ import re
 import unittest
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import decode_source
 from math import prod
 
@@ -86,7 +86,7 @@ class _Reader:
         part.find_checks = lambda: python_checks.in_function(node, marks, self.module, is_test=part.is_test)
         return part
 
-    def _part(self, name: str, scope: tuple[str, ...], nodes: list[ast.stmt] | list[ast.stmt | ast.expr]) -> Part:
+    def _part(self, name: str, scope: tuple[str, ...], nodes: Sequence[ast.stmt | ast.expr]) -> Part:
         text = "\n".join(map(self.module.text, nodes))
         part = Part(name, text, "\n".join(map(ast.unparse, nodes)), scope, is_implicit=bool(IMPLICIT.fullmatch(name)))
         for root in nodes:
