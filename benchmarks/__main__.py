@@ -14,6 +14,7 @@ from pkgutil import resolve_name
 from tempfile import TemporaryDirectory, mkdtemp
 from urllib.parse import urlsplit
 
+from benchmarks import replay
 from benchmarks.figures import HEADING
 from benchmarks.stage import Stage
 
@@ -31,6 +32,7 @@ USUAL = {
     "batch": "landing:batch",
     "queue": "landing:queue",
     "rough": "landing:rough_queue",
+    "stack": "landing:stack",
 }
 ON_REQUEST = {
     "workers": "scaling:workers",
@@ -44,7 +46,8 @@ PATIENCE_SECONDS = 600
 
 
 def read_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    epilog = "`replay PATH` replays a repository's last commits instead; see `replay --help`."
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}")
     parser.add_argument("--shared", action="store_true", help="on a PostgreSQL and a Redis server of its own")
     parser.add_argument("--peer", nargs=2, metavar=("URL", "TOKEN"), help="another task store: running, and empty")
@@ -82,6 +85,9 @@ def succeeds(name: str, folder: Path, options: argparse.Namespace) -> bool:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["replay"]:
+        replay.main(sys.argv[2:])
+        return
     options = read_options()
     database = "PostgreSQL and Redis" if options.shared else "SQLite"
     print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}, {database}")

@@ -4,16 +4,17 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks.figures import Figure, sooner, timed
+from benchmarks.figures import Figure, duration, sooner, timed, within
 from benchmarks.stage import Stage, approved_plan, config_with, count_tasks, shell, task_for_tendril, until
 from tests.support.landing import push, share, trailers
 from tests.support.repos import Repo
 from tests.support.servers import Server
 
-TASKS, WORKERS, BATCH = 200, 8, 24
+TASKS, WORKERS, BATCH, CHAIN = 200, 8, 24, 20
 SERIAL_SAMPLE = 3  # tasks that the script really works; their median stands for all
 AGENT, GATE = "sleep 1", "sleep 3"
 FLAKES_ONE_IN_20 = 'test "$(od -An -N2 -tu2 /dev/urandom)" -ge 3277'
@@ -35,6 +36,30 @@ def batch(stage: Stage) -> Iterator[Figure]:
     require_each_landed_once(repo, BATCH)
     in_a_row = BATCH * timed(shell, GATE, repo.path)
     yield sooner(f"{BATCH} verified plans land", seconds, f"{BATCH} times one gate run", in_a_row, 8)
+
+
+def stack(stage: Stage) -> Iterator[Figure]:
+    """A chain under `review`: from queueing it until all is verified, and from one Merge to the last landing."""
+    repo = stage.repository(config_with(GATE))
+    server = stage.serve(repo, workers=WORKERS)
+    tasks = [task_for_tendril(n, f"{AGENT}; touch file{n}") for n in range(CHAIN)]
+    for parent, child in pairwise(tasks):
+        child["dependencies"] = [parent["id"]]
+    agent, gate = timed(shell, AGENT, repo.path), timed(shell, GATE, repo.path)
+
+    started = time.perf_counter()
+    server.client.post("/tasks/bulk", json=tasks)
+    until(lambda: count_tasks(server, "blocked") == CHAIN)
+    seconds = time.perf_counter() - started
+    yield sooner(f"A chain of {CHAIN} is verified", seconds, "its agents and gates", CHAIN * (agent + gate), 1 / 1.2)
+
+    plans = server.client.get("/api/v1/plans").json()  # the newest first
+    started = time.perf_counter()
+    shown = {"stack": True, "commits": [plan["commit"] for plan in plans]}
+    server.client.post(f"/api/v1/plans/{plans[0]['id']}/merge", json=shown)
+    until(lambda: count_tasks(server, "merged") == CHAIN, every=0.1)
+    yield within("One Merge lands it", time.perf_counter() - started, 2 * gate, duration)
+    assert trailers(repo, "Tendril-Task") == [task["id"] for task in tasks], "The base does not hold them in order."
 
 
 def queue(stage: Stage, *, is_rough: bool = False) -> Iterator[Figure]:

@@ -36,7 +36,8 @@ def run(name, options):
     result = trial.run(name, folder, seed=options.seed, tasks=options.tasks, faults=options.faults, say=say)
     say(
         f"{name}: {result.landed} of {options.tasks} tasks landed through {result.faults.total()} faults in",
-        f"{time.monotonic() - started:.0f} s; {result.writes} acknowledged writes; {len(result.findings)} findings",
+        f"{time.monotonic() - started:.0f} s; {result.stacked} were seen in stacks;",
+        f"{result.writes} acknowledged writes; {len(result.findings)} findings",
     )
     for finding in result.findings:
         say(f"  {finding}")

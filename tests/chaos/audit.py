@@ -42,6 +42,19 @@ def wrong_landings(repo, tasks):
             yield f"{name} landed with only a part of its work"
 
 
+def wrong_stacks(repo, tasks, merged):
+    """`merged` has the tasks that the person merged."""
+    needs, landed = {task["id"]: task["dependencies"] for task in tasks}, set()
+    for commit in repo.git("rev-list", "--reverse", "--min-parents=1", "main").split():
+        shown = repo.git("show", "--name-only", "--format=%(trailers:key=Tendril-Task,valueonly)", commit)
+        name, *paths = shown.split()
+        yield from (f"{name} landed before {need}" for need in needs[name] if need not in landed)
+        yield from (f"{name} brought {path}" for path in paths if "/" in path and not path.endswith(f"/{name}"))
+        if f"guarded/{name}" in paths and not (name in merged and f"revised/{name}" in paths):
+            yield f"{name} landed before the person had revised and merged it"
+        landed.add(name)
+
+
 def red_bases(repo, scratch):
     """Run the gate again on every commit that the base has ever been at."""
     repo.git("clone", "--shared", ".", scratch)

@@ -6,6 +6,8 @@ from itertools import count, cycle
 
 import httpx
 
+from tests.support.landing import script
+
 PATIENCE_SECONDS = 3
 
 
@@ -14,9 +16,11 @@ class Client:
         self.released = self.submitted = self.landed = self.writes = 0
         self.acknowledged = {}  # by path, the fields that it must show
         self.surprises = []
+        self.merged = set()  # the tasks that it sent a Merge for, whether or not the reply arrived
+        self.stacked = set()  # those that it saw waiting on top of another
         self._servers, self._tasks = cycle(servers), tasks
         self._done = threading.Event()
-        self._threads = [threading.Thread(target=work) for work in (self._submit, self._write)]
+        self._threads = [threading.Thread(target=work) for work in (self._submit, self._write, self._review)]
 
     def __enter__(self):
         for thread in self._threads:
@@ -47,6 +51,29 @@ class Client:
             elif reply := self.call("GET", "/tasks?status=merged&limit=1"):
                 self.landed = reply.json()["total"]
             time.sleep(0.05 if self.submitted < self.released else 0.25)
+
+    def _review(self):
+        """The person: has each protected change revised once, which moves the work on top of it, and then merges it."""
+        while not self._done.wait(1):
+            blocked = self.call("GET", "/tasks?status=blocked")
+            for task in blocked.json()["tasks"] if blocked else ():
+                if (plans := self.call("GET", f"/api/v1/plans?task={task['id']}")) and plans.json():
+                    self._decide(plans.json()[0])
+
+    def _decide(self, plan):
+        path, task = f"/api/v1/plans/{plan['id']}", plan["task"]
+        if plan["parents"]:
+            self.stacked.add(task)
+        if plan["standing"] != "held" or not plan["protected_changes"]:
+            return
+        if not plan["annotations"]:
+            comment = "Please:\n" + script(f"mkdir -p revised; touch revised/{task}")
+            self.call("POST", f"{path}/annotations", {"text": comment})
+        elif plan["open_comments"]:
+            self.call("POST", f"{path}/revise", also=[400])  # 400: it has moved on since the look
+        else:
+            self.merged.add(task)
+            self.call("POST", f"{path}/merge", {"stack": True, "commits": [plan["commit"]]}, also=[400])
 
     def _write(self):
         for number in count():

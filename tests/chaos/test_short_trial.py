@@ -37,6 +37,18 @@ def test_the_audit_finds_what_is_wrong_with_a_repository(tmp_path):
     assert list(audit.damaged_repositories([repo.path]))
 
 
+def test_the_audit_finds_what_is_wrong_with_a_stack(tmp_path):
+    repo = workload.make_project(tmp_path / "shop")
+    repo.commit({"done/child": "", "done/parent": ""}, "Work\n\nTendril-Task: child")
+    repo.commit({"guarded/parent": "", "revised/parent": ""}, "Work\n\nTendril-Task: parent")
+    tasks = [{"id": "parent", "dependencies": []}, {"id": "child", "dependencies": ["parent"]}]
+    assert list(audit.wrong_stacks(repo, tasks, merged=())) == [
+        "child landed before parent",
+        "child brought done/parent",
+        "parent landed before the person had revised and merged it",
+    ]
+
+
 def test_the_audit_finds_a_lost_write_and_a_stray_process(tmp_path, monkeypatch):
     mock = httpx.MockTransport(lambda _: httpx.Response(200, json={"status": "pending"}))
     with httpx.Client(transport=mock, base_url="http://mock") as http:

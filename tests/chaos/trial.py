@@ -21,6 +21,7 @@ LONGEST_STALL = 120  # seconds without a landing after the last fault, before th
 class Result:
     faults: Counter = field(default_factory=Counter)
     landed: int = 0
+    stacked: int = 0
     writes: int = 0
     findings: list = field(default_factory=list)
 
@@ -38,7 +39,7 @@ def run(name, folder, *, seed, tasks, faults, say=print):
             client.released = tasks
             _wait_for_the_rest(client, tasks)
         http = deployment.servers[0].client
-        result.landed, result.writes = client.landed, client.writes
+        result.landed, result.stacked, result.writes = client.landed, len(client.stacked), client.writes
         result.findings += [*client.surprises, *audit.lost_writes(http, client.acknowledged)]
         result.findings += audit.unlanded_tasks(http, graph)
         result.findings += [f"{p.home.name} has ended by itself" for p in deployment.programs if not p.family()]
@@ -46,6 +47,7 @@ def run(name, folder, *, seed, tasks, faults, say=print):
     base = deployment.landing_place
     result.findings += audit.stray_processes(folder, deployment.seen)
     result.findings += [*audit.wrong_landings(base, graph), *audit.red_bases(base, folder / "audit")]
+    result.findings += audit.wrong_stacks(base, graph, client.merged)
     result.findings += audit.damaged_repositories([base.path, *folder.glob("*/clones/*.git")])
     return result
 
