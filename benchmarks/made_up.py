@@ -2,6 +2,7 @@
 
 import random
 from datetime import timedelta
+from itertools import pairwise
 
 from django.apps import apps
 from django.contrib import admin
@@ -10,9 +11,10 @@ from django.db import transaction
 from django.http import HttpRequest
 from django.utils import timezone
 
-from plans import logs
+from plans import logs, sizes
+from plans.dispatch.models import Assignment
 from plans.merge_queue.models import Entry
-from plans.models import Annotation, Diff, LogLine, Plan, Proposal, Run, Turn
+from plans.models import Annotation, Diff, LogLine, ParentLink, Plan, Proposal, Run, Turn
 from plans.standing import LANDING, NEEDS_A_PERSON
 from tasks.models import Dependency, PullRequest, Task, stamp
 from tendril.core.admin.display import url_for, url_of
@@ -42,6 +44,20 @@ PLAN_STATES = [
     FAILED | {"waiting": "QUESTION", "failure_code": "NEEDS_ANSWER", "detail": "Should a refund include shipping?"},
     *[MERGED] * 43,
 ]
+SMALL_DIFF = "diff --git a/cart.py b/cart.py\n--- a/cart.py\n+++ b/cart.py\n@@ -1 +1 @@\n-DIGITS = 3\n+DIGITS = 2\n"
+FINDING = {
+    "path": "tests/test_cart.py",
+    "kind": "behaviour",
+    "reason": "1 old test fails on the new code.",
+    "old_tests": [{"id": "tests/test_cart.py::test_total[eur]", "message": "assert 10.0 == 10.01"}],
+    "edits": [{"test": "test_total", "before": "assert total(cart) == 10.01", "after": "assert total(cart) == 10.0"}],
+}
+OPINION = {
+    "agent": "codex",
+    "verdict": "unsure",
+    "summary": "Stored invoices may now differ by a cent.",
+    "comments": [{"path": "cart.py", "line": 1, "text": "Yen have no decimals."}],
+}
 
 
 @transaction.atomic
@@ -77,6 +93,7 @@ def enlarge(plan: Plan, *, files: int, lines: int, log_bytes: int) -> None:
         )
         patches.append(f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -1 +1,{lines} @@\n-pass\n{body}")
     Diff.objects.update_or_create(plan=plan, defaults={"text": "".join(patches)})
+    Plan.objects.filter(pk=plan.pk).update(size=sizes.of("".join(patches)))
     Annotation.objects.create(
         plan=plan, text="Use Decimal here.", path="shop/part_0.py", line=2, commit=plan.commit, author="admin"
     )
@@ -86,6 +103,28 @@ def enlarge(plan: Plan, *, files: int, lines: int, log_bytes: int) -> None:
     Turn.objects.create(run_id=place["run_id"], repository=plan.repository, agent=plan.agent, attempt=1, seconds=140)
     rounds = min(log_bytes, logs.START_BYTES + logs.END_BYTES) // sum(len(text) for _, text in steps)
     sql.insert([sql.build(LogLine, kind=kind, text=text, size=len(text), **place) for kind, text in steps * rounds])
+
+
+@transaction.atomic
+def stack(height: int, *, seed: int) -> list[Plan]:
+    """Add a chain of plans that wait for review, each with its task and a small diff. The first changes a test."""
+    repository = Repository.objects.order_by("name").last()
+    _store(_plans(height, seed, [repository], random.Random(seed), [REVIEW]))
+    plans = list(Plan.objects.filter(slug__startswith=f"plan-{seed}-").order_by("id"))
+    gates = [{"name": name, "status": "passed", "success": True} for name in GATES]
+    for plan in plans:
+        task = Task.objects.create(id=plan.slug, title=plan.title, status="blocked", position=0)
+        Assignment.objects.create(task=task.pk, task_created_at=task.created_at, plan=plan, status=task.status)
+        diff = Diff.objects.create(plan=plan, text=SMALL_DIFF)
+        plan.task, plan.size, plan.summary = task.pk, sizes.of(diff.text), "It rounds once now, in `total()`."
+        plan.report, plan.verification = Report.objects.filter(subject=plan.pk).last(), {"gates": gates}
+    plans[0].waiting, plans[0].protected_changes, plans[0].findings = "PROTECTED", [FINDING["path"]], [FINDING]
+    plans[0].review = OPINION | {"commit": plans[0].commit}
+    for plan in plans:
+        plan.save()
+    for parent, child in pairwise(plans):
+        ParentLink.objects.create(parent=parent, child=child, repository=repository, commit=parent.commit)
+    return plans
 
 
 def _store(rows: list) -> None:
@@ -213,6 +252,8 @@ def pages() -> dict[str, str]:
         found[f"tasks, {query}"] = f"{tasks}?{query}"
     found |= {"charts of 90 days": "/admin/charts/?days=90", "inbox, 100 items": "/admin/?more"}
     found |= {"graph": f"{tasks}graph/", "new task": f"{tasks}add/", "new plan": url_for(Plan, "add")}
+    if link := ParentLink.objects.first():
+        found["stack"] = url_for(Plan, "stack", link.parent_id)
     if proposal := Proposal.objects.first():
         found["proposal"] = url_for(Plan, "proposal", proposal.pk)
     return found

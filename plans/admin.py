@@ -7,30 +7,38 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
 
-from plans import editing, forms, lifecycle, pauses, runs
+from plans import editing, forms, lifecycle, pauses, runs, shown, stack_review, stacks
+from plans.dispatch import descendants
 from plans.drafting import proposals
 from plans.merge_queue import consent
 from plans.models import Pause, Plan, Proposal, Turn
 from plans.standing import LANDING, State, Waiting
 from tendril.core.admin import filters
 from tendril.core.admin.actions import Action, page, require
-from tendril.core.admin.display import badge, code, column, dollars, two_lines, url_of, when
+from tendril.core.admin.display import badge, code, column, dollars, two_lines, url_for, url_of, when
 from tendril.core.admin.model_admin import ActionAdmin
-from tendril.core.errors import Conflict, DomainError
+from tendril.core.errors import Conflict, DomainError, Invalid
+from tendril.plain import shorten
 from worktrees.models import Repository
 
 LANDING_CHOICES = [(standing.value, standing.label) for standing in LANDING]
+MESSAGE_CHARS = 1000
 TURNS_SHOWN = REVISIONS_SHOWN = 20
 
 
 @contextmanager
 def as_seen(plan: Plan, seen: str | None) -> Iterator[None]:
-    """Decide on the plan only if it is still what the person was shown. A bulk action shows no more than titles."""
+    """Decide on the plan only if it is still what the person was shown."""
     with lifecycle.changing(plan):
-        if seen not in (None, forms.version(plan)):
-            raise Conflict("PLAN_CHANGED", "The plan has changed since that page was loaded.", "Look at it again.")
+        require_seen(plan, seen)
         yield
+
+
+def require_seen(plan: Plan, seen: str | None) -> None:
+    if seen not in (None, shown.version(plan)):  # a bulk action shows no more than titles
+        raise Conflict("PLAN_CHANGED", "The plan has changed since that page was loaded.", "Look at it again.")
 
 
 def create(_: None, actor: str, repository: Repository, **fields: str) -> Plan:
@@ -54,10 +62,20 @@ def accept_visual(plan: Plan, actor: str, seen: str) -> None:
 
 def merge(plan: Plan, actor: str, commit: str, warnings: str) -> None:
     with lifecycle.changing(plan, "merge"):
-        if commit == plan.commit and warnings and warnings != forms.warnings_of(plan):
+        if commit == plan.commit and warnings and warnings != shown.warnings_of(plan):
             detail = "Its open comments or its doubts have changed since that page was loaded."
             raise Conflict("PLAN_CHANGED", detail, "Look at it again.")
         consent.merge(plan, actor, commit)
+
+
+def redo_descendants(plan: Plan, actor: str, seen: str) -> None:
+    require_seen(plan, seen)
+    descendants.redo(plan, actor)
+
+
+def cancel_descendants(plan: Plan, actor: str, seen: str) -> None:
+    require_seen(plan, seen)
+    descendants.cancel(plan, actor)
 
 
 def comment(plan: Plan, actor: str, commit: str, **fields: Any) -> None:
@@ -119,6 +137,9 @@ class PlanAdmin(ActionAdmin):
         "revise": Action("Send to agent", runs.revise, "the agent has your comments."),
         # Never in bulk: consent is for a commit that the person was shown.
         "merge": Action("Merge", merge, "in the merge queue.", forms.ConsentForm),
+        "reject": Action("Reject", editing.reject, "rejected. Its branch stays.", forms.RejectForm),
+        "redo": Action("Redo without it", redo_descendants, "the work built on it starts afresh.", forms.SeenForm),
+        "drop": Action("Cancel that work", cancel_descendants, "the work built on it is cancelled.", forms.SeenForm),
         "edit": Action(
             "Edit",
             editing.edit,
@@ -137,11 +158,14 @@ class PlanAdmin(ActionAdmin):
         return super().get_queryset(request).prefetch_related("repository")
 
     def more_routes(self) -> dict[str, tuple[str, Callable[..., Any]]]:
-        return {"proposal": ("<str:key>/proposal/", self.proposal_page)}
+        return {"proposal": ("<str:key>/proposal/", self.proposal_page), "stack": ("<str:key>/stack/", self.stack_page)}
 
     def page_context(self, request: HttpRequest, row: Plan) -> dict[str, Any]:
-        comments = list(row.annotations.all())
+        comments, graph = list(row.annotations.all()), stacks.Stacks(row.repository_id)
         return {
+            "stack": graph.whole_stack(row),
+            "rests_on": graph.ancestors(row),
+            "stopped": graph.descendants(row) if stacks.is_abandoned(row) else [],
             "status": status(row),
             "steps": lifecycle.allowed_steps(row),
             "accepts": row.waiting == Waiting.VISUAL,
@@ -151,6 +175,41 @@ class PlanAdmin(ActionAdmin):
             "turns": list(Turn.objects.filter(run__plan=row).order_by("-id")[:TURNS_SHOWN])[::-1],
             "proposal": Proposal.objects.filter(plan=row).first(),
         }
+
+    def stack_page(self, request: HttpRequest, key: str) -> HttpResponse:
+        plan = self.find(request, key)
+        if request.method == "POST":
+            return self._merge_stack(request, plan)
+        members = stack_review.members(plan)
+        if len(members) < 2:
+            return HttpResponseRedirect(url_of(plan))
+        mergeable = [member for member in members if member.is_mergeable]
+        context = {
+            "row": members[0].plan,
+            "members": members,
+            "plans": [member.plan for member in members],
+            "mergeable": mergeable,
+            "seen": forms.StackConsentForm.as_text(member.seen for member in mergeable),
+            "left_out": [member for member in members if member.left_out],
+            "first": [member for member in members if member.concerns],
+        }
+        title = f"{members[0].plan.title}, and {len(members) - 1:,} more"
+        return page(request, "console/stack.html", title, crumbs=[self.crumb()], **context)
+
+    def _merge_stack(self, request: HttpRequest, plan: Plan) -> HttpResponse:
+        require(request, self.permission("change"))
+        form = forms.StackConsentForm(request.POST)
+        try:
+            if not form.is_valid():
+                raise Invalid("BAD_REQUEST", "That Merge named no plans.", "Reload the page.")
+            done, *exceptions = stack_review.merge(plan, request.user.get_username(), **form.arguments())
+        except DomainError as error:
+            messages.error(request, str(error))
+            return HttpResponseRedirect(url_for(Plan, "stack", plan.pk))
+        messages.success(request, done)
+        if exceptions:
+            messages.warning(request, shorten(" ".join(exceptions), MESSAGE_CHARS))
+        return HttpResponseRedirect(reverse("admin:index"))
 
     def proposal_page(self, request: HttpRequest, key: str) -> HttpResponse:
         plan = self.find(request, key)
@@ -163,7 +222,7 @@ class PlanAdmin(ActionAdmin):
             if formset.is_valid() and (reply := self._save_proposal(request, plan, formset.tasks())):
                 return reply
         context = {"row": plan, "proposal": proposal, "formset": formset, "notice": proposals.notice(proposal)}
-        seen = request.POST.get("seen", forms.version(plan))
+        seen = request.POST.get("seen", shown.version(plan))
         crumbs = [self.crumb(), (plan.title, url_of(plan))]
         return page(request, "console/proposal.html", "Proposed tasks", crumbs=crumbs, seen=seen, **context)
 

@@ -111,6 +111,11 @@ class PlanViewSet(PlanBoundViewSet):
             raise Invalid("VALIDATION_ERROR", "commits: this needs `stack`.", "For one plan, send `commit`.")
         return Response(in_full(consent.merge(plan, request.auth.name, **options)))
 
+    @extend_schema(operation_id="getPlanStack", responses=shapes.StackMemberSerializer(many=True))
+    def stack(self, request: ApiRequest, id: str) -> Response:
+        """List the plan and all unlanded plans that are joined to it, parents first."""
+        return Response(shapes.stack_of(self.plan(id)))
+
     @extend_schema(operation_id="rejectPlan", request=shapes.RejectPlanRequestSerializer, responses=PlanSerializer)
     def reject(self, request: ApiRequest, id: str) -> Response:
         """Turn a plan down. Its branch stays, its task is blocked, and the work that is built on it stops."""

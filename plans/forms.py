@@ -1,31 +1,21 @@
 """The console's forms for plans."""
 
-import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
 
-from plans import comments, editing
+from plans import editing
 from plans.agents import BUILT_IN
 from plans.drafting.documents import MAX_TASKS
-from plans.models import Plan
+from plans.shown import version, warnings_of
+from plans.stack_review import Seen
 from tendril.core.admin.forms import ActionForm, EditForm, Lines, Prose, Suggesting
 from worktrees.models import Repository
 
 
 def agent_field(**options: Any) -> forms.CharField:
     return forms.CharField(max_length=100, widget=Suggesting(list(BUILT_IN)), **options)
-
-
-def version(plan: Plan) -> str:
-    """Changes with the plan's text, state and commit."""
-    return f"{plan.moved_at.timestamp():.6f}"
-
-
-def warnings_of(plan: Plan) -> str:
-    """A digest of what Merge passes over, all of which can change while the commit stays."""
-    open_comments = [comment.pk for comment in comments.open_on(plan)]
-    return hashlib.sha256(repr((plan.protected_changes, plan.doubts, open_comments)).encode()).hexdigest()
 
 
 class PlanFields(ActionForm):
@@ -66,6 +56,29 @@ class ConsentForm(ActionForm):
     def prepare(self) -> None:
         self.initial["commit"] = self.row.commit
         self.initial["warnings"] = warnings_of(self.row)
+
+
+class StackConsentForm(ActionForm):
+    seen = forms.CharField(widget=forms.HiddenInput)
+    up_to = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    @staticmethod
+    def as_text(seen: Iterable[Seen]) -> str:
+        return " ".join(":".join(one) for one in seen)
+
+    def clean_seen(self) -> list[Seen]:
+        marks = [mark.split(":") for mark in self.cleaned_data["seen"].split()]
+        if any(len(mark) != len(Seen._fields) for mark in marks):
+            raise forms.ValidationError("Each plan needs its id, commit and warnings.")
+        return [Seen(*mark) for mark in marks]
+
+
+class RejectForm(ActionForm):
+    reason = Prose(max_length=editing.MAX_COMMENT, placeholder="What is wrong with it?")
+    commit = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def prepare(self) -> None:
+        self.initial["commit"] = self.row.commit
 
 
 class ProfileForm(ActionForm):

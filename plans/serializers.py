@@ -6,8 +6,9 @@ from typing import Any
 
 from rest_framework import serializers
 
-from plans import budgets, editing, logs
+from plans import budgets, editing, logs, stack_review
 from plans.lifecycle import allowed_steps
+from plans.merge_queue import consent
 from plans.models import Annotation, ParentLink, PauseKind, Phase, Plan
 from plans.standing import LANDING, Standing, State, Waiting
 from tendril.core.db.sql import AnyOf, Query
@@ -242,6 +243,18 @@ class PlanSerializer(serializers.ModelSerializer):
         )
 
 
+class StackMemberSerializer(PlanSerializer):
+    """A plan, as one of its stack."""
+
+    concerns = serializers.ListField(child=serializers.CharField(), help_text="Why to look at this one first.")
+    left_out = serializers.CharField(allow_null=True, help_text="Why it cannot be merged with its stack now.")
+    must_be_named = serializers.BooleanField(help_text="A stack's merge counts for it only if `commits` has its own.")
+    has_stopped_others = serializers.BooleanField(help_text="It was given up: redo or cancel its descendants.")
+
+    class Meta(PlanSerializer.Meta):
+        fields: Any = (*PlanSerializer.Meta.fields, "concerns", "left_out", "must_be_named", "has_stopped_others")
+
+
 # Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
 COMPUTED = {"repo", "base", "parents", "review", "waiting", "annotations", "open_comments", "actions", "logs"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
@@ -266,6 +279,16 @@ def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
         | {"repo": plan.repository.name, "annotations": list(map(str, comments[plan.pk]))}
         | {"open_comments": sum(comment.is_open for comment in comments[plan.pk]), "actions": allowed_steps(plan)}
         for plan in plans
+    ]
+
+
+def stack_of(plan: Plan) -> list[dict[str, Any]]:
+    members = stack_review.members(plan)
+    return [
+        summary
+        | {"concerns": member.concerns, "left_out": member.left_out or None}
+        | {"must_be_named": consent.needs_a_look(member.plan), "has_stopped_others": member.has_stopped_others}
+        for member, summary in zip(members, summaries([member.plan for member in members]), strict=True)
     ]
 
 

@@ -11,6 +11,7 @@ urlpatterns = [
     path("api/v1/plans/<id>/answer", PlanViewSet.as_view({"post": "answer_question"})),
     path("api/v1/plans/<id>/annotations", PlanViewSet.as_view({"get": "annotations", "post": "annotate"})),
     path("api/v1/plans/<id>/revisions", PlanViewSet.as_view({"get": "revisions"})),
+    path("api/v1/plans/<id>/stack", PlanViewSet.as_view({"get": "stack"})),
     path("api/v1/plans/<id>/logs", PlanViewSet.as_view({"get": "log"})),
     path("api/v1/plans/<id>/diff", PlanViewSet.as_view({"get": "diff"})),
     path(

@@ -18,6 +18,7 @@ Json = dict[str, Any]
 Priority = Literal["critical", "high", "medium", "low", "lowest"]
 
 PLANS = "/api/v1/plans"
+DIGEST = "/api/v1/digest"
 PAGE = 200
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 RATE_LIMIT_PATIENCE = 130  # seconds; two windows of a limit per minute

@@ -13,6 +13,7 @@ urlpatterns = [
     path("", include("verification.urls")),
     path("", include("tendril.core.urls")),
     path("", include("tendril.ops.urls")),
+    path("", include("tendril.console.urls")),
     path("", to_console),
     path("admin", to_console),
     path("admin/", admin.site.urls),

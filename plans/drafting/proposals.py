@@ -63,9 +63,12 @@ def review_notice(repository: Repository, count: int) -> str:
     """Tell whoever queues tasks in the evening that they will not be merged by morning."""
     if repository.config.get("land", "review") != "review":
         return ""
+    meanwhile = "Whatever depends on them starts on top of their work in the meantime."
+    if repository.config.get("stack") == 0:
+        meanwhile = "With stack = 0, whatever depends on them waits too."
     return (
         f'{repository.name} has land = "review", so {count} task{"" if count == 1 else "s"} will wait for a person '
-        'to merge them, and so will whatever depends on them. With land = "merge" they land by themselves.'
+        f'to merge them. {meanwhile} With land = "merge" they land by themselves.'
     )
 
 

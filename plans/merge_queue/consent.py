@@ -52,9 +52,12 @@ def merge_all(plans: Sequence[Plan], actor: str, commits: Collection[str] = ()) 
         detail = f"No plan of the stack has the commit {min(unknown)} any more."
         raise Invalid("COMMIT_CHANGED", detail, "Look at the stack again. Nothing was merged.")
     for plan in plans:
-        needs_a_look = plan.protected_changes or plan.doubts or plan.withdrawn or comments.open_on(plan)
-        if plan.standing in (Standing.VERIFIED, Standing.HELD) and (plan.commit in commits or not needs_a_look):
+        if plan.standing in (Standing.VERIFIED, Standing.HELD) and (plan.commit in commits or not needs_a_look(plan)):
             merge(plan, actor)
+
+
+def needs_a_look(plan: Plan) -> bool:
+    return bool(plan.protected_changes or plan.doubts or plan.withdrawn or comments.open_on(plan))
 
 
 def _landed(beside: Plan, commits: Collection[str]) -> list[str]:

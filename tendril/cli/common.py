@@ -79,5 +79,12 @@ Profile = Annotated[str | None, Option(help="The gates: standard, strict or one 
 Merge = Annotated[bool, Option("--merge", help="Merge it once it is verified, and wait for the landing.")]
 Detach = Annotated[bool, Option("--detach", help="Start it, and do not follow it.")]
 Reviewed = Annotated[str | None, Option("--commit", help="Refuse unless this is still the plan's commit.")]
+AllReviewed = Annotated[
+    list[str] | None,
+    Option("--commit", help="Refuse unless this is still its commit. With --stack, repeat it for each that you read."),
+]
+Stack = Annotated[
+    bool, Option("--stack", help="Also merge all that it is built on. A plan that needs a look then needs --commit.")
+]
 Limit = Annotated[int, Option(min=1, max=10_000, help="How many to list.")]
 Offset = Annotated[int, Option(min=0, help="How many to skip.")]

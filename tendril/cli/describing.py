@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from unidiff import PatchSet, UnidiffParseError
 
 from tendril import plain
-from tendril.cli import output
+from tendril.cli import output, stacks
 from tendril.cli.common import api
 from tendril.client import Json, expecting, plan_path
 
@@ -17,7 +17,15 @@ def standing(plan: Json) -> str:
         return f"Running: {plan['phase']}"
     if plan["question"]:
         return "question"
+    if waits_for(plan) == "PARENT_REJECTED":
+        return "stopped"
+    if waits_for(plan) == "TURNED_DOWN":
+        return "rejected"
     return plan["landing"] or ("review" if plan["standing"] == "held" else plan["state"])
+
+
+def waits_for(plan: Json) -> str:
+    return plan["waiting"]["code"] if plan["waiting"] else ""
 
 
 def open_comments(plan: Json) -> str:
@@ -54,16 +62,30 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
         yield f"Answer: tendril plans answer {slug} TEXT"
     elif plan["landing"] == "merged":
         yield f"It is merged as {plan['landed_commit'][:10]}. {plan['landing_detail']}".strip()
+    elif waits_for(plan) == "PARENT_REJECTED":
+        yield plan["waiting"]["detail"]
+        yield from _about_stopped_work(stacks.up_to(plan))
     elif plan["state"] == "Completed":
         yield plan["landing_detail"] or "It is about to be queued or held."
         if plan["landing"] in (None, "rejected"):
             if plan["open_comments"]:
                 yield f"{open_comments(plan)} Hand over: tendril plans revise {slug}"
             yield f"Read it: tendril plans diff {slug}"
-            yield f"Land it: tendril plans merge {slug}"
+            yield f"Land it: tendril plans merge {slug}{' --stack' if plan['parents'] else ''}"
+            yield "" if waits_for(plan) == "TURNED_DOWN" else f"Or reject it: tendril plans reject {slug} REASON"
+        elif waits_for(plan) == "PARENT":
+            yield f"Land what it is built on: tendril plans merge {slug} --stack"
     else:
         yield f"{plan['failure']['code']}: {plan['failure']['detail']}" if plan["failure"] else ""
         yield _next_step(plan, slug)
+    if waits_for(plan) == "TURNED_DOWN" or plan["standing"] == "icebox":
+        yield from _about_stopped_work([member for member in stacks.of(plan) if member["id"] == plan["id"]])
+
+
+def _about_stopped_work(members: list[Json]) -> Iterator[str]:
+    for slug in (member["slug"] for member in members if member["has_stopped_others"]):
+        yield f"Redo the work that is built on {slug}, without it: tendril plans descendants redo {slug}"
+        yield f"Or cancel that work: tendril plans descendants cancel {slug}"
 
 
 def _next_step(plan: Json, slug: str) -> str:
@@ -90,6 +112,17 @@ def show_text(plan: Json) -> None:
         output.table(("KEY", "AFTER", "TITLE"), rows)
 
 
+def show_stack(plan: Json) -> None:
+    members = stacks.of(plan)
+    if len(members) < 2:
+        return
+    output.say("\nStack, in landing order", "bold")
+    rows = [(m["slug"], standing(m), (m["commit"] or "")[:10], stacks.size(m), m["title"]) for m in members]
+    output.table(("PLAN", "STATE", "COMMIT", "SIZE", "TITLE"), rows)
+    first = [plain.line(f"{m['slug']}: {' '.join(m['concerns'])}") for m in members if m["concerns"]]
+    output.section("Look at these first", output.bullets(first))
+
+
 def show_outcome(plan: Json) -> None:
     if plan["commit"] and (diff := api().get(plan_path(plan["id"], "diff"))):
         output.say("\nChanges", "bold")
@@ -97,9 +130,29 @@ def show_outcome(plan: Json) -> None:
     if plan["verification"]:
         output.say("\nGates", "bold")
         output.table((), map(_gate, plan["verification"]["gates"]), cut=False)
+        output.section("The old tests", plan["verification"].get("old_tests"))
+    output.section("Needs a look", "\n".join(line for finding in plan["findings"] for line in _finding(finding)))
+    if (review := plan.get("review")) and review["commit"] == plan["commit"]:
+        output.section(f"The reviewer, {review['agent']} (a model's opinion, not a gate)", _opinion(review))
     if plan["attempts"]:
         output.section("Cost", _cost(plan))
     output.say("\n" + "\n".join(reasons(plan)), output.STYLES.get(standing(plan), ""))
+
+
+def _finding(finding: Json) -> Iterator[str]:
+    yield f"{plain.spelt_out(finding['path'])}: {finding['reason']}"
+    for test in finding.get("old_tests") or ():
+        yield "  " + plain.line(f"Fails as it was: {test['id']}: {test['message']}")
+    for edit in finding.get("edits") or ():
+        yield f"  {plain.line(edit['test'])}"
+        for sign, text in (("-", edit["before"]), ("+", edit["after"])):
+            yield from (f"  {sign} {line}" for line in plain.spelt_out(text or "").splitlines())
+
+
+def _opinion(review: Json) -> str:
+    places = (":".join(str(c[name]) for name in ("path", "line") if c.get(name)) for c in review["comments"])
+    remarks = (f"{place} {comment['text']}".strip() for place, comment in zip(places, review["comments"], strict=True))
+    return f"{review['verdict']}: {review['summary']}\n{output.bullets(remarks)}"
 
 
 def _show_diffstat(diff: str) -> None:

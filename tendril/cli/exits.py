@@ -24,6 +24,7 @@ HINTS = {
     "PLAN_ALREADY_COMPLETED": "To change it: `tendril plans comment PLAN TEXT`, then `tendril plans revise PLAN`.",
     "NO_OPEN_COMMENTS": "Comment first: `tendril plans comment PLAN TEXT`.",
     "OPEN_COMMENTS": "Send them to the agent: `tendril plans revise PLAN`.",
+    "PLAN_NOT_REJECTED": "Reject it first: `tendril plans reject PLAN REASON`.",
     "NO_PROPOSAL": "Ask for some: `tendril plans split PLAN`.",
     "TASK_NOT_FOUND": "`tendril tasks list` shows the tasks.",
     "TOKEN_NOT_FOUND": "`tendril token list` shows them.",

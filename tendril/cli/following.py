@@ -9,7 +9,7 @@ from rich.status import Status
 from rich.text import Text
 
 from tendril import plain
-from tendril.cli import describing, output
+from tendril.cli import describing, output, stacks
 from tendril.cli.common import api
 from tendril.cli.exits import Code
 from tendril.client import Json, expecting, plan_path
@@ -59,6 +59,8 @@ class Follower:
             while True:
                 self.plan = plan = api().get(plan_path(self.plan["id"]))
                 busy = self.print_log()  # after the plan, so that a plan at rest has its whole log printed
+                if stacks.is_held_up(plan):
+                    return plan
                 if plan["state"] == "Running":
                     self._show(plan["phase"], plan["phase_detail"])
                     completed_at = time.monotonic()
@@ -105,7 +107,7 @@ class Follower:
 
 
 def take_step(
-    plan: Json, step: str, *, detach: bool = False, merge: bool = False, as_json: bool = False, **body: str | None
+    plan: Json, step: str, *, detach: bool = False, merge: bool = False, as_json: bool = False, **body: object
 ) -> None:
     """Start a run or a merge, follow it, show the outcome, and end with its exit code."""
     if detach and merge:
@@ -131,7 +133,7 @@ def take_step(
 
 
 def exit_code(plan: Json, *, to_land: bool = False) -> Code:
-    if plan["question"] or "accept" in plan["actions"]:
+    if plan["question"] or "accept" in plan["actions"] or describing.waits_for(plan) == "PARENT":
         return Code.NEEDS_A_PERSON
     if plan["failure"] or plan["landing"] == "rejected":
         return Code.FAILED

@@ -13,6 +13,7 @@ from tendril.core.errors import DomainError
 SECTIONS = {
     "Get work done": {
         "run": "running.run",
+        "digest": "digest.digest",
         "logs": "running.logs",
         "plans": "plans.app",
         "tasks": "tasks.app",

@@ -17,7 +17,7 @@ COLOURS = {
     "green": ("Completed", "merged", "done", "deployed", "passed", "ok"),
     "red": ("Failed", "rejected", "blocked", "failed", "fail"),
     "cyan": ("Running", "queued", "in_progress", "pr_open", "approved", "deploying"),
-    "yellow": ("Draft", "review", "question", "hitl", "warn"),
+    "yellow": ("Draft", "review", "question", "hitl", "stopped", "warn"),
     "dim": ("Icebox", "cancelled", "revoked", "skipped", "absent"),
 }
 STYLES = {word: colour for colour, words in COLOURS.items() for word in words}

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from tendril import plain
-from tendril.cli import common, describing, output, repos
+from tendril.cli import common, describing, output, repos, stacks
 from tendril.cli.common import AsJson, Detach, PlanId, api
 from tendril.cli.following import take_step
 from tendril.client import PLANS, Json, plan_path
@@ -16,6 +16,8 @@ from tendril.core.errors import Invalid
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 app = common.group("List, write, run, review and merge plans.")
+descendants = typer.Typer(help="Decide on the work that was built on a rejected plan.", no_args_is_help=True)
+app.add_typer(descendants, name="descendants")
 
 
 def _get(plan: str) -> Json:
@@ -36,17 +38,30 @@ def list_plans(
     if as_json:
         output.print_json(found[:limit])
     elif found:
-        rows = [(p["slug"], describing.standing(p), output.dollars(p["cost_usd"]), p["title"]) for p in found[:limit]]
-        output.table(("PLAN", "STATE", "COST", "TITLE"), rows)
+        _show_table(found[:limit])
     else:
         output.note('No plans. Start one with `tendril run "PROMPT"`.')
     if len(found) > limit:
         output.note(f"There are more: --offset {offset + limit}")
 
 
+def _show_table(plans: list[Json]) -> None:
+    slugs = {plan["id"]: plan["slug"] for plan in plans}
+    columns = {
+        "PLAN": list(slugs.values()),
+        "STATE": [describing.standing(plan) for plan in plans],
+        "BUILT ON": [plain.some_of([slugs.get(key, key) for key in plan["parents"]], 2) for plan in plans],
+        "COST": [output.dollars(plan["cost_usd"]) for plan in plans],
+        "TITLE": [plan["title"] for plan in plans],
+    }
+    if not any(columns["BUILT ON"]):
+        del columns["BUILT ON"]
+    output.table(list(columns), zip(*columns.values(), strict=True))
+
+
 @app.command()
 def show(plan: PlanId, as_json: AsJson = False) -> None:
-    """Show a plan with its changes, gates and cost."""
+    """Show a plan with its stack, changes, gates and cost."""
     found = _get(plan)
     if as_json:
         output.print_json(found | {"proposal": describing.open_proposal(found)})
@@ -55,6 +70,8 @@ def show(plan: PlanId, as_json: AsJson = False) -> None:
     facts = {name: found[name] for name in ("id", "slug", "repo", "task", "agent", "model", "branch", "commit")}
     output.fields({"state": describing.standing(found), **facts})
     describing.show_text(found)
+    output.section("The agent's summary", "" if found["question"] else found["summary"])
+    describing.show_stack(found)
     describing.show_outcome(found)
 
 
@@ -71,7 +88,7 @@ def diff(
     plan: PlanId,
     raw: Annotated[bool, Option("--raw", help="Keep control characters, for `git apply`.")] = False,
 ) -> None:
-    """Print a plan's change against its base."""
+    """Print a plan's own change, without that of the plans that it is built on."""
     text = api().get(plan_path(plan, "diff"))
     if not text:
         output.note("The plan has changed nothing yet.")
@@ -185,12 +202,54 @@ def accept(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> Non
 
 
 @app.command()
-def merge(plan: PlanId, commit: common.Reviewed = None, detach: Detach = False, as_json: AsJson = False) -> None:
+def merge(
+    plan: PlanId,
+    commits: common.AllReviewed = None,
+    stack: common.Stack = False,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
     """Put a Completed plan in the merge queue, protected changes included, and wait for the landing."""
-    found = _get(plan)
-    if commit and (found["commit"] or "").startswith(commit):
-        commit = found["commit"]
-    take_step(found, "merge", detach=detach, as_json=as_json, commit=commit)
+    found, commits = _get(plan), commits or []
+    if stack:
+        agreed = stacks.commits_to_merge(found, commits)
+        take_step(found, "merge", detach=detach, as_json=as_json, stack=True, commits=agreed)
+    elif len(commits) > 1:
+        raise typer.BadParameter("One plan has one commit. For several, add --stack.")
+    else:
+        take_step(found, "merge", detach=detach, as_json=as_json, commit=_reviewed(found, next(iter(commits), None)))
+
+
+@app.command()
+def reject(
+    plan: PlanId,
+    reason: Annotated[str, Argument(help="What is wrong with it; - reads the standard input.")],
+    commit: common.Reviewed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn a plan down. Its branch stays, its task is blocked, and the work that is built on it stops."""
+    commit = _reviewed(_get(plan), commit)
+    rejected = api().post(plan_path(plan, "reject"), reason=common.or_stdin(reason), commit=commit)
+    output.result(rejected, as_json, "\n".join(describing.reasons(rejected)))
+
+
+def _reviewed(plan: Json, commit: str | None) -> str | None:
+    """The server takes only a whole commit id."""
+    return plan["commit"] if commit and (plan["commit"] or "").startswith(commit) else commit
+
+
+@descendants.command()
+def redo(plan: PlanId, as_json: AsJson = False) -> None:
+    """Start the work that was built on this plan afresh, without it. The old branches stay."""
+    given_up = api().post(plan_path(plan, "descendants/redo"))
+    output.result(given_up, as_json, f"The tasks that were built on {given_up['slug']} start afresh without it.")
+
+
+@descendants.command("cancel")
+def cancel_descendants(plan: PlanId, as_json: AsJson = False) -> None:
+    """Cancel the tasks that were built on this plan, or were still to be. Their branches stay."""
+    given_up = api().post(plan_path(plan, "descendants/cancel"))
+    output.result(given_up, as_json, f"The tasks that were built on {given_up['slug']} are cancelled.")
 
 
 @app.command()

@@ -83,7 +83,7 @@ def add(
     title: Annotated[str | None, Argument(help="What is to be done, in one line.")] = None,
     description: common.Description = "",
     task_id: Annotated[str | None, Option("--id", help="Its id.", show_default="generated")] = None,
-    after: Annotated[list[str] | None, Option(help="A task that must land first. May be repeated.")] = None,
+    after: Annotated[list[str] | None, Option(help="A task that it depends on. May be repeated.")] = None,
     criterion: Annotated[list[str] | None, Option(help="An acceptance criterion. May be repeated.")] = None,
     assignee: Annotated[str, Option(help="Who works it; '' leaves it to any outside agent.")] = TENDRIL,
     agent: common.Agent = None,
@@ -152,7 +152,7 @@ def _mention_waits(repository: Json) -> None:
     if waiting := api().get("/tasks", assignee=TENDRIL, repo=repository["name"], state="open", limit=1)["total"]:
         output.note(
             f'{plain.counted(waiting, "task")} will wait for a person: {repository["name"]} has land = "review". '
-            'Land each with `tendril tasks merge`, or set land = "merge".',
+            '`tendril digest` shows what is ready to merge. With land = "merge" it lands by itself.',
             "yellow",
         )
 
@@ -192,12 +192,18 @@ def cancel(task: TaskId, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def merge(task: TaskId, commit: common.Reviewed = None, detach: common.Detach = False, as_json: AsJson = False) -> None:
+def merge(
+    task: TaskId,
+    commits: common.AllReviewed = None,
+    stack: common.Stack = False,
+    detach: common.Detach = False,
+    as_json: AsJson = False,
+) -> None:
     """Merge the plan that works a task, and wait for the landing."""
     if not (of_task := api().plans(1, task=task)):
         reasons = api().get(task_path(task, "why"))["reasons"]
         raise NotFound("PLAN_NOT_FOUND", f"Tendril has no work for {task} to merge.", " ".join(reasons))
-    plans.merge(of_task[0]["id"], commit, detach, as_json)
+    plans.merge(of_task[0]["id"], commits, stack, detach, as_json)
 
 
 def _step(task: str, step: str, as_json: bool, **body: str | None) -> None:

@@ -14,12 +14,12 @@ from unidiff import PatchSet, UnidiffParseError
 from unidiff.patch import Hunk, Line
 
 from plans.models import Annotation, Diff, Plan
+from plans.sizes import CUT
 from tendril.console import markup
 
 LINES_AT_ONCE = 500
 FILES_AT_ONCE = 100
 LINE_CHARS = 4000
-CUT = re.compile(r"\n\[(The rest is cut.*)\]\n\Z")
 KINDS = {"+": "add", "-": "del", " ": "same"}
 
 

@@ -1,7 +1,7 @@
 """What needs a person, oldest first. The home page shows it, and notifications follow it."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -11,12 +11,15 @@ from django.db import models
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from plans import pauses
+from plans import comments, pauses
+from plans.dispatch.models import Assignment
 from plans.models import Pause, PauseKind, Plan
 from plans.standing import Standing, Waiting
 from tasks.models import CLOSED, TENDRIL, PullRequest, Status, Task
-from tendril.core.admin.display import url_of
+from tendril.console import stacked
+from tendril.core.admin.display import url_for, url_of
 from tendril.core.models import Event
+from tendril.plain import counted
 
 NO_REASON = "No reason was given."
 
@@ -27,6 +30,8 @@ class Kind(models.TextChoices):
     DRAFT = "draft", "Draft"
     PROPOSAL = "proposal", "Proposed tasks"
     REVIEW = "review", "Review"
+    STACK = "stack", "Stack"
+    GIVEN_UP = "given_up", "Stopped work"
     PROTECTED = "protected", "Protected change"
     DOUBT = "doubt", "Doubtful pass"
     VISUAL = "visual", "Visual difference"
@@ -51,7 +56,10 @@ KINDS = {
     Waiting.DOUBT: Kind.DOUBT,
     Waiting.FLAKE: Kind.DOUBT,
 }
+# The night's work goes on past these, so within a stack they are all one need: its review.
+TO_REVIEW = (Kind.REVIEW, Kind.PROTECTED, Kind.DOUBT, Kind.VISUAL)
 NO_WORD_NEEDED = (Waiting.PARENT, Waiting.PARENT_REJECTED, Waiting.TURNED_DOWN)  # though its task is blocked
+MOVED_ON = (Standing.RUNNING, Standing.VERIFIED, Standing.QUEUED, Standing.MERGED)
 HOLDS_FOR_A_PERSON = (Waiting.CANNOT_START, Waiting.CANCELLED_DEPENDENCY, Waiting.ERROR)  # of a ready task
 
 
@@ -65,6 +73,19 @@ class Item:
     url: str  # a path in the console
     task_id: str  # blank if no task waits on it
     subject: Task | PullRequest | Plan | Pause
+    plans: Sequence[Plan] = ()  # of a stack, or those that a plan has stopped
+    parts: Sequence["Item"] = ()  # what each plan of a stack needs
+
+    @property
+    def repo(self) -> str:
+        if isinstance(self.subject, Plan):
+            return self.subject.repository.name
+        return "" if isinstance(self.subject, Pause) else self.subject.repo or ""
+
+    @property
+    def urgent_parts(self) -> list["Item"]:
+        """The questions and failures of a stack, which no review settles."""
+        return [part for part in self.parts if part.kind not in TO_REVIEW]
 
     @property
     def can_pass(self) -> bool:
@@ -74,12 +95,18 @@ class Item:
 
 def items(limit: int | None = None) -> Iterator[Item]:
     """Everything that waits for a person, or the `limit` oldest."""
-    sources = [map(present, rows.order_by("waiting_since")[:limit]) for rows, present in _sources()]
-    return islice(heapq.merge(*sources, key=lambda item: item.since), limit)
+    stacks = stacked.read()
+    sources = [map(present, rows.order_by("waiting_since")[:limit]) for rows, present in _sources(stacks)]
+    return islice(heapq.merge(_of_stacks(stacks), *sources, key=lambda item: item.since), limit)
 
 
 def count() -> int:
-    return sum(rows.count() for rows, _ in _sources())
+    stacks = stacked.read()
+    return len(_of_stacks(stacks)) + sum(rows.count() for rows, _ in _sources(stacks))
+
+
+def kind_of(plan: Plan) -> Kind:
+    return KINDS.get(Waiting(plan.waiting), Kind.STUCK)
 
 
 def waiting_plans() -> QuerySet[Plan]:
@@ -88,21 +115,57 @@ def waiting_plans() -> QuerySet[Plan]:
     return Plan.objects.filter(~Exists(settled) | Q(standing=Standing.QUEUED), needs_person_since__isnull=False)
 
 
-def _sources() -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
-    plans = waiting_plans().annotate(waiting_since=F("needs_person_since"))
+def _sources(stacks: stacked.Stacked) -> list[tuple[QuerySet[Any], Callable[[Any], Item]]]:
+    """All but what the items of `stacks` tell of."""
+    plans = _to_show(waiting_plans().exclude(pk__in=[plan.pk for plan in (*stacks.members, *stacks.stopped)]))
+    tasks = Task.objects.exclude(pk__in=[plan.task for plan in stacks.stopped])
     told_by_its_plan = Exists(waiting_plans().exclude(task="").filter(task=OuterRef("pk")))
     needs_no_word = Exists(Plan.objects.filter(task=OuterRef("pk"), waiting__in=NO_WORD_NEEDED).exclude(task=""))
-    blocked = Task.objects.filter(~told_by_its_plan, ~needs_no_word, status=Status.BLOCKED).exclude(hitl=True)
-    held = Task.objects.filter(waiting_code__in=HOLDS_FOR_A_PERSON, status=Status.PENDING, assignee=TENDRIL)
+    # A task stays blocked for a moment after a person has moved its plan on.
+    moved_on = Assignment.objects.filter(withdrawn=False, status=Status.BLOCKED, plan__standing__in=MOVED_ON)
+    about_to_follow = Exists(moved_on.filter(pk=OuterRef("pk")))
+    blocked = tasks.filter(~told_by_its_plan, ~needs_no_word, ~about_to_follow, status=Status.BLOCKED)
+    held = tasks.filter(waiting_code__in=HOLDS_FOR_A_PERSON, status=Status.PENDING, assignee=TENDRIL)
     blocked_prs = PullRequest.objects.filter(blocked=True, state=PullRequest.State.OPEN)
     return [
-        (plans.defer("verification", "session", "description"), _plan),
-        (_since(Task.objects.waiting_for_person(), detail__fields__icontains='"hitl"'), _hitl),
-        (_since(blocked, detail__has_key="was"), _blocked),
+        (plans, _plan),
+        (_since(tasks.waiting_for_person(), detail__fields__icontains='"hitl"'), _hitl),
+        (_since(blocked.exclude(hitl=True), detail__has_key="was"), _blocked),
         (_since(held.exclude(hitl=True), detail__has_key="was"), _held),
         (_since(blocked_prs, "pr", detail__fields__icontains='"blocked"'), _blocked_pr),
         (Pause.objects.in_force().annotate(waiting_since=F("since")), _pause),
     ]
+
+
+def _to_show(plans: QuerySet[Plan]) -> QuerySet[Plan]:
+    lean = plans.defer("verification", "session", "description").prefetch_related("repository", "annotations")
+    return lean.annotate(waiting_since=F("needs_person_since"))
+
+
+def _of_stacks(stacks: stacked.Stacked) -> list[Item]:
+    waiting = _to_show(waiting_plans().filter(pk__in=[plan.pk for plan in stacks.members]))
+    needs = {plan.pk: _plan(plan) for plan in waiting}
+    found = [_given_up(plan, descendants) for plan, descendants in stacks.given_up]
+    for plans in stacks.stacks:
+        if parts := [needs[plan.pk] for plan in plans if plan.pk in needs]:
+            found.append(_stack(plans, parts))
+    return sorted(found, key=lambda item: item.since)
+
+
+def _stack(plans: list[Plan], parts: list[Item]) -> Item:
+    first, oldest = plans[0], min(parts, key=lambda part: part.since)
+    title = f"{first.title}, and {len(plans) - 1:,} more"
+    reason = f"{len(plans):,} plans are built on one another, with {len(parts):,} waiting for you."
+    url = url_for(Plan, "stack", first.pk)
+    return Item(oldest.key, Kind.STACK, title, reason, oldest.since, url, oldest.task_id, first, plans, parts)
+
+
+def _given_up(plan: Plan, descendants: list[Plan]) -> Item:
+    key = f"plan:{plan.pk}:{Kind.GIVEN_UP}:{plan.moved_at.timestamp():.6f}"
+    reason = f"It was given up, which stops {counted(len(descendants), 'plan')} built on it."
+    if plan.waiting == Waiting.TURNED_DOWN:
+        reason = f"{reason} {plan.detail}"
+    return Item(key, Kind.GIVEN_UP, plan.title, reason, plan.moved_at, url_of(plan), plan.task, plan, descendants)
 
 
 def _since(rows: QuerySet[Any], subject_type: str = "task", **event: Any) -> QuerySet[Any]:
@@ -149,9 +212,10 @@ def _pause(pause: Pause) -> Item:
 
 
 def _plan(plan: Plan) -> Item:
-    kind, reason = KINDS.get(Waiting(plan.waiting), Kind.STUCK), plan.reason
+    kind, reason = kind_of(plan), plan.reason
     if kind == Kind.DRAFT:
         reason = f"Written by {plan.created_by}. It runs once a person approves it."
     elif kind == Kind.REVIEW:
         reason = f"{'It passed its gates.' if plan.report_id else 'No gates have run on it.'} {reason}"
+        reason = f"{reason} {comments.notice(plan)}".strip()
     return _item(plan, kind, plan.title, reason, plan.task)

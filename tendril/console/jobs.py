@@ -18,6 +18,7 @@ def _look() -> bool:
     services.configured()  # the first call imports apprise, which says nothing of the inbox
     started = time.thread_time()
     notifications.collect()
+    notifications.collect_digest()
     _next_look = time.monotonic() + REST_PER_WORK * (time.thread_time() - started)
     if _unsent():
         sending.wake()

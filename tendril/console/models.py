@@ -18,9 +18,9 @@ class NotificationQuerySet(models.QuerySet["Notification"]):
 
 
 class Notification(Leased):
-    """One item of the inbox, for one service."""
+    """One item of the inbox, or one digest, for one service."""
 
-    item = models.CharField(max_length=64)  # a digest of its key
+    item = models.CharField(max_length=64)  # a hash of its key, or the name of a digest
     service = models.CharField(max_length=64)  # a keyed digest of its URL
     title = models.TextField()
     body = models.TextField()
@@ -39,3 +39,17 @@ class Notification(Leased):
 
     def __str__(self) -> str:
         return self.title
+
+
+class QueueEnd(models.Model):
+    """A time at which the queue's work had ended, and people were told."""
+
+    number = models.PositiveIntegerField(primary_key=True)  # so that only one worker tells them
+    since = models.DateTimeField()
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"end {self.number} of the queue"

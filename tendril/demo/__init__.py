@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 
-from plans import editing, runs
+from plans import editing
 from tasks import access, creation
 from tasks.models import TENDRIL, Task
 from worktrees.git.command import Git
@@ -38,13 +38,13 @@ def prepare() -> None:
         ),
         _task(7, "Choose the refund window", "How many days may a customer take to ask for a refund?", hitl=True),
         _task(8, "Add refunds", "It waits until a person has answered the task before it.", needs=(6, 7)),
+        _task(9, "Allow an empty cart", "It changes what a test expects, so it lands only once a person has looked."),
+        _task(10, "Add a fee for small orders", "It starts on that change before it has landed.", needs=(9,)),
+        _task(11, "Show the amount due", "The top of that stack. One Merge lands all three.", needs=(10,)),
     ]
     with transaction.atomic():
         creation.create_all(graph, access.admin(ACTOR))
         editing.create(repository, ACTOR, title="Add a loyalty scheme", description="Approve it, draft it or split it.")
-    description = "It changes an existing test, so it does not land until a person has looked."
-    review = editing.create(repository, ACTOR, title="Allow an empty cart", description=description)
-    runs.run(editing.approve(review, ACTOR), ACTOR)
 
 
 def _task(number: int, title: str, description: str, needs: tuple[int, ...] = (), hitl: bool = False) -> dict[str, Any]:

@@ -5,13 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tendril.client import PLANS, Json, plan_path
+from tendril.client import DIGEST, PLANS, Json, plan_path
 from tendril.mcp import replies
 from tendril.mcp.common import Limit, Offset, Repo, TextOffset, api
 
 WORKTREES = "/api/v1/worktrees"
 LONGEST_WAIT = 50  # seconds; clients commonly give a call a minute
-PLAN_ROW = ("id", "slug", "title", "state", "phase", "landing", "waiting", "repo", "task")
+DIGEST_ROWS = 20  # of each list
+PLAN_ROW = ("id", "slug", "title", "state", "phase", "landing", "waiting", "repo", "task", "parents")
+STACK_ROW = ("slug", "title", "standing", "commit", "size", "summary", "concerns", "left_out")
 WORKTREE_ROW = ("id", "path", "branch", "clean", "repo", "host")
 LEFT_OUT = ("logs", "base_commit", "moved_at", "cache_read_tokens", "cache_creation_tokens")
 
@@ -25,7 +27,7 @@ def plan_list(
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
-    """List plans, newest first."""
+    """List plans, newest first. `parents` are the unlanded plans that one is built on: see plan_stack."""
     found = api().plans(limit + 1, offset, status=status, repo=repo)
     more = {"next_offset": offset + limit} if len(found) > limit else {}
     return {"plans": [replies.row(plan, PLAN_ROW) for plan in found[:limit]], **more}
@@ -42,8 +44,33 @@ def plan_get(plan_id: PlanId, wait_seconds: Wait = 0, offset: TextOffset = 0) ->
     return _plan(plan, offset) | {"log_tail": replies.tail(plan["logs"])}
 
 
+def plan_stack(plan_id: PlanId, limit: Limit = 20, offset: Offset = 0) -> Json:
+    """List the stack that a plan is in: the plans that are built on one another, in landing order.
+
+    `concerns` says why a person should look at one first, and `left_out` why their Merge would pass it over.
+    """
+    members = api().get(plan_path(plan_id, "stack"))
+    slugs = {member["id"]: member["slug"] for member in members}
+    rows = [
+        replies.row(member | {"built_on": [slugs.get(key, key) for key in member["parents"]]}, (*STACK_ROW, "built_on"))
+        for member in members[offset : offset + limit]
+    ]
+    return {"plans": rows, "total": len(members)}
+
+
+def digest(since: Annotated[str | None, Field(description="An ISO 8601 time. Default: 24 hours ago")] = None) -> Json:
+    """Say what landed, what waits for a person, what failed and what it cost."""
+    found = api().get(DIGEST, since=since)
+    for name in ("landed", "pull_requests"):
+        found[name] = [replies.row(plan, ("slug", "title")) for plan in found[name][:DIGEST_ROWS]]
+    for name in ("waiting", "failed"):
+        items = (item | {"plans": [plan["slug"] for plan in item["plans"]]} for item in found[name][:DIGEST_ROWS])
+        found[name] = [replies.row(item, ("kind", "title", "reason", "task", "plans")) for item in items]
+    return found
+
+
 def plan_diff(plan_id: PlanId, offset: TextOffset = 0) -> Json:
-    """Read a plan's unified diff against its base."""
+    """Read a plan's unified diff: its own change, without that of the plans that it is built on."""
     return replies.page("diff", api().get(plan_path(plan_id, "diff")), offset)
 
 
@@ -103,5 +130,5 @@ def _moved(plan: Json) -> Json:
     return replies.row(plan, (*PLAN_ROW, "branch"))
 
 
-READS = (plan_list, plan_get, plan_diff, worktree_list)
+READS = (plan_list, plan_get, plan_stack, plan_diff, digest, worktree_list)
 WRITES = (plan_create, plan_approve, plan_run, plan_cancel, worktree_create, verification_run)

@@ -28,6 +28,7 @@ BODIES = {
     "PATCH plans/<id>": lambda rows: {"title": "Mine"},
     "POST plans/<id>/answer": lambda rows: {"text": "Yes"},
     "POST plans/<id>/annotations": lambda rows: {"text": "Why?"},
+    "POST plans/<id>/reject": lambda rows: {"reason": "No"},
     "PUT plans/<id>/proposal": lambda rows: {"tasks": []},
     "POST verification/run": lambda rows: {"plan_id": rows.plan.slug},
     "POST worktrees": lambda rows: {"branch": "refs/refused", "repo": THEIRS},

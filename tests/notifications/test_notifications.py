@@ -11,8 +11,11 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from benchmarks import made_up
+from plans import jobs as plan_jobs
+from plans.models import Plan, Run
 from tasks.models import Task
-from tendril.console import jobs, notifications
+from tendril.console import jobs, notifications, queue_ends
 from tendril.console.models import Notification
 from tests.fixtures.factory import config_text
 from tests.support.repos import make_repo
@@ -192,3 +195,53 @@ def test_a_service_that_hangs_holds_up_no_run(new_webhook, start_server, tmp_pat
     wait_for(lambda: webhook.received[-1]["title"] == "Review: Find the answer")
     assert webhook.received[-1]["message"].startswith(f"{server.url}/admin/plans/plan/{plan['id']}/")
     assert SECRET not in server.output()
+
+
+def titles(webhook):
+    return [message["title"].partition(":")[0] for message in webhook.received]
+
+
+def test_a_stack_is_told_of_once_however_it_grows_but_a_failure_in_it_is_news(webhook):
+    made_up.fill(0, 0)
+    first, second, third, top = made_up.stack(4, seed=1)
+    Run.objects.all().delete()  # so that no queue has been at work
+
+    def stand(plan, **fields):
+        Plan.objects.filter(pk=plan.pk).update(**{"phase": "", "needs_person_since": timezone.now(), **fields})
+
+    for plan in (third, top):
+        stand(plan, standing="running", waiting="", phase="agent", needs_person_since=None)
+    notify()
+    stand(third, **made_up.REVIEW)
+    notify()
+    stand(first, **made_up.MERGED, landed_commit=first.commit, needs_person_since=None)
+    stand(second, **made_up.MERGED, landed_commit=second.commit, needs_person_since=None)
+    notify()
+    assert titles(webhook) == ["Stack"]
+    stand(top, **made_up.FAILED)
+    notify()
+    assert titles(webhook) == ["Stack", "Failed"]
+
+
+def test_the_end_of_the_queues_work_is_told_once(webhook, make_factory, api, monkeypatch):
+    monkeypatch.setattr(queue_ends, "QUIET", timedelta())
+    make_factory("echo 42 > answer; touch $TENDRIL_PLAN_ID", top="stack = 1")
+    for number in range(3):  # the last has to wait for a landing
+        needs = [f"T-{number - 1}"] if number else []
+        ask(api, f"T-{number}", title="@everyone", hitl=False, assignee="tendril", dependencies=needs)
+    for lane in (plan_jobs.dispatch, plan_jobs.runs, plan_jobs.admissions) * 2:
+        notify()
+        assert not Notification.objects.filter(item__startswith=notifications.DIGEST).exists()
+        lane.drain()
+
+    seen_by_another_worker = queue_ends.unreported()
+    webhook.status = 503
+    notify()
+    assert not queue_ends.claim(seen_by_another_worker)
+    webhook.status, webhook.received = 200, []
+    for _ in range(2):
+        make_due()
+        notify()
+    [message] = webhook.received
+    assert message["title"] == "The queue's work has ended: 0 landed, 1 waiting, 0 failed, no cost reported"
+    assert "- Stack: @\u200beveryone, and 1 more" in message["message"]

@@ -1,6 +1,7 @@
 """What the console's templates call. Through these, a lower layer's page can show what only a higher one knows."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from django import template
@@ -8,11 +9,13 @@ from django.contrib import admin
 from django.db.models import Model
 from django.template import RequestContext
 
+from plans import comments, lifecycle, shown, stacks
 from plans.drafting import proposals
 from plans.models import Annotation, Plan
+from plans.standing import Standing, Waiting
 from tasks.models import Task
 from tendril import plain
-from tendril.console import diffs, evidence, graphs, markup, navigation, views, visits
+from tendril.console import diffs, evidence, findings, graphs, inbox, markup, navigation, views, visits
 from tendril.core.admin import display
 from verification.models import Report
 from worktrees.models import Repository
@@ -29,6 +32,12 @@ register.filter("newest_steps", views.newest_steps)
 register.filter("graph_around", graphs.around)
 register.filter("graph_of_proposal", graphs.of_proposal)
 register.filter("gate_grid", evidence.grid)
+register.filter("spelt_out", plain.spelt_out)
+register.filter("findings_of", findings.of)
+register.filter("opinion_of", shown.opinion_of)
+register.filter("open_comments", comments.open_on)
+register.filter("allows", lifecycle.allows)
+register.filter("is_abandoned", stacks.is_abandoned)
 
 
 @register.inclusion_tag("console/parts/action.html", takes_context=True)
@@ -66,14 +75,34 @@ def sidebar(context: RequestContext) -> dict[str, list[dict[str, Any]]]:
 
 
 @register.simple_tag
-def changes_of(plan: Plan, comments: list[Annotation]) -> dict[str, Any]:
+def changes_of(plan: Plan, annotations: list[Annotation]) -> dict[str, Any]:
     changes = diffs.Changes.of(plan)
-    return {"all": changes, **changes.listing(plan, comments)}
+    return {"all": changes, **changes.listing(plan, annotations)}
 
 
 @register.simple_tag
 def review_notices() -> list[str]:
     return [notice for row in Repository.objects.all()[:20] if (notice := proposals.review_notice(row, 1))]
+
+
+@register.filter
+def standing_badge(plan: Plan) -> str:
+    """What it needs from a person, in the inbox's words, or else where it stands."""
+    if plan.needs_person_since:
+        kind = inbox.kind_of(plan)
+        return display.badge(kind.value, kind.label)
+    if plan.waiting == Waiting.PARENT_REJECTED:
+        return display.badge("stopped")
+    standing = Standing.REJECTED if plan.waiting == Waiting.TURNED_DOWN else Standing(plan.standing)
+    return display.badge(standing.value, standing.label)
+
+
+@register.filter
+def totals(plans: Sequence[Plan]) -> dict[str, Any]:
+    sizes = [plan.size for plan in plans if plan.size]
+    costs = [plan.cost_usd for plan in plans if plan.cost_usd is not None]
+    lines = {name: sum(size[name] for size in sizes) for name in ("added", "removed", "is_cut")}
+    return {"size": lines if sizes else None, "cost_usd": sum(costs) if costs else None}
 
 
 @register.filter

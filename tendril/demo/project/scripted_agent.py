@@ -7,7 +7,10 @@ import sys
 import time
 from pathlib import Path
 
-RECEIPT_IMPORTS = "from shop.discount import discount\nfrom shop.price import price\nfrom shop.tax import tax\n\n\n"
+IMPORTS = {
+    "receipt": "from shop.discount import discount\nfrom shop.price import price\nfrom shop.tax import tax\n\n\n",
+    "due": "from shop.cart import total\nfrom shop.fee import fee\n\n\n",
+}
 # Title: a function of `cents`, its body, and what it should give for 1999.
 FEATURES = {
     "Add percentage discounts": ("discount", "round(cents * 0.85)", 1699),
@@ -17,6 +20,8 @@ FEATURES = {
     "Add gift wrapping": ("wrapped", "cents + 300", 2299),
     "Print a receipt": ("receipt", 'f"Total: {price(tax(discount(cents)))}"', "Total: $20.39"),
     "Add refunds": ("refund", "-cents", -1999),
+    "Add a fee for small orders": ("fee", "150 if 0 < cents < 2500 else 0", 150),
+    "Show the amount due": ("due", "total([cents]) + fee(cents)", 2149),
     "Add a loyalty scheme": ("points", "cents // 100", 19),
 }
 TEST = """import unittest
@@ -31,7 +36,7 @@ class Test(unittest.TestCase):
 
 
 def write(name: str, text: str) -> None:
-    print(f"Writing {name}", flush=True)
+    print(f"Writing {name}", file=sys.stderr)
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text(text)
     time.sleep(0.7)
@@ -40,14 +45,16 @@ def write(name: str, text: str) -> None:
 def add_feature(name: str, body: str, expected: object) -> None:
     if name == "discount" and os.environ["TENDRIL_ATTEMPT"] == "1":
         body = "cents // 100 * 85"  # wrong on purpose, to show a repair
-    write(f"shop/{name}.py", f"{RECEIPT_IMPORTS if name == 'receipt' else ''}def {name}(cents):\n    return {body}\n")
+    write(f"shop/{name}.py", f"{IMPORTS.get(name, '')}def {name}(cents):\n    return {body}\n")
     write(f"tests/test_{name}.py", TEST.format(name=name, expected=expected))
+    print(f"Added `{name}()` in `shop/{name}.py`, with a test.")
 
 
 def allow_empty_cart() -> None:
     cart, test = Path("shop/cart.py").read_text(), Path("tests/test_cart.py").read_text()
     write("shop/cart.py", re.sub(r"    if not prices:\n.*\n", "", cart))
     write("tests/test_cart.py", test.replace("assertRaises(ValueError, total, [])", "assertEqual(total([]), 0)"))
+    print("An empty cart now comes to 0 instead of raising an error. I changed the test that expected the error.")
 
 
 def document(title: str, prompt: str) -> dict[str, object]:
@@ -61,7 +68,7 @@ def document(title: str, prompt: str) -> dict[str, object]:
 def main() -> None:
     prompt = sys.stdin.read()
     title = next(line.removeprefix("# ") for line in prompt.splitlines() if line.startswith("# "))
-    print("Scripted demo agent: no model is called.", flush=True)
+    print("Scripted demo agent: no model is called.", file=sys.stderr)
     if "follows this JSON Schema" in prompt:
         print(json.dumps(document(title, prompt)))
     elif "## Comments from reviewers" not in prompt and title in FEATURES:

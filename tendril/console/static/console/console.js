@@ -167,6 +167,14 @@
 
   document.addEventListener("alpine:initialized", showEndOfLog); // Unfold hides the page until then
   addEventListener("load", () => {
+    // A stack's diffs load as they come near the screen.
+    const watcher = new IntersectionObserver((entries) => {
+      for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+        watcher.unobserve(target);
+        load(target);
+      }
+    }, { rootMargin: "600px" });
+    for (const button of all("[data-when-seen]")) watcher.observe(button);
     showEndOfLog();
     if (one("[data-pulse]")) repeat(pulse, PULSE_MS);
     if (one("[data-refresh]")) repeat(refreshHome, REFRESH_MS);
