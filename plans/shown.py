@@ -16,8 +16,3 @@ def warnings_of(plan: Plan) -> str:
     open_comments = [comment.pk for comment in comments.open_on(plan)]
     warnings = (plan.protected_changes, plan.findings, plan.doubts, open_comments)
     return hashlib.sha256(repr(warnings).encode()).hexdigest()
-
-
-def opinion_of(plan: Plan) -> dict | None:
-    """The reviewer's reply, unless it is about an earlier commit."""
-    return plan.review if plan.review and plan.review.get("commit") == plan.commit else None

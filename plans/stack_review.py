@@ -165,5 +165,5 @@ def _concerns(member: Member) -> Iterator[str]:
         yield from plan.doubts
         yield comments.notice(plan)
         yield "It was taken out of the merge queue." if plan.withdrawn else ""
-        if (opinion := shown.opinion_of(plan)) and opinion.get("verdict") != "approve":
+        if plan.present_review and plan.present_review["verdict"] != "approve" and not plan.doubts:
             yield "The reviewer, a model, has not approved it."

@@ -132,7 +132,7 @@ def show_outcome(plan: Json) -> None:
         output.table((), map(_gate, plan["verification"]["gates"]), cut=False)
         output.section("The old tests", plan["verification"].get("old_tests"))
     output.section("Needs a look", "\n".join(line for finding in plan["findings"] for line in _finding(finding)))
-    if (review := plan.get("review")) and review["commit"] == plan["commit"]:
+    if review := plan["review"]:
         output.section(f"The reviewer, {review['agent']} (a model's opinion, not a gate)", _opinion(review))
     if plan["attempts"]:
         output.section("Cost", _cost(plan))

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.fixtures.factory import config_text
+from tests.support import landing
 from tests.support.needs import need
 from tests.support.repos import make_repo
 from tests.support.waiting import wait_for
@@ -147,3 +148,38 @@ def test_hitl_is_cleared_on_a_phone_and_by_keyboard(open_console, server):
     page.locator("[name=action]").select_option("cancel")
     press(page, "Run")
     expect(page.get_by_text("done for 2 of 2")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_the_morning_review_of_a_stack(open_console, server, shop):
+    shop.commit({".tendril.toml": config_text(landing.AGENT, gate=landing.GATE, top='protect = ["prices"]')})
+    names = ["store", "prices", "mail", "banner", "footer"]
+    for before, name in zip(["", *names], names, strict=False):
+        script = landing.script(f"echo the-{name}-line > {name}", f"echo I wrote the {name}.")
+        task = {"id": name, "title": f"Add the {name}", "description": script, "assignee": "tendril"}
+        needs = {"dependencies": [before] if before else []}
+        server.client.post("/tasks", json={"status": "pending", **task, **needs}).raise_for_status()
+
+    page = open_console()
+    expect(page.locator(".item")).to_contain_text("5 waiting for you")  # the night has passed
+    page.get_by_role("link", name="Review the stack").click()
+    expect(page.locator("#first .jump")).to_contain_text(["Add the prices"])
+    page.locator("#first .jump").click()
+    expect(page.locator("#plan-2")).to_contain_text("I wrote the prices.")
+    expect(page.locator("#plan-2 .line.add")).to_contain_text(["the-prices-line"])
+    expect(page.locator("#plan-2 .file")).to_have_count(1)
+
+    page.locator("#plan-4").get_by_role("button", name="Reject…").click()
+    page.get_by_role("dialog").get_by_label("Reason").fill("No banners")
+    press(page, "Reject")
+    expect(page.locator(".standing")).to_contain_text("It leaves out Add the footer")
+    press(page, "Merge 3 plans")
+    expect(page.get_by_text("You have merged 3 plans.")).to_be_visible()
+    wait_for(lambda: landing.trailers(shop, "Tendril-Task") == names[:3])
+
+    expect(page.locator(".item")).to_contain_text(["No banners"])
+    press(page, "Redo without it")
+    expect(page.locator(".item.is-review")).to_contain_text("I wrote the footer.")
+    press(page, "Merge")
+    wait_for(lambda: landing.trailers(shop, "Tendril-Task") == [*names[:3], "footer"])
+    assert "banner" not in shop.files("main")

@@ -9,7 +9,7 @@ from django.contrib import admin
 from django.db.models import Model
 from django.template import RequestContext
 
-from plans import comments, lifecycle, shown, stacks
+from plans import comments, lifecycle, stacks
 from plans.drafting import proposals
 from plans.models import Annotation, Plan
 from plans.standing import Standing, Waiting
@@ -34,7 +34,6 @@ register.filter("graph_of_proposal", graphs.of_proposal)
 register.filter("gate_grid", evidence.grid)
 register.filter("spelt_out", plain.spelt_out)
 register.filter("findings_of", findings.of)
-register.filter("opinion_of", shown.opinion_of)
 register.filter("open_comments", comments.open_on)
 register.filter("allows", lifecycle.allows)
 register.filter("is_abandoned", stacks.is_abandoned)
