@@ -100,8 +100,8 @@ def wake_for_new_conditions(event: Event) -> None:
 
 
 @events.subscribe("plan")
-def wake_for_comment(event: Event) -> None:
-    if event.action == "commented":
+def wake_its_pull_request(event: Event) -> None:
+    if event.action in ("commented", "turned_down"):
         Pull.objects.followed().filter(submissions__plan=event.subject_id).look_now()
         pulls.wake()
 

@@ -143,6 +143,7 @@ MOVES = {
     "settle_flake": Move((HELD,), VERIFIED, "flake_settled"),
     "queue": Move((VERIFIED,), QUEUED, "queued"),
     "open_pr": Move((QUEUED, REJECTED), PR_OPEN, "pr_opened"),
+    "update_pr": Move((PR_OPEN,), QUEUED, "queued"),
     "refuse": Move(COMPLETED, REJECTED, "rejected"),
     # Stacks.
     "restack": Move((FAILED, HELD, QUEUED, PR_OPEN), RUNNING, "started"),

@@ -17,6 +17,7 @@ from verification.models import Report, Screenshot, Status, Trigger
 from verification.protection import scripts
 from verification.protection.lost_tests import Evidence, Test
 from worktrees import config
+from worktrees.repositories.bases import Base
 from worktrees.repositories.clones import Clone
 
 
@@ -77,13 +78,20 @@ def config_is_sound(tick: Tick, entry: Entry, tree: str) -> bool:
 
 
 def judge(
-    tick: Tick, entries: Sequence[Entry], commit: str, should_stop: Callable[[], bool], *, subject: str = ""
+    tick: Tick,
+    entries: Sequence[Entry],
+    commit: str,
+    should_stop: Callable[[], bool],
+    *,
+    subject: str = "",
+    base: Base | None = None,
 ) -> Verdict:
-    """The verdict on a commit that holds these plans, which all have the same gates."""
+    """The verdict on a commit that holds these plans, which all have the same gates. `base` is for a stacked one."""
+    base = base or tick.base
     report = verify.verify(
         tick.clone,
         commit,
-        tick.base,
+        base,
         profiles=_profiles(entries[0].plan),
         subject=subject,
         carries=[entry.pk for entry in entries],
@@ -92,7 +100,7 @@ def judge(
     )
     if not report.success:
         return Verdict(report)
-    job = verify.job_for(tick.clone, tick.base, report, {}, lambda line: None, should_stop)
+    job = verify.job_for(tick.clone, base, report, {}, lambda line: None, should_stop)
     return Verdict(report, _lost_tests(Evidence(job, report), entries))
 
 

@@ -15,6 +15,7 @@ from plans.pull_requests import checks, opening, records, reviews
 from plans.pull_requests.client import Client
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.replies import Comment, PullRequest, Review
+from plans.stacks import Stacks
 from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks.models import Status
 from tendril.core.db.leases import Lease
@@ -35,12 +36,25 @@ def follow_open(lease: Lease[Pull], github: Client, pr: PullRequest, submissions
     if not submissions:
         return
     failed = checks.failures(github, pr) if pr.head.sha != pull.outdated_head else checks.Failures([], [])
-    explain(lease, _summary(pr, standing, failed))
+    explain(lease, _summary(pr, standing, failed) + _place_in_stack(pull, pr))
     plans = _plans_to_send_back(submissions)
-    if commented := Entry.objects.commented().filter(plan__in=plans).select_related("plan").first():
-        _pass_on_comments(lease, commented.plan)
-    elif plans:
-        _send_back(lease, github, pr, plans[-1], standing.requests, failed.own)
+    if pass_on_comments(lease, plans) or not plans or _is_about_to_move(plans[-1]):
+        return
+    submission = plans[-1].submission
+    if pr.mergeable is False and submission.is_stacked:
+        _have_parent_take_up_its_branch(lease, submission)
+        pr = pr.model_copy(update={"mergeable": None})
+    _send_back(lease, github, pr, plans[-1], standing.requests, failed.own)
+
+
+def pass_on_comments(lease: Lease[Pull], plans: list[Plan]) -> bool:
+    """Return whether one of the plans had any."""
+    commented = Entry.objects.commented().filter(plan__in=plans).select_related("plan").first()
+    if commented:
+        with lease.guard(), suppress(NotFound), changing(plan := commented.plan):
+            if plan.standing == Standing.PR_OPEN:
+                outcomes.pass_on_comments(plan)
+    return commented is not None
 
 
 def explain(lease: Lease[Pull], text: str) -> None:
@@ -64,6 +78,8 @@ def _take_up_reopened(lease: Lease[Pull], submissions: list[Submission]) -> None
                 records.track(lease.row, state="open")
                 if plan.standing == Standing.REJECTED and plan.commit == submission.commit:
                     opening.mark_open(plan, lease.row)
+                elif plan.standing == Standing.REJECTED and plan.waiting == Waiting.TURNED_DOWN:
+                    outcomes.verify_again(plan)  # it was closed in the middle of a revision
 
 
 def _pass_on_approval(
@@ -95,10 +111,35 @@ def _plans_to_send_back(submissions: list[Submission]) -> list[Plan]:
     return [plan for plan in plans if plan.standing == Standing.PR_OPEN and (not plan.task or plan.pk in worked)]
 
 
-def _pass_on_comments(lease: Lease[Pull], plan: Plan) -> None:
-    with lease.guard(), suppress(NotFound), changing(plan):
-        if plan.standing == Standing.PR_OPEN:
-            outcomes.pass_on_comments(plan)
+def _is_about_to_move(plan: Plan) -> bool:
+    """A plan below it is changing. What fails or conflicts until it has been moved is not its agent's doing."""
+    if not plan.parent_links.exists():
+        return False
+    graph = Stacks(plan.repository_id)
+    return graph.unsettled_in([*graph.ancestors(plan), plan]) is not None
+
+
+def _have_parent_take_up_its_branch(lease: Lease[Pull], submission: Submission) -> None:
+    """It conflicts with what others have put there. Its agent can see that only once the parent's plan has it."""
+    key, parent = f"conflict below {submission.commit}", submission.carrier()
+    if parent and key not in lease.row.handled and not _carried_on(lease.row, parent.head):
+        with lease.guard():
+            opening.submit_again(parent.plan)
+            lease.write(handled=[*lease.row.handled, key])
+
+
+def _carried_on(pull: Pull, branch: str) -> list[str]:
+    carried = Submission.objects.unlanded(pull.repository).carried().filter(target=branch)
+    return list(carried.order_by("pk").values_list("plan__slug", flat=True))
+
+
+def _place_in_stack(pull: Pull, pr: PullRequest) -> str:
+    text = ""
+    if pull.submissions.stacked().exists():
+        text += f" It targets {pr.base.ref}, whose pull request is to be merged first."
+    if carried := _carried_on(pull, pr.head.ref):
+        text += f" It also holds {some_of(carried)}, merged into its branch."
+    return text
 
 
 def _send_back(

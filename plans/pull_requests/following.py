@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError
 from django.utils import timezone
 
-from plans.pull_requests import client, endings, feedback, limits, naming, records
+from plans.pull_requests import client, closing, endings, feedback, limits, naming, records
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.replies import PullRequest
 from plans.standing import Standing
@@ -89,6 +89,8 @@ def _look(lease: Lease[Pull]) -> datetime | None:
         return None
     with client.connect(naming.on_github(pull.repository), pull.pages) as github:
         pr = github.get(PullRequest, f"pulls/{pull.number}")
+        if pr.is_open:
+            pr = closing.close_if_unfit(lease, github, pr, submissions)
         follow = (
             endings.follow_merged if pr.merged_at else feedback.follow_open if pr.is_open else endings.follow_closed
         )

@@ -4,29 +4,31 @@ Every step looks at the remote and at GitHub first, so a worker may die between 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 
 from django.utils import timezone
 
-from plans.lifecycle import move
+from plans.lifecycle import changing, move
 from plans.merge_queue import batch_commits, consent, judging, outcomes, red_base
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
 from plans.models import Plan
-from plans.pull_requests import client, limits, naming, records, wording
+from plans.pull_requests import client, limits, naming, records, targets, wording
 from plans.pull_requests.client import Client
 from plans.pull_requests.heads import Head
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.replies import PullRequest
-from plans.standing import Waiting
+from plans.standing import Standing, Waiting
 from tasks.models import stamp
 from tendril.core import disk_space
-from tendril.core.errors import DomainError
+from tendril.core.errors import DomainError, NotFound
 from tendril.core.events import SYSTEM
 from tendril.plain import printable, some_of
 from verification.models import Report
 from worktrees.errors import BranchMoved, Stopped
 from worktrees.repositories import copies
+from worktrees.repositories.bases import Base
 
 AFTER_A_REFUSAL = timedelta(seconds=30)
 
@@ -41,6 +43,8 @@ def land(tick: Tick, entries: Sequence[Entry]) -> None:
                 _submit(tick, github, entry)
             except BranchMoved:
                 tick.progressed = True  # the next look takes up the new commits
+            except targets.NotYet as error:
+                tick.wait([entry], Waiting.PARENT, str(error))
             except (limits.RateLimited, client.Outage) as error:
                 tick.wait(entries[position:], Waiting.FORGE, str(error))
                 return
@@ -54,6 +58,20 @@ def mark_open(plan: Plan, pull: Pull) -> None:
     move(plan, "open_pr", SYSTEM, pull.url, waiting=Waiting.PULL_REQUEST, detail=detail, queued_at=None)
 
 
+def submit_again(plan: Plan) -> None:
+    """Have the merge queue see to its pull request once more, with the consent that it has."""
+    with suppress(NotFound), changing(plan):
+        if plan.standing == Standing.PR_OPEN:
+            detail, by, now = "Its pull request is being updated.", plan.landing_by or SYSTEM, timezone.now()
+            move(plan, "update_pr", SYSTEM, waiting=Waiting.QUEUE, detail=detail, landing_by=by, queued_at=now)
+
+
+def retarget_children(plan: Plan) -> None:
+    """Its work is on another branch now. Children that rest on an older commit of it are moved anyway."""
+    for link in plan.child_links.filter(commit=plan.commit).select_related("child"):
+        submit_again(link.child)
+
+
 def _submit(tick: Tick, github: Client, entry: Entry) -> None:
     plan, clone, base = entry.plan, tick.clone, tick.base
     with tick.lease.guard():
@@ -61,20 +79,32 @@ def _submit(tick: Tick, github: Client, entry: Entry) -> None:
             plan=plan, defaults={"head": naming.head_for(clone, base, plan)}
         )
     found = _find(github, submission, base.branch)
-    if found and (found.merged_at or not (found.is_open or submission.closed)):
+    if found and _is_set_aside(tick, found):
+        found = None if found.merged_at else found
+    elif found and (found.merged_at or not (found.is_open or submission.closed)):
         _leave_to_following(tick, entry, found)
         return
-    head = Head(clone, base, submission.head)
-    if not _is_fit(tick, entry, head) or not (report := _evidence(tick, entry)) or not consent.still_holds([entry]):
+    target = targets.choose(clone, base, entry, submission.head)
+    is_stacked = target.branch != base.branch
+    below = base._replace(commit=entry.fork) if is_stacked else base  # what its own change is measured against
+    head = Head(clone, below, submission.head)
+    if not _is_fit(tick, entry, head):
+        return
+    if not (report := _evidence(tick, entry, below)) or not consent.still_holds([entry]):
         return
 
     secrets = copies.all_secrets(clone, base.config)
     tick.lease.write()
-    tip = head.advance(entry.commit, wording.inert(batch_commits.message_for(entry, report.tree), secrets))
+    tip = head.advance(entry.commit, wording.inert(batch_commits.message_for(entry, report.tree), secrets), target)
+    if is_stacked or submission.target:
+        with tick.lease.guard():  # only after the push does the branch show nothing else against this target
+            Submission.objects.filter(pk=plan.pk).update(target=target.branch)
     section = wording.section(plan, report, secrets)
     pr = found and _update(github, found, wording.with_section(found.body, plan, section))
+    if pr and (is_stacked or submission.target) and pr.is_open and pr.base.ref != target.branch:
+        pr = github.write(PullRequest, "PATCH", f"pulls/{pr.number}", base=target.branch)  # refused while closed
     if not pr:
-        new = {"title": wording.title(plan, secrets), "body": section, "head": head.name, "base": base.branch}
+        new = {"title": wording.title(plan, secrets), "body": section, "head": head.name, "base": target.branch}
         pr = github.write(PullRequest, "POST", "pulls", **new)
     if pr.is_open or pr.head.sha == tip:
         _record(tick, entry, pr, head, tip)
@@ -84,10 +114,11 @@ def _submit(tick: Tick, github: Client, entry: Entry) -> None:
 
 def _find(github: Client, submission: Submission, base: str) -> PullRequest | None:
     """The plan's own pull request, even if no row knows of it yet, or else the one that is open for its branch."""
-    if submission.pull and not submission.closed:
+    if submission.pull and not submission.closed and not submission.pull.set_aside:
         return github.get(PullRequest, f"pulls/{submission.pull.number}")
     owner = github.name.partition("/")[0]
-    listed = github.all(PullRequest, "pulls", head=f"{owner}:{submission.head}", base=base, state="all")
+    only_to_base = {} if submission.target else {"base": base}
+    listed = github.all(PullRequest, "pulls", head=f"{owner}:{submission.head}", **only_to_base, state="all")
     known = submission.pull and submission.pull.number
     fitting = [
         pr
@@ -96,6 +127,10 @@ def _find(github: Client, submission: Submission, base: str) -> PullRequest | No
         and (pr.is_open or pr.number == known or wording.is_about(pr.body, submission.plan))
     ]
     return max(fitting, key=lambda pr: (pr.is_open, pr.number), default=None)
+
+
+def _is_set_aside(tick: Tick, pr: PullRequest) -> bool:
+    return Pull.objects.filter(repository=tick.repository, number=pr.number, set_aside=True).exists()
 
 
 def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
@@ -108,6 +143,9 @@ def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
         return False
     if clone.is_ancestor(entry.commit, base.commit):
         tick.decide(entry, outcomes.merged, base.commit, f"{base.branch} already held this change.")
+        return False
+    if not head.is_published(entry.fork):  # it still rests on a plan that is no longer its parent
+        tick.decide(entry, outcomes.verify_again)
         return False
     if not (news := head.news_for(entry.commit)):
         return True
@@ -123,11 +161,11 @@ def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
     return False
 
 
-def _evidence(tick: Tick, entry: Entry) -> Report | None:
+def _evidence(tick: Tick, entry: Entry, below: Base) -> Report | None:
     """The merge queue's verdict, on the tree that is pushed. The plan's own pass is reused wherever it still holds."""
     if judging.changes_config(tick.clone, entry) and not judging.config_is_sound(tick, entry, entry.commit):
         return None
-    verdict = judging.judge(tick, [entry], entry.commit, tick.should_stop, subject=entry.pk)
+    verdict = judging.judge(tick, [entry], entry.commit, tick.should_stop, subject=entry.pk, base=below)
     report = verdict.report
     if verdict.is_doubted:
         judging.hold(tick, entry, verdict)
@@ -155,14 +193,18 @@ def _update(github: Client, pr: PullRequest, body: str) -> PullRequest | None:
 
 def _record(tick: Tick, entry: Entry, pr: PullRequest, head: Head, tip: str) -> None:
     plan = entry.plan
+    is_new = not Submission.objects.filter(pk=plan.pk, pull__number=pr.number).exists()
     with tick.lease.guard():
-        pull = _link(tick, entry, pr, commit=entry.commit, submitted_at=timezone.now(), closed=False)
+        pull = _link(tick, entry, pr, commit=entry.commit, fork=entry.fork, submitted_at=timezone.now(), closed=False)
+        Pull.objects.filter(pk=pull.pk).update(set_aside=False)
         fields = {"state": "open", "commit_sha": tip} | ({"task_id": plan.task} if plan.task else {})
         if tip != head.tip:
             Pull.objects.filter(pk=pull.pk).update(outdated_head=head.tip or "")
             fields["review_state"] = "pending"
         records.track(pull, **fields)
         tick.decide(entry, mark_open, pull)
+        if is_new:
+            retarget_children(plan)
 
 
 def _leave_to_following(tick: Tick, entry: Entry, pr: PullRequest) -> None:

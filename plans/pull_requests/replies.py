@@ -38,6 +38,18 @@ class PullRequest(BaseModel):
         return self.merge_commit_sha or self.head.sha
 
 
+class Message(BaseModel):
+    message: Text = ""
+
+
+class Commit(BaseModel):
+    commit: Message
+
+
+class Reference(BaseModel):
+    ref: str
+
+
 class Review(BaseModel):
     id: int
     user: User | None = None  # a deleted account

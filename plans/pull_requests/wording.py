@@ -49,6 +49,10 @@ def section(plan: Plan, report: Report, secrets: Iterable[str]) -> str:
     return "\n\n".join(parts)
 
 
+def comment(sentence: str, quoted: str) -> str:
+    return f"{sentence}\n\n{_block(inert(quoted), DESCRIPTION_CHARS)}" if quoted else sentence
+
+
 def is_about(body: str, plan: Plan) -> bool:
     return _marks(plan)[0] in body
 

@@ -15,6 +15,7 @@ from plans.agents import BUILT_IN, Agent
 from plans.lifecycle import update, wait
 from plans.logs import RunLog
 from plans.models import Phase, Run, RunKind
+from plans.pull_requests import targets
 from plans.running.stack_base import StackBase, build
 from plans.runs import Ending
 from plans.stacks import Stacks
@@ -97,6 +98,8 @@ class ActiveRun:
         if unsettled := graph.unsettled_in(graph.ancestors(self.plan)):
             raise Wait(Waiting.PARENT, f"It goes on once the plan {unsettled.slug}, below it, is verified again.")
         self.real_base = self.real_base._replace(commit=self.clone.base().commit)  # a parent may have landed just now
+        if self.real_base.config.land == "pr" and (parent := targets.parent_to_build_on(self.clone, graph, self.plan)):
+            return StackBase(parent.commit, graph.parents(self.plan))
         return build(self.clone, self.real_base.commit, graph, self.plan)
 
     @cached_property

@@ -13,7 +13,7 @@ from base64 import b64encode
 from dataclasses import dataclass, field
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from githubkit_schemas.latest import models
 from pydantic import BaseModel
@@ -61,9 +61,11 @@ class Pr:
     state: str = "open"
     merge_commit: str | None = None
     last_head: str = ""
+    last_base: str = ""
     mergeable: bool | None = None
     reviews: list = field(default_factory=list)
     comments: list = field(default_factory=list)
+    conversation: list = field(default_factory=list)
 
 
 class FakeGitHub(ThreadingHTTPServer):
@@ -89,11 +91,19 @@ class FakeGitHub(ThreadingHTTPServer):
 
     def tip(self, pr):
         if pr.state == "open":
-            pr.last_head = self.origin.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{pr.head}")
+            pr.last_head, pr.last_base = self.branch(pr.head), self.branch(pr.base)
         return pr.last_head
+
+    def branch(self, name):
+        return self.origin.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{name}")
+
+    def files(self, pr):
+        """What its page shows as changed."""
+        return self.origin.git("diff", "--name-only", f"{pr.base}...{pr.head}").split()
 
     def open(self, head, **fields):
         self.prs.append(Pr(len(self.prs) + 1, head, **fields))
+        self.tip(self.prs[-1])
         return self.prs[-1]
 
     def review(self, pr, login, state, body="", comments=()):
@@ -121,11 +131,32 @@ class FakeGitHub(ThreadingHTTPServer):
         pr.state = "closed"
 
     def squash(self, pr):
+        return self.merge(pr, "squash")
+
+    def merge(self, pr, method="merge"):
         self.close(pr)
-        tree = self.origin.git("merge-tree", "--write-tree", pr.base, pr.last_head)
-        pr.merge_commit = self.origin.git("commit-tree", tree, "-p", pr.base, "-m", pr.title)
-        self.origin.git("update-ref", f"refs/heads/{pr.base}", pr.merge_commit)
-        return pr.merge_commit
+        git, tip = self.origin.git, self.branch(pr.base)
+        if method == "rebase":
+            for commit in git("rev-list", "--reverse", "--no-merges", f"{tip}..{pr.last_head}").split():
+                beside = git("commit-tree", f"{tip}^{{tree}}", "-p", f"{commit}^", "-m", "Rebase")
+                message = f"{git('log', '-1', '--format=%B', commit)}\nRebased: yes"  # it always gets a new id
+                tip = git("commit-tree", git("merge-tree", "--write-tree", beside, commit), "-p", tip, "-m", message)
+        else:
+            parents = ["-p", tip, "-p", pr.last_head] if method == "merge" else ["-p", tip]
+            tip = git("commit-tree", git("merge-tree", "--write-tree", tip, pr.last_head), *parents, "-m", pr.title)
+        pr.merge_commit = tip
+        git("update-ref", f"refs/heads/{pr.base}", tip)
+        return tip
+
+    def delete_branch(self, pr, retarget=True):
+        """GitHub's button retargets what is open against a merged branch. A deletion by git or the API closes it."""
+        for other in self.prs:
+            if other.state == "open" and other.base == pr.head:
+                if retarget and pr.merge_commit:
+                    other.base = pr.base
+                else:
+                    self.close(other)
+        self.origin.git("update-ref", "-d", f"refs/heads/{pr.head}")
 
     # The API
 
@@ -135,18 +166,38 @@ class FakeGitHub(ThreadingHTTPServer):
             case "GET", ["pulls"]:
                 found = [pr for pr in self.prs if query["head"] == f"{self.name.split('/')[0]}:{pr.head}"]
                 found = [pr for pr in found if query.get("state", "open") in ("all", pr.state)]
+                found = [pr for pr in found if query.get("base", pr.base) == pr.base]
                 return self.paged(path, query, [self.shown(pr, "PullRequestSimple") for pr in reversed(found)])
             case "POST", ["pulls"]:
                 models.ReposOwnerRepoPullsPostBody.model_validate(body)
                 if any(pr.head == body["head"] and pr.state == "open" for pr in self.prs):
                     return problem(422, "A pull request already exists")
+                if not self.branch(body["base"]):
+                    return problem(422, "The base is invalid")
                 return 201, self.shown(self.open(**body)), {}
             case _, ["pulls", number, *rest] if int(number) <= len(self.prs):
                 pr = self.prs[int(number) - 1]
                 if method == "PATCH":
                     models.ReposOwnerRepoPullsPullNumberPatchBody.model_validate(body)
+                    if refusal := self.refusal_to_change(pr, body):
+                        return problem(422, refusal)
+                    self.tip(pr)
                     vars(pr).update(body)
                 return self.paged(path, query, getattr(pr, rest[0])) if rest else (200, self.shown(pr), {})
+            case _, ["issues", number, "comments"]:
+                conversation = self.prs[int(number) - 1].conversation
+                if method == "GET":
+                    return self.paged(path, query, conversation)
+                models.ReposOwnerRepoIssuesIssueNumberCommentsPostBody.model_validate(body)
+                conversation.append(valid(models.IssueComment, **body))
+                return 201, conversation[-1], {}
+            case "GET", ["git", "ref", "heads", *name] if self.branch(unquote("/".join(name))):
+                return 200, valid(models.GitRef, ref="/".join(["refs", "heads", *name])), {}
+            case "GET", ["compare", span]:
+                log = self.origin.git("log", "--reverse", "--format=%B%x01", span.replace("...", ".."))
+                messages = [filled(models.CommitPropCommit, message=text.strip()) for text in log.split("\1")[:-1]]
+                status, commits, headers = self.paged(path, query, [filled(models.Commit, commit=m) for m in messages])
+                return status, valid(models.CommitComparison, commits=commits), headers
             case "GET", ["collaborators", login, "permission"] if login in self.permissions:
                 return 200, valid(models.RepositoryCollaboratorPermission, permission=self.permissions[login]), {}
             case "GET", ["commits", commit, "check-runs"]:
@@ -159,6 +210,13 @@ class FakeGitHub(ThreadingHTTPServer):
                 return 302, b"", {"location": f"{self.site}/logs/{job}"}
         return problem(404, "Not Found")
 
+    def refusal_to_change(self, pr, body):
+        if pr.state == "closed" and "base" in body:
+            return "Cannot change the base branch of a closed pull request."
+        if body.get("state") == "open" and (pr.merge_commit or not (self.branch(pr.base) and self.branch(pr.head))):
+            return "The state cannot be changed."
+        return None
+
     def shown(self, pr, schema="PullRequest"):
         def side(part, ref, sha):
             return filled(getattr(models, f"{schema}Prop{part}"), ref=ref, sha=sha)
@@ -169,7 +227,7 @@ class FakeGitHub(ThreadingHTTPServer):
             **({"mergeable": pr.mergeable, "merged": bool(pr.merge_commit)} if schema == "PullRequest" else {}),
             html_url=f"{self.site}/{self.name}/pull/{pr.number}",
             head=side("Head", pr.head, self.tip(pr)),
-            base=side("Base", pr.base, self.origin.head(pr.base)),
+            base=side("Base", pr.base, pr.last_base),
             merged_at=MOMENT if pr.merge_commit else None,
             merge_commit_sha=pr.merge_commit,  # of API version 2022-11-28; githubkit's schemas are of the next
         )

@@ -14,7 +14,8 @@ from tests.support.fake_github import FakeGitHub, problem
 KEEP_PROMPT = 'cp "$PROMPT" prompt-$TENDRIL_ATTEMPT'
 
 
-def test_approved_then_merged_frees_the_dependent_task(team):
+def test_approved_then_merged_frees_the_dependent_task(make_team):
+    team = make_team("stack = 0")
     pr = team.submit("echo 1 > one")
     team.shop.add("T-2", "cp one two", dependencies=["T-1"])
     team.github.review(pr, "reader", "APPROVED")

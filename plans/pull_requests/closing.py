@@ -1,0 +1,45 @@
+"""Tendril closes a pull request that must not be merged: its plan was rejected, or it would bring a parent's work."""
+
+from plans import stacks
+from plans.pull_requests import comments
+from plans.pull_requests.client import Client
+from plans.pull_requests.models import Pull, Submission
+from plans.pull_requests.replies import PullRequest
+from plans.standing import Waiting
+from tendril.core.db.leases import Lease
+
+
+def close_if_unfit(lease: Lease[Pull], github: Client, pr: PullRequest, submissions: list[Submission]) -> PullRequest:
+    """Return the open pull request as it is afterwards."""
+    # One that a person has reopened is still marked as closed.
+    if rejected := next((each.plan for each in submissions if not each.closed and is_given_up(each)), None):
+        lease.write(set_aside=False)
+        comments.say_once(github, pr.number, "Its plan was given up in Tendril, so this is closed.", rejected.detail)
+    elif _is_misdirected(lease.row, pr):
+        lease.write(set_aside=True)
+        sentence = (
+            "The base of this pull request has changed, so merging it would also merge the work that it is built on. "
+            "Tendril has closed it, and reopens it once it shows only its own change."
+        )
+        comments.say_once(github, pr.number, sentence)
+    else:
+        if lease.row.set_aside:
+            lease.write(set_aside=False)
+        return pr
+    return github.write(PullRequest, "PATCH", f"pulls/{pr.number}", state="closed")
+
+
+def is_given_up(submission: Submission) -> bool:
+    """One whose run was still stopping when its stack was redone or cancelled has only lost its parents."""
+    plan = submission.plan
+    if plan.waiting == Waiting.TURNED_DOWN:
+        return True
+    return submission.is_stacked and stacks.is_abandoned(plan) and not plan.parent_links.exists()
+
+
+def _is_misdirected(pull: Pull, pr: PullRequest) -> bool:
+    """GitHub retargets it when a merged parent's branch is deleted, and a person may too.
+
+    The rows are read after `pr` was, since the merge queue writes a new target before it tells GitHub.
+    """
+    return pull.submissions.unlanded(pull.repository).stacked().exclude(target=pr.base.ref).exists()
