@@ -118,9 +118,10 @@ def start(
     """
     queued = {"phase": Phase.QUEUED, "waiting": Waiting.WORKER}
     move(plan, step, actor, kind, attempts=attempt, profile=profile or plan.profile, **queued)
-    return plan.runs.create(
-        kind=kind, started_by=actor, feedback=feedback, attempt=attempt, needs_turn=needs_turn, consent=consent
-    )
+    # With no turn, nothing can have mended what the last one left out of the commit.
+    left_out = {} if needs_turn else plan.runs.values_list("left_out", flat=True).last() or {}
+    progress = {"feedback": feedback, "attempt": attempt, "needs_turn": needs_turn, "left_out": left_out}
+    return plan.runs.create(kind=kind, started_by=actor, consent=consent, **progress)
 
 
 def cancel(plan: Plan, actor: str) -> Plan:

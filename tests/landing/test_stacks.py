@@ -265,3 +265,12 @@ def test_only_tendrils_own_verified_plans_are_built_on(shop):
     shop.add("on-theirs", dependencies=["theirs"])
     shop.settle()
     assert (shop.plan_of("on-broken"), shop.plan_of("on-theirs")) == (None, None)
+
+
+def test_a_move_does_not_clear_the_doubt_about_a_file_that_was_left_out(make_shop):
+    shop = make_shop('land = "merge"\nattempts = 1', files={".gitignore": "lib/\n", "web/app.js": ""})
+    shop.add("a", "echo '# a note' >> .tendril.toml")
+    shop.add("b", "touch b; mkdir -p web/lib; echo 'export {}' > web/lib/api.js", dependencies=["a"])
+    shop.settle()
+    revise(shop, "a", "git checkout main .tendril.toml; touch a")
+    assert (landed(shop.repo), codes(shop, "b")) == (["a"], ["DOUBT"])
