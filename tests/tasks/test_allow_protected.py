@@ -1,6 +1,7 @@
 """`allowProtected` is a person's consent, so only an admin gives it."""
 
 import pytest
+from django.urls import reverse
 
 from tasks.models import Task
 
@@ -32,3 +33,10 @@ def test_it_survives_an_export(api):
 def test_a_pattern_that_could_not_take_effect_is_refused(api, patterns):
     reply = api.post("/tasks", NEW | {"allowProtected": patterns})
     assert reply.status_code == 400 and b"allowProtected" in reply.content
+
+
+def test_the_consoles_form_sets_it_and_the_page_shows_it(admin_client):
+    fields = {"id": "c", "title": "c", "allow_protected": "tests/\r\ntox.ini\r\n"}
+    page = admin_client.post(reverse("admin:tasks_task_add"), fields, follow=True)
+    assert Task.objects.get().allow_protected == ["tests/", "tox.ini"]
+    assert "tests/, tox.ini" in page.text
