@@ -55,7 +55,7 @@ def _move(plan: Plan) -> None:
         if plan.standing in (Standing.QUEUED, Standing.PR_OPEN) and plan.landing_by not in ("", SYSTEM):
             accepted = Entry.objects.filter(plan=plan).values("last_comment", "lost_tests").get()
             change = {"fork": plan.base_commit, "commit": plan.commit}
-            shown = {"protected_changes": plan.protected_changes, "doubts": plan.doubts}
+            shown = {"protected_changes": plan.protected_changes, "doubts": plan.doubts, "findings": plan.findings}
             consent = {"by": plan.landing_by, "accepted": accepted, **change, **shown}
         runs.start(
             plan, SYSTEM, "restack", kind=RunKind.RESTACK, attempt=plan.attempts, needs_turn=False, consent=consent

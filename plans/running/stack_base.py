@@ -47,9 +47,14 @@ def note_move(plan: Plan, parents: Sequence[Plan]) -> None:
 
 def consent_survives(clone: Clone, consent: dict[str, Any], plan: Plan, outcome: dict[str, Any]) -> bool:
     """Whether a plan that was moved is still just what the person saw. `outcome` has its new findings."""
-    is_all_seen = all(set(outcome[name]) <= set(consent[name]) for name in ("protected_changes", "doubts"))
+    is_all_seen = _warnings(outcome) <= _warnings(consent)
     before = clone.lines_digest(consent["fork"], consent["commit"])
     return is_all_seen and before == clone.lines_digest(plan.base_commit, plan.commit)
+
+
+def _warnings(outcome: dict[str, Any]) -> set[object]:
+    found = ((finding["path"], finding["kind"]) for finding in outcome["findings"])
+    return {*outcome["protected_changes"], *outcome["doubts"], *found}
 
 
 def _needs_only_its_parent(plan: Plan) -> bool:
