@@ -79,6 +79,7 @@ class RejectForm(ActionForm):
 
     def prepare(self) -> None:
         self.initial["commit"] = self.row.commit
+        self.fields["reason"].widget.attrs["autofocus"] = True  # when its box opens
 
 
 class ProfileForm(ActionForm):

@@ -43,6 +43,7 @@ class Member:
     below: list["Member"]  # all that it rests on
     left_out: str  # why a Merge of the stack would pass it over
     has_stopped_others: bool  # it was given up, and what is built on it is to be redone or cancelled
+    has_queued_children: bool  # they need no more consent, so they land when it does
 
     @property
     def is_mergeable(self) -> bool:
@@ -60,7 +61,7 @@ class Member:
     @property
     def concerns(self) -> list[str]:
         """Why a person should look at this one first."""
-        return [concern for concern in _concerns(self) if concern]
+        return list(dict.fromkeys(filter(None, _concerns(self))))
 
 
 def members(plan: Plan) -> list[Member]:
@@ -72,8 +73,16 @@ def members(plan: Plan) -> list[Member]:
     for row in (rows[key] for key in order if key in rows):
         parents = [found[parent.pk] for parent in graph.parents(row) if parent.pk in found]
         below = [found[ancestor.pk] for ancestor in graph.ancestors(row) if ancestor.pk in found]
-        has_stopped_others = bool(graph.children(row)) and is_abandoned(row) and not graph.abandoned_below(row)
-        found[row.pk] = Member(row, len(found) + 1, parents, below, _why_left_out(row, graph), has_stopped_others)
+        children = graph.children(row)
+        found[row.pk] = Member(
+            row,
+            len(found) + 1,
+            parents,
+            below,
+            left_out=_why_left_out(row, graph),
+            has_stopped_others=bool(children) and is_abandoned(row) and not graph.abandoned_below(row),
+            has_queued_children=any(child.standing == Standing.QUEUED for child in children),
+        )
     return list(found.values())
 
 
@@ -158,8 +167,9 @@ def _concerns(member: Member) -> Iterator[str]:
     elif plan.standing in HAS_CONSENT:
         yield plan.reason if plan.needs_person_since else ""
     else:
-        explained = {finding["path"] for finding in plan.findings}
-        yield from (f"{finding['path']}: {finding['reason']}" for finding in plan.findings)
+        findings = [finding for finding in plan.findings if not finding.get("cleared_by")]
+        explained = {finding["path"] for finding in findings}
+        yield from (finding["reason"] for finding in findings)
         if unexplained := [path for path in plan.protected_changes if path not in explained]:
             yield f"It changes protected files: {some_of(unexplained)}."
         yield from plan.doubts

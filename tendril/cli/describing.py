@@ -10,6 +10,7 @@ from tendril.cli.common import api
 from tendril.client import Json, expecting, plan_path
 
 MAX_FILES = 40
+MESSAGE_LINES = 8  # of a failing old test
 
 
 def standing(plan: Json) -> str:
@@ -131,7 +132,7 @@ def show_outcome(plan: Json) -> None:
         output.say("\nGates", "bold")
         output.table((), map(_gate, plan["verification"]["gates"]), cut=False)
         output.section("The old tests", plan["verification"].get("old_tests"))
-    output.section("Needs a look", "\n".join(line for finding in plan["findings"] for line in _finding(finding)))
+    output.section("Findings", "\n".join(line for finding in plan["findings"] for line in _finding(finding)))
     if review := plan["review"]:
         output.section(f"The reviewer, {review['agent']} (a model's opinion, not a gate)", _opinion(review))
     if plan["attempts"]:
@@ -141,10 +142,13 @@ def show_outcome(plan: Json) -> None:
 
 def _finding(finding: Json) -> Iterator[str]:
     yield f"{plain.spelt_out(finding['path'])}: {finding['reason']}"
+    if finding.get("cleared_by"):
+        yield f"  Cleared by the reviewer, {finding['cleared_by']}."
     for test in finding.get("old_tests") or ():
-        yield "  " + plain.line(f"Fails as it was: {test['id']}: {test['message']}")
+        yield f"  Fails as it was: {plain.line(test['id'])}"
+        yield from (f"    {line}" for line in plain.text(test["message"]).strip().splitlines()[-MESSAGE_LINES:])
     for edit in finding.get("edits") or ():
-        yield f"  {plain.line(edit['test'])}"
+        yield f"  {plain.line(edit['test'] or finding['path'])}"
         for sign, text in (("-", edit["before"]), ("+", edit["after"])):
             yield from (f"  {sign} {line}" for line in plain.spelt_out(text or "").splitlines())
 

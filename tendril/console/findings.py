@@ -22,7 +22,7 @@ class Case:
 def of(plan: Plan) -> dict[str, Any]:
     explained = {finding["path"] for finding in plan.findings}
     bare = [{"path": path, "reason": "It is protected."} for path in plan.protected_changes if path not in explained]
-    every = [*plan.findings, *bare]
+    every = sorted([*plan.findings, *bare], key=lambda finding: bool(finding.get("cleared_by")))
     listed = [finding | {"cases": list(_cases(finding))} for finding in every[:FINDINGS_SHOWN]]
     return {"listed": listed, "left": len(every) - len(listed)}
 

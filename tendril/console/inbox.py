@@ -88,6 +88,11 @@ class Item:
         return [part for part in self.parts if part.kind not in TO_REVIEW]
 
     @property
+    def doubtful_parts(self) -> list["Item"]:
+        """The plans of a stack that passed, but need a closer look."""
+        return [part for part in self.parts if part.kind in TO_REVIEW and part.kind != Kind.REVIEW]
+
+    @property
     def can_pass(self) -> bool:
         """Whether letting a held task through would start it."""
         return isinstance(self.subject, Task) and self.subject.waiting_code == Waiting.CANCELLED_DEPENDENCY

@@ -106,6 +106,8 @@ def test_only_an_operator_merges_and_only_what_a_page_named(operator, signed_in,
 
 def test_findings_and_the_reviewers_opinion_show_as_text_for_their_commit(operator, plans):
     first = plans[0]
+    change(first, detail="Behaviour has changed.")
+    assert "Behaviour has changed." in operator.get("/admin/").text
     for url in (url_of(first), address(first)):
         page = operator.get(url).text
         assert re.search(r'class="case">\s*<div><h4>Fails as it was.*?test_total\[eur\].*?\n.*?The edit to', page)
@@ -125,6 +127,12 @@ def test_findings_and_the_reviewers_opinion_show_as_text_for_their_commit(operat
 def test_a_plan_from_before_findings_still_names_its_protected_files(operator, plans):
     change(plans[0], findings=[])
     assert operator.get(address(plans[0])).text.count("tests/test_cart.py") == 2
+
+
+def test_a_finding_that_the_reviewer_cleared_is_shown_but_not_first(operator, plans):
+    change(plans[0], protected_changes=[], review=None, findings=[made_up.FINDING | {"cleared_by": "codex"}])
+    page = operator.get(address(plans[0])).text
+    assert "cleared by the reviewer, codex" in page and 'id="first"' not in page
 
 
 def test_each_failing_old_test_stands_beside_its_own_edit():
