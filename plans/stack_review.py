@@ -173,6 +173,7 @@ def _concerns(member: Member) -> Iterator[str]:
         if unexplained := [path for path in plan.protected_changes if path not in explained]:
             yield f"It changes protected files: {some_of(unexplained)}."
         yield from plan.doubts
+        yield plan.reason if plan.waiting == Waiting.ERROR else ""
         yield comments.notice(plan)
         yield "It was taken out of the merge queue." if plan.withdrawn else ""
         if plan.present_review and plan.present_review["verdict"] != "approve" and not plan.doubts:

@@ -3,8 +3,10 @@
 import html
 import re
 from datetime import timedelta
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -158,6 +160,12 @@ def test_the_size_counts_files_and_lines_whatever_the_lines_hold(files):
     signs, size, shown = [sign for lines in files for sign, _ in lines], sizes.of(diff), diffs.Changes(diff)
     assert size == {"files": len(files), "added": signs.count("+"), "removed": signs.count("-"), "is_cut": False}
     assert (shown.added, shown.removed) == (size["added"], size["removed"])
+
+
+def test_an_upgrade_counts_the_diffs_that_were_there(plans):
+    Plan.objects.update(size=None)
+    import_module("plans.migrations.0008_plan_size").count_old_diffs(apps, None)
+    assert [plan.size for plan in Plan.objects.all()] == [{"files": 1, "added": 1, "removed": 1, "is_cut": False}] * 4
 
 
 def test_a_stack_of_fifty_takes_the_queries_of_a_stack_of_four(operator, api, plans):

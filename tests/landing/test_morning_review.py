@@ -38,6 +38,7 @@ def kinds():
     return [item.kind for item in inbox.items()]
 
 
+@pytest.mark.slow
 def test_a_stack_is_one_item_and_lands_in_part_and_then_whole(shop, operator):
     a, b, c = night(shop, a="", b="echo '# a note' >> .tendril.toml", c="")
     assert (kinds(), inbox.count()) == (["stack"], 1)
