@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import pytest
@@ -13,7 +12,6 @@ from tendril.core import disk_space
 from tendril.core.db.sql import Now
 from tests.landing.conftest import stuck
 from tests.support.landing import GATE, trailers
-from tests.support.needs import need
 from tests.support.waiting import wait_for
 from verification.models import Flake
 
@@ -409,14 +407,12 @@ def test_the_commit_gives_the_reason_when_the_description_starts_with_the_title(
 
 
 @pytest.mark.slow
-def test_a_visual_difference_that_only_the_new_base_shows_goes_to_a_person(make_shop):
-    need(shutil.which("chromium"), "Chromium")
-    serve = f"exec {sys.executable} -m http.server --bind 127.0.0.1 $PORT"
-    page = "<!doctype html><link rel=stylesheet href=style.css><h1>Shop</h1>"
+def test_a_visual_difference_that_only_the_new_base_shows_goes_to_a_person(make_shop, scripted_browser):
+    serve = f"cat $(cat parts) > index.html; exec {sys.executable} -m http.server --bind 127.0.0.1 $PORT"
     gate = f"[gates.home]\nsuite = 'visual'\nserve = '{serve}'"
-    shop = make_shop(more=gate, files={"index.html": page, "style.css": ""})
-    plan = shop.completed("echo 'p { font-size: 80px }' > style.css", profile="strict")
-    base = shop.repo.commit({"index.html": f"{page}<p>Open daily"})
+    shop = make_shop(more=gate, files={"parts": "heading", "heading": "<h1>Shop</h1>", "hours": "<p>Open daily"})
+    plan = shop.completed("echo '<p>Closed' > hours", profile="strict")
+    base = shop.repo.commit({"parts": "heading hours"})
     shop.merge(plan)
     shop.settle()
     plan = shop.get(plan)

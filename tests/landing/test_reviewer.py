@@ -1,7 +1,6 @@
 """A second agent reviews verified work. The author and the reviewer are both scripted: no model is involved."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -12,7 +11,6 @@ from plans.models import Pause, Plan, Run, Turn
 from plans.running import execute
 from tests.landing.test_old_tests import FILE, PROJECT, UNITTEST
 from tests.support.landing import script
-from tests.support.needs import need
 from tests.support.verdicts import PAGE, PAGE_GATE
 from tests.support.waiting import wait_for
 from verification.models import Report
@@ -272,8 +270,7 @@ def test_an_approval_clears_only_what_clears_names(reviewed_by, calls, edit, rev
 
 
 @pytest.mark.slow
-def test_a_visual_difference_is_reviewed_once_before_it_is_accepted(reviewed_by):
-    need(shutil.which("chromium"), "Chromium")
+def test_a_visual_difference_is_reviewed_once_before_it_is_accepted(reviewed_by, scripted_browser):
     shop = reviewed_by(APPROVES, more=PAGE_GATE, files=PAGE)
     plan = shop.run(description=script("echo '<h1>Shpo</h1>' > index.html"), profile="strict")
     assert (plan["waiting"]["code"], plan["review"]["verdict"]) == ("VISUAL", "approve")

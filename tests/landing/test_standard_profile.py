@@ -1,11 +1,8 @@
 """`standard` is every configured gate, unless the repository redefines it. The agent is scripted."""
 
-import shutil
-
 import pytest
 
 from tendril.core.errors import Unavailable
-from tests.support.needs import need
 from tests.support.verdicts import PAGE, PAGE_GATE
 from verification import verify
 from worktrees import config
@@ -14,8 +11,7 @@ NEW_HEADING = "echo '<h1>Shpo</h1>' > index.html"
 
 
 @pytest.mark.slow
-def test_a_tasks_changed_page_waits_for_a_person_and_lands_once_accepted(make_shop):
-    need(shutil.which("chromium"), "Chromium")
+def test_a_tasks_changed_page_waits_for_a_person_and_lands_once_accepted(make_shop, scripted_browser):
     shop = make_shop('land = "merge"', more=PAGE_GATE, files=PAGE)
     shop.add("T-1", NEW_HEADING)
     shop.settle()
@@ -26,8 +22,7 @@ def test_a_tasks_changed_page_waits_for_a_person_and_lands_once_accepted(make_sh
 
 
 @pytest.mark.slow
-def test_a_difference_that_the_plans_own_profile_left_out_goes_to_a_person(make_shop):
-    need(shutil.which("chromium"), "Chromium")
+def test_a_difference_that_the_plans_own_profile_left_out_goes_to_a_person(make_shop, scripted_browser):
     shop = make_shop('land = "merge"', more=PAGE_GATE, files=PAGE)
     plan = shop.completed(NEW_HEADING, profile="none")
     shop.settle()

@@ -1,12 +1,9 @@
 """A pull request is pushed only past what the merge queue checks too. The agent is scripted, and GitHub a fake."""
 
-import shutil
-
 import pytest
 
 from plans import jobs
 from tests.landing.github.conftest import CONFIG
-from tests.support.needs import need
 from tests.support.verdicts import CASES, CASES_GATE, HEEDS_A_STOP, PAGE, PAGE_GATE, STOP
 from verification.models import GateResult
 
@@ -101,8 +98,7 @@ def test_a_red_base_costs_the_plan_no_attempt(make_team):
 
 
 @pytest.mark.slow
-def test_a_changed_page_goes_to_a_person_and_not_to_the_agent(make_team):
-    need(shutil.which("chromium"), "Chromium")
+def test_a_changed_page_goes_to_a_person_and_not_to_the_agent(make_team, scripted_browser):
     team = make_team(files=PAGE)
     reconfigure(team, more=PAGE_GATE)
     plan = team.shop.completed("echo '<h1>Shpo</h1>' > index.html", profile="none")
