@@ -20,7 +20,8 @@ class Collected:
 
 @given(st.dictionaries(st.sampled_from("abcdef"), st.lists(st.integers(0, 9))))
 def test_every_statement_is_repeated_and_so_is_a_test_with_no_record(statements):
-    kept = {test.nodeid for test in to_repeat([Collected(name) for name in [*statements, "new"]], statements)}
+    records = {name: {"statements": ran, "seconds": 1} for name, ran in statements.items()}
+    kept = {test.nodeid for test in to_repeat([Collected(name) for name in [*statements, "new"]], records)}
     assert "new" in kept
     assert set().union(*(statements[name] for name in kept - {"new"})) == set().union(*statements.values())
 

@@ -11,11 +11,12 @@ from functools import lru_cache
 import pytest
 from django.db import connection
 
-CACHE_KEY = "tendril/statements"
+CACHE_KEY = "tendril/sql"
 _this_session = {}
 
 
 def recorded(config):
+    """By test, its `statements` and its `seconds`."""
     return config.cache.get(CACHE_KEY, {})
 
 
@@ -59,7 +60,7 @@ def pytest_runtest_makereport(item, call):
 
 def pytest_runtest_logreport(report):
     if hasattr(report, "statements"):
-        _this_session[report.nodeid] = report.statements
+        _this_session[report.nodeid] = {"statements": report.statements, "seconds": report.duration}
 
 
 def pytest_sessionfinish(session):

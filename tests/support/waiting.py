@@ -3,8 +3,9 @@ import time
 
 def wait_for(condition, seconds=60):
     """Return the first true value of `condition()`, or fail."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still {value!r} after {seconds} s"
+        time.sleep(min(0.05 + waited / 20, 0.25))  # asking takes CPU from what is awaited
     return value

@@ -314,7 +314,7 @@ def eventually(read, expected):
     """Unlike `wait_for`, a failure shows how the last reading differs."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while (found := read()) != expected and time.monotonic() < deadline:
-        time.sleep(0.2)
+        time.sleep(0.5)
     assert found == expected
 
 

@@ -64,11 +64,18 @@ def test_a_person_accepts_a_difference_for_that_commit_and_its_merge(site, api):
 
     comparing.accept(report, "ada")
     assert report.as_result()["success"]
-    assert not look(site, site.change(edit), subject="A").success
 
     site.repo.commit({"index.html": PAGE.replace("daily", "weekly")})
     combined = site.change({"index.html": edit["index.html"].replace("daily", "weekly")})
     assert look(site, combined, trigger="merge", carries=["A"]).success
+
+
+def test_an_acceptance_does_not_cover_the_same_difference_in_another_commit(gated_repo, scripted_browser):
+    site, edit = gated_repo(SITE, {"index.html": PAGE}), {"index.html": "Closed"}
+    comparing.accept(accepted := look(site, site.change(edit), subject="A"), "ada")
+    again = look(site, site.change(edit), subject="A")
+    first, second = (report.gates.get(name="home").screenshots.get().fingerprint for report in (accepted, again))
+    assert (first == second, again.success) == (True, False)
 
 
 @pytest.mark.slow
