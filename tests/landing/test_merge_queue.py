@@ -93,6 +93,7 @@ def test_conflicts_in_one_file_are_resolved_in_turn_so_that_two_attempts_do(make
     assert sorted(shop.repo.show("main", "answer").split()) == ["0", "a", "b", "c", "d"]
 
 
+@pytest.mark.slow
 def test_a_conflict_without_attempts_is_rejected_with_its_files(make_shop):
     shop = make_shop("attempts = 1")
     plans = shop.merge(*[shop.completed(line) for line in ("echo 1 > answer", "echo 2 > answer", "touch c")])
@@ -180,6 +181,7 @@ def test_a_deleted_branch_is_rejected(shop):
     assert plan["commit"] in plan["landing_detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["answer", "untracked", "ignored", "folder"])
 def test_local_edits_make_only_that_plan_wait_until_they_are_gone(shop, name):
     path = "folder/file" if name == "folder" else name

@@ -55,6 +55,7 @@ def test_a_stack_is_one_item_and_lands_in_part_and_then_whole(shop, operator):
     assert landed(shop) == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_merge_leaves_out_a_plan_that_asks_and_its_question_can_be_answered(shop, operator):
     asks = 'if grep -q "The answer: bl[u]e" "$PROMPT"; then touch b; else echo "TENDRIL-QUESTION: Which colour?"; fi'
     a, b = night(shop, a="", b=asks)
@@ -66,6 +67,7 @@ def test_merge_leaves_out_a_plan_that_asks_and_its_question_can_be_answered(shop
     assert landed(shop) == ["a"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("choice", "status", "left"), [("redo", "blocked", ["stack"]), ("drop", "cancelled", [])])
 def test_the_work_on_a_rejected_plan_is_offered_once(shop, operator, choice, status, left):
     a, _, _ = night(shop, a="", b="", c="")

@@ -76,6 +76,7 @@ def test_readiness_on_the_wire_stays_and_a_merged_child_waits_blocked(shop):
     assert (landed(shop.repo), shop.task("b")["status"]) == (["a", "b"], "merged")
 
 
+@pytest.mark.slow
 def test_a_child_that_stays_behind_keeps_its_commit_and_its_own_diff(shop):
     a, b = chain(shop, "a", "b")
     shop.merge(a)
@@ -85,6 +86,7 @@ def test_a_child_that_stays_behind_keeps_its_commit_and_its_own_diff(shop):
     assert changed(shop, b) == ["b", "more"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bound", "started"), [(0, 1), (2, 3)])
 def test_stack_bounds_how_much_work_rests_on(make_shop, bound, started):
     shop = make_shop(f"stack = {bound}")
@@ -127,6 +129,7 @@ def test_a_revision_moves_the_descendants_with_no_agent_and_consent_survives(any
     assert landed(shop.origin) == ["a", "b"] and "mistake" not in shop.origin.files("main")
 
 
+@pytest.mark.slow
 def test_consent_ends_when_the_move_changes_the_plans_lines(make_shop):
     shop = make_shop(files={"list": LINES})
     shop.add("a")
@@ -137,6 +140,7 @@ def test_consent_ends_when_the_move_changes_the_plans_lines(make_shop):
     assert (codes(shop, "b"), Turn.objects.count()) == (["REVIEW"], 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("revision", "repair"),
     [("echo other > a", "echo both > a"), ("touch left-x", "rm right-x")],
@@ -152,6 +156,7 @@ def test_a_move_that_conflicts_or_goes_red_gets_the_agent_and_a_new_review(make_
     assert (codes(shop, "b"), Turn.objects.count()) == (["REVIEW"], 4)
 
 
+@pytest.mark.slow
 def test_several_parents_are_merged_and_their_conflict_goes_to_the_agent(shop):
     shop.add("a", "echo a > shared; touch a")
     shop.add("b", "echo b > shared; touch b")
@@ -163,6 +168,7 @@ def test_several_parents_are_merged_and_their_conflict_goes_to_the_agent(shop):
     assert shop.plan_of("idle")["failure"]["code"] == "CONFLICT"
 
 
+@pytest.mark.slow
 def test_a_diamond_lands_on_a_base_that_has_moved(shop):
     shop.add("a")
     shop.add("b", dependencies=["a"])
@@ -177,6 +183,7 @@ def test_a_diamond_lands_on_a_base_that_has_moved(shop):
     assert landed(shop.repo) == ["a", "b", "c", "d"]
 
 
+@pytest.mark.slow
 def test_a_parent_that_the_queue_sends_back_takes_its_child_along(make_shop, tmp_path):
     shop = make_shop('remote = "origin"')
     origin, teammate = share(shop.repo, tmp_path)
@@ -192,6 +199,7 @@ def test_a_parent_that_the_queue_sends_back_takes_its_child_along(make_shop, tmp
     assert landed(origin) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_a_plan_that_was_taken_out_of_the_queue_stays_out_after_a_move(auto_shop):
     shop = auto_shop
     shop.add("a", "echo '# a note' >> .tendril.toml")
@@ -227,6 +235,7 @@ def test_a_rejection_stops_the_descendants_until_it_is_taken_back(rejected):
     assert (landed(shop.repo), codes(shop, "c", "d")) == (["a", "b"], ["REVIEW", "REVIEW"])
 
 
+@pytest.mark.slow
 def test_the_descendants_are_redone_without_it(rejected):
     shop, old = rejected, rejected.plan_of("c")
     shop.post(shop.plan_of("b"), "descendants/redo")
@@ -239,6 +248,7 @@ def test_the_descendants_are_redone_without_it(rejected):
     assert shop.repo.head(old["branch"]) == old["commit"]
 
 
+@pytest.mark.slow
 def test_the_descendants_are_cancelled(rejected):
     shop = rejected
     shop.post(shop.plan_of("b"), "descendants/cancel")
@@ -246,6 +256,7 @@ def test_the_descendants_are_cancelled(rejected):
     assert [shop.task(name)["status"] for name in "abcde"] == ["blocked", "blocked", *["cancelled"] * 3]
 
 
+@pytest.mark.slow
 def test_a_run_on_a_rejected_parent_is_stopped_and_goes_on_after_a_revision(shop):
     (a,) = chain(shop, "a")
     shop.add("b", dependencies=["a"])
@@ -267,6 +278,7 @@ def test_only_tendrils_own_verified_plans_are_built_on(shop):
     assert (shop.plan_of("on-broken"), shop.plan_of("on-theirs")) == (None, None)
 
 
+@pytest.mark.slow
 def test_a_move_does_not_clear_the_doubt_about_a_file_that_was_left_out(make_shop):
     shop = make_shop('land = "merge"\nattempts = 1', files={".gitignore": "lib/\n", "web/app.js": ""})
     shop.add("a", "echo '# a note' >> .tendril.toml")

@@ -145,6 +145,7 @@ def test_a_database_that_is_down_is_one_line_without_its_password(new_home):
     assert "sesame" not in line
 
 
+@pytest.mark.slow
 def test_the_demo_keeps_out_of_the_real_home(start_server, monkeypatch):
     server = start_server(args=["--demo"], env=GENERATED)
     assert [path.name for path in server.home.iterdir()] == [tendril_home.DEMO]
