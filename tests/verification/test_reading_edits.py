@@ -91,6 +91,10 @@ def verdict(before, after):
         ("py", LAST, "\ndef test_zero():\n" + LAST, "free"),
         ("py", LAST, LAST + "\n@pytest.mark.skip\ndef test_later():\n    return\n", "free"),
         ("py", LAST, LAST + "    def stub():\n        return 1\n    assert stub()\n", "free"),
+        ("py", "(2, 4)]", "(2, 4), pytest.param(3, 6, marks=pytest.mark.skipif(WIN, reason=''))]", "free"),
+        ("py", "(2, 4)]", "pytest.param(2, 4, 0, marks=pytest.mark.skip)]", "lost"),
+        ("py", "def test_add", "async def test_add", "lost"),
+        ("py", "assert add(a, a)", "add(a, a)", "assertion"),
         ("py", "result == 3", "result > 0", "assertion"),
         ("py", "result = add(1, 2)", "result = 3", "assertion"),
         ("py", LAST, "", "assertion"),
@@ -160,6 +164,27 @@ def test_an_edit_is_free_or_changes_an_assertion_or_loses_a_test(language, old, 
     path, before = f"tests/test_calc.{language}", FILES[language]
     assert old in before
     assert verdict({path: before.encode()}, {path: before.replace(old, new).encode()}) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (b"def test_a():\n    run()\n", b"def test_a():\n    run()\n    assert done()\n", "free"),
+        (b"def test_a():\n    run()\n", b"def test_a():\n    assert done()\n", "assertion"),
+        (b"CASES = {'a': 1}", b"CASES = {'a': 1, 'b': 2}", "free"),
+        (b"CASES = {'a': 1}", b"CASES = {'a': 1, 'a': 2}", "assertion"),
+    ],
+)
+def test_a_first_assertion_or_another_entry_is_free(before, after, expected):
+    assert verdict({"test_a.py": before}, {"test_a.py": after}) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "is_doubted"), [("TestInput(Base)", False), ("Errors(Base)", True), ("TestErrors", True)]
+)
+def test_only_a_run_shows_that_a_runner_still_finds_a_class(header, is_doubted):
+    before, after = (PYTHON.replace("TestErrors", one).encode() for one in ("TestErrors(Base)", header))
+    assert Comparison({"test_a.py": before}, {"test_a.py": after}).files["test_a.py"].needs_results == is_doubted
 
 
 def test_a_shared_helper_may_not_start_to_swallow_errors():

@@ -113,8 +113,9 @@ class Comparison:
             return
         missing, gained = self._missing(old, heirs) if is_edited or not old.is_test else ([], set())
         for heir in heirs if old.is_test or is_edited else ():
-            gained |= set(self._escapes(heir, self.new) - self._escapes(old, self.old))
-            change.needs_results |= heir.path != old.path or bool(heir.skip_forms - old.skip_forms)
+            gained |= set(self._escapes(heir, self.new) - self._escapes(old, self.old) - _of_new_cases(old, heir))
+            has_moved = (heir.path, heir.collected_by) != (old.path, old.collected_by)
+            change.needs_results |= has_moved or bool(heir.skip_forms - old.skip_forms)
         if not old.is_test and gained and not old.checks:  # a helper that asserts nothing may return as it likes
             gained.discard(Escape.RETURN)
         if gained:
@@ -167,6 +168,9 @@ class Comparison:
         helpers = [part for heir in heirs for part in self.new[heir.path].behind(heir) if self._has_changed(part)]
         near = _Pool([check for part in dict.fromkeys([*heirs, *helpers]) for check in part.checks])
         missing = [check for check in old.checks if not near.take(check, check.form, check.resolved)]
+        if missing:  # a test that only made calls may have gained its first assertion
+            calls = _Pool([call for heir in heirs for call in heir.find_calls() if call not in heir.checks])
+            missing = [check for check in missing if not calls.take(check, check.form, check.resolved)]
         if missing:  # they may have moved into a new test
             others = [part for part in self._fresh if part not in heirs and (part.is_test or not old.is_test)]
             far = _Pool([check for part in others[:MAX_COMPARED] for check in part.checks])
@@ -208,6 +212,14 @@ class _Pool:
 
     def left(self, key: str) -> list[Check]:
         return [self._checks[place] for place in self._places[key] if place not in self._taken]
+
+
+def _of_new_cases(old: Part, heir: Part) -> Counter[Escape]:
+    """A skip on an added case takes nothing away, as long as the old cases are all still there."""
+    before, after = old.skips_by_case, heir.skips_by_case
+    if not before or before.keys() - after.keys():
+        return Counter()
+    return Counter({Escape.SKIP: sum(after[case] for case in after.keys() - before.keys())})
 
 
 def _outlines(files: Mapping[str, bytes]) -> dict[str, Outline]:

@@ -21,6 +21,7 @@ class Escape(StrEnum):
     SKIP = "a skip"
     SWALLOW = "a swallowed error"
     EXIT = "a call that ends the process"
+    UNAWAITED = "an `async` that awaits nothing, so that its body may never run"
     CONDITION = "a condition around an assertion"
     TWIN = "a second definition, which replaces the first"
     STAND_IN = "a stand-in for something that it checks or checks with"
@@ -50,7 +51,10 @@ class Part:
     literals: set[str] = field(default_factory=set)
     escapes: Counter[Escape] = field(default_factory=Counter)
     skip_forms: set[str] = field(default_factory=set)
+    skips_by_case: dict[str, int] = field(default_factory=dict)  # each row of its tables, with the skips on that row
+    collected_by: str = ""  # what a runner knows its class by
     find_checks: Callable[[], list[Check]] = list  # put off, since most parts of a file are unchanged
+    find_calls: Callable[[], list[Check]] = list  # what a test checks without an assertion: that these do not raise
     path: str = ""
 
     @cached_property

@@ -59,7 +59,10 @@ class _Reader:
     def _definitions(self, node: ast.stmt, scope: tuple[str, ...], header: list[ast.expr]) -> dict[str, list[Part]]:
         match node:
             case ast.ClassDef():
-                return {node.name: self.parts(node.body, (*scope, node.name), [*node.decorator_list, *node.bases])}
+                parts = self.parts(node.body, (*scope, node.name), [*node.decorator_list, *node.bases])
+                for part in parts:
+                    part.collected_by += _collected_by(node)
+                return {node.name: parts}
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 return {node.name: [self._function(node, scope, header)]}
             case ast.Assign(targets=[ast.Name(name)], value=value) | ast.AnnAssign(ast.Name(name), _, value) if value:
@@ -81,9 +84,14 @@ class _Reader:
         part.is_implicit |= "autouse=True" in decorators
         part.escapes[Escape.RETURN] = _early_ends(node, is_test=part.is_test)
         part.escapes[Escape.SKIP] += node.name == "load_tests"  # it chooses which tests run
+        part.escapes[Escape.UNAWAITED] = int(part.is_test and _awaits_nothing(node))
         marks = [*header, *node.decorator_list]
+        for row in python_checks.rows_of(node.decorator_list, self.module):
+            part.skips_by_case[python_checks.values_of(row)] = Counter(_escapes(row))[Escape.SKIP]
         part.cases = prod(len(table) for table in python_checks.tables(marks, self.module) if table)
         part.find_checks = lambda: python_checks.in_function(node, marks, self.module, is_test=part.is_test)
+        if part.is_test:
+            part.find_calls = lambda: python_checks.in_cases(node, marks, self.module, every_call=True)
         return part
 
     def _part(self, name: str, scope: tuple[str, ...], nodes: Sequence[ast.stmt | ast.expr]) -> Part:
@@ -101,6 +109,17 @@ class _Reader:
             if not (isinstance(root, ast.If) and "__main__" in ast.unparse(root.test)):
                 part.escapes += Counter(_escapes(root))
         return part
+
+
+def _collected_by(node: ast.ClassDef) -> str:
+    has_constructor = any(isinstance(inner, Function) and inner.name == "__init__" for inner in node.body)
+    return repr((node.name.startswith("Test"), has_constructor, sorted(map(last_name, node.bases))))
+
+
+def _awaits_nothing(node: Function) -> bool:
+    """Plain unittest passes an `async` test without running it."""
+    awaits = (isinstance(inner, ast.Await | ast.AsyncWith | ast.AsyncFor) for inner in ast.walk(node))
+    return isinstance(node, ast.AsyncFunctionDef) and not any(awaits)
 
 
 def _labels(node: ast.AST) -> list[ast.expr]:

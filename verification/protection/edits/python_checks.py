@@ -66,10 +66,26 @@ def tables(marks: list[ast.expr], module: Module) -> list[list[Values]]:
     return [_cases(mark, module) for mark in _parametrisers(marks)]
 
 
+def rows_of(marks: list[ast.expr], module: Module) -> list[ast.expr]:
+    """The rows that are written out in each `parametrize`."""
+    written = (table for mark in _parametrisers(marks) for table in mark.args[1:2] if not isinstance(table, ast.Name))
+    return [row for table in written for row in module.rows(table) or ()]
+
+
+def values_of(row: ast.expr) -> str:
+    """The same with and without `pytest.param` around them."""
+    values = row.args if isinstance(row, ast.Call) and last_name(row) == "param" else getattr(row, "elts", [row])
+    return ", ".join(map(ast.unparse, values))
+
+
 def in_constant(value: ast.expr, module: Module) -> list[Check]:
     """Data at the top of a file is what its tests expect, or run on."""
-    rows = (module.rows(value) or [value]) if _is_data(value) else []
-    return [Check(ast.unparse(row), ast.unparse(row), ast.unparse(row)) for row in rows]
+    if isinstance(value, ast.Dict) and value.keys:
+        entries = {ast.unparse(key or item): item for key, item in zip(value.keys, value.values, strict=True)}
+        rows = [f"{key}: {ast.unparse(item)}" for key, item in entries.items()]
+    else:
+        rows = list(map(ast.unparse, module.rows(value) or [value])) if _is_data(value) else []
+    return [Check(row, row, row) for row in rows]
 
 
 def in_statements(body: list[ast.stmt], module: Module) -> list[Check]:
@@ -77,6 +93,11 @@ def in_statements(body: list[ast.stmt], module: Module) -> list[Check]:
 
 
 def in_function(node: Function, marks: list[ast.expr], module: Module, *, is_test: bool) -> list[Check]:
+    only_calls = is_test and not any(map(is_check, ast.walk(node)))  # then what it checks is that they do not raise
+    return in_cases(node, marks, module, every_call=only_calls)
+
+
+def in_cases(node: Function, marks: list[ast.expr], module: Module, *, every_call: bool) -> list[Check]:
     readable = [table for table in tables(marks, module) if table]
     if prod(map(len, readable)) > MAX_CASES:
         readable = []
@@ -86,10 +107,9 @@ def in_function(node: Function, marks: list[ast.expr], module: Module, *, is_tes
             arguments = [*mark.args, *(word.value for word in mark.keywords if word.arg != "ids")]
             rows = [ast.unparse(row) for argument in arguments for row in module.rows(argument) or [argument]]
             checks += [Check(row, row, row) for row in rows]
-    only_calls = is_test and not any(map(is_check, ast.walk(node)))  # then what it checks is that they do not raise
     for rows_of_case in product(*readable):
         case = {name: value for row in rows_of_case for name, value in row.items()}
-        checks += _Walk(module, case, every_call=only_calls).block(node.body, ())
+        checks += _Walk(module, case, every_call=every_call).block(node.body, ())
     return checks
 
 
@@ -153,7 +173,10 @@ class _Walk:
 
     def _statement(self, node: ast.stmt, guards: Guards) -> Iterator[Check]:
         match node:
-            case ast.Assert(test) | ast.Expr(test) | ast.Raise(ast.expr() as test) if self._counts(node):
+            case ast.Assert(test):  # without its keyword, the same expression checks nothing
+                check = self._check(self._module.text(node), [test], guards)
+                yield check._replace(form=f"{check.form} holds", resolved=f"{check.resolved} holds")
+            case ast.Expr(test) | ast.Raise(ast.expr() as test) if self._counts(node):
                 yield self._check(self._module.text(node), [test], guards)
             case ast.Assign(targets=[ast.Name(name)], value=value):
                 if self._every_call and isinstance(value, ast.Call):
