@@ -67,7 +67,7 @@ class PlanBranch:
         if stack.parents is None:
             return
         self._expect_conflicts(stack.conflicts, stack.commit)
-        self.record()
+        self.record(anew=bool(stack.conflicts))  # it may have resolved them before this move
         with self._active.lease.guard():
             stack_base.note_move(self._plan, stack.parents)
 
@@ -104,10 +104,10 @@ class PlanBranch:
             pauses.count_success(PauseKind.PUSH, self._plan.repository.name)
             self._noted = None
 
-    def record(self) -> None:
+    def record(self, *, anew: bool = False) -> None:
         """Tell the database where the branch stands."""
         plan, fork = self._plan, self._fork()
-        if (plan.commit, plan.base_commit) == (self.tip, fork):
+        if (plan.commit, plan.base_commit) == (self.tip, fork) and not anew:
             return
         text = mask(self._clone.diff(fork, self.tip), self._active.secrets())
         size, conflicts = sizes.of(text), self._still_marked()

@@ -7,6 +7,7 @@ from plans.models import ParentLink, Plan
 from plans.stacks import Stacks
 from plans.standing import Standing
 from tasks.models import Dependency
+from worktrees.git.merging import with_plain_markers
 from worktrees.repositories.clones import Clone
 
 
@@ -23,7 +24,9 @@ def build(clone: Clone, base: str, graph: Stacks, plan: Plan) -> StackBase:
         return StackBase(base, [])
     for ancestor in graph.ancestors(plan):
         merged = clone.apply(ancestor.base_commit, ancestor.commit, onto=tree)
-        tree = merged.tree
+        tree = with_plain_markers(clone, merged, "below", ancestor.slug)
+        if conflicts:
+            conflicts -= _resolved_by(clone, ancestor, tree, conflicts)
         conflicts.update(merged.conflicts)
     only = parents[0].commit if len(parents) == 1 else ""
     # A conflict of one parent's is its own agent's to resolve. Every descendant would otherwise do so too.
@@ -34,6 +37,12 @@ def build(clone: Clone, base: str, graph: Stacks, plan: Plan) -> StackBase:
     message = f"Combine {', '.join(parent.slug for parent in parents)} with the base"
     commit = clone.commit_tree(tree, [base, *(parent.commit for parent in parents)], message)
     return StackBase(commit, parents, sorted(conflicts))
+
+
+def _resolved_by(clone: Clone, ancestor: Plan, tree: str, conflicts: set[str]) -> set[str]:
+    """Those that it has edited, and that `tree` has just as it was verified with them."""
+    edited = conflicts & {change.path for change in clone.changes(ancestor.base_commit, ancestor.commit)}
+    return edited.difference(clone.git.fields("diff-tree", "-r", "-z", "--name-only", ancestor.commit, tree))
 
 
 def note_move(plan: Plan, parents: Sequence[Plan]) -> None:

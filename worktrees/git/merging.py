@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from worktrees.errors import GitError
 from worktrees.git import linked
+from worktrees.git.command import nul_separated
 from worktrees.git.history import History
 
 ATTRIBUTES = ".gitattributes"
 _DRIVER = re.compile(r"merge\..+\.driver")
 _DRIVERS_FILES = re.compile(r"%[%OAB]")
+_MARKER = re.compile(rb"^(<{7,}|>{7,}|\|{7,}) [0-9a-f]{7,64}\b", re.MULTILINE)
 
 
 class Merged(NamedTuple):
@@ -34,6 +36,26 @@ def merge(clone: History, ours: str, theirs: str, base: str) -> Merged:
         raise GitError("merge-tree", reply.message)
     # Some conflicts, such as a folder renamed in two ways, belong to no one file.
     return Merged(tree, conflicts or (["(renamed folders)"] if reply.status else []))
+
+
+def with_plain_markers(clone: History, merged: Merged, ours: str, theirs: str) -> str:
+    """The tree, with these names in place of commit ids. The same conflict is then the same text each time."""
+    if not merged.conflicts:
+        return merged.tree
+    names, entries = {b"<": ours.encode(), b"|": b"before", b">": theirs.encode()}, []
+    for line in clone.git.fields("ls-tree", "-r", "-z", "--full-tree", merged.tree):
+        about, _, path = line.partition("\t")
+        mode, kind, blob = about.split()
+        if kind == "blob" and path in merged.conflicts:
+            text = _MARKER.sub(
+                lambda found: found[1] + b" " + names[found[1][:1]], clone.git.run("cat-file", kind, blob)
+            )
+            entries.append(f"{mode} {clone.git.text('hash-object', '-w', '--stdin', stdin=text)}\t{path}")
+    with TemporaryDirectory(prefix="tendril-merge-") as folder:
+        git = clone.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))
+        git.run("read-tree", merged.tree)
+        git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
+        return git.text("write-tree")
 
 
 def _write_attributes(clone: History, commit: str, folder: Path) -> None:
