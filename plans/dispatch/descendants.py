@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from django.db import transaction
+from django.db.models import Q
 
 from plans import editing, runs, stacks
 from plans.dispatch.models import Assignment
@@ -16,13 +17,17 @@ from tendril.core.errors import Invalid, NotFound
 
 def redo(plan: Plan, actor: str) -> Plan:
     """Start their tasks afresh, depending on what the plan's task depended on. Their branches stay."""
-    caller, descendants = access.admin(actor), _stopped(plan, actor)
+    caller, stopped = access.admin(actor), _stopped(plan, actor)
+    descendants = _stopped_by_it_alone(plan, stopped)
     with transaction.atomic():
         dependencies.hold_graph()
         inherited = Task.objects.filter(pk=plan.task).values_list("dependencies", flat=True).first() or []
         for task in _open_dependents([plan.task]):
             others = [need for need in task.dependencies if need != plan.task]
             task_editing.update(task.pk, wire.body(dependencies=list(dict.fromkeys([*others, *inherited]))), caller)
+        # Those that stay stopped are released, so that they go on only after the dependencies that are being redone.
+        for task in _open_tasks([one.task for one in stopped if not (one in descendants or stacks.is_abandoned(one))]):
+            task_editing.update(task.pk, wire.body(status=Status.PENDING, blocked_reason=None), caller)
         for descendant in descendants:
             for task in _open_tasks([descendant.task]):
                 afresh = {"status": Status.PENDING, "blocked_reason": None, "pr": None, "pr_url": None}
@@ -60,8 +65,17 @@ def _stopped(plan: Plan, actor: str) -> list[Plan]:
     return descendants
 
 
+def _stopped_by_it_alone(plan: Plan, descendants: list[Plan]) -> list[Plan]:
+    """One that was given up itself stays so, and the inbox asks separately about what rests on another such plan."""
+    graph = stacks.Stacks(plan.repository_id)
+    decided = {plan, *graph.ancestors(plan)}
+    return [one for one in descendants if not any(map(stacks.is_abandoned, {one, *graph.ancestors(one)} - decided))]
+
+
 def _give_up(plan: Plan, descendants: list[Plan], actor: str, reason: str, event: str) -> None:
-    if not ParentLink.objects.filter(child__in=descendants).delete()[0]:
+    links = ParentLink.objects.filter(Q(child__in=descendants) | Q(parent__in=[plan, *descendants]))
+    ParentLink.objects.filter(child__in=links.values("child")).update(commit="")  # those that stay must be moved
+    if not links.delete()[0]:
         raise Invalid("NO_DESCENDANTS", "Somebody else has just decided on that work.", "Look at the inbox again.")
     for descendant in descendants:
         with suppress(Invalid), changing(descendant):  # one whose run is still stopping ends as cancelled

@@ -112,10 +112,11 @@ def _compare(assignment: Assignment, task: Task, plan: Plan) -> None:
     elif assignment.withdrawn:
         return
     elif reason := _taken_back(assignment, task, plan):
+        # Neither its new assignee nor dispatch could claim a task that Tendril had blocked and still held.
+        starts_anew = task.assignee != TENDRIL or _is_outdated(assignment, task, plan)
+        is_left_blocked = starts_anew and task.status == assignment.status == Status.BLOCKED
         assignment.withdrawn = True
         _stop(plan, f"Its task {task.pk} {reason}.")
-        # Its new assignee could neither claim nor release a task that Tendril had blocked and still held.
-        is_left_blocked = task.assignee != TENDRIL and task.status == assignment.status == Status.BLOCKED
         if task.claimed_by == TENDRIL and (task.status == Status.IN_PROGRESS or is_left_blocked):
             _show(task, claims.RELEASED | NO_REASON | _spent(plan))
     elif task.status != Status.PENDING:
@@ -147,8 +148,9 @@ def _could_start(task: Task, plan: Plan) -> bool:
 
 def _is_outdated(assignment: Assignment, task: Task, plan: Plan) -> bool:
     """Whether the work under way is not what the task now asks for. Dispatch then takes the task up again."""
-    is_edited = assignment.status == Status.IN_PROGRESS and task.updated_at != assignment.task_seen
-    if not is_edited or plan.standing not in UNDER_WAY or task.pr:
+    is_under_way = assignment.status == Status.IN_PROGRESS and plan.standing in UNDER_WAY
+    follows_its_parent = plan.waiting in (Waiting.PARENT, Waiting.PARENT_REJECTED)  # blocked, but it goes on unasked
+    if task.updated_at == assignment.task_seen or not (is_under_way or follows_its_parent) or task.pr:
         return False
     return assignment.digest != digest_of(task) or stacking.awaits_more_than_its_parents(task, plan)
 

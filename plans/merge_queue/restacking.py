@@ -41,9 +41,12 @@ def _stopped() -> QuerySet[Plan]:
 
 def _is_wanted(plan: Plan) -> bool:
     """A failed plan is moved by its next run, and one whose task was taken back gets no run unless it is merged."""
-    has_task = hasattr(plan, "assignment") and not plan.assignment.withdrawn
     is_at_rest = stacks.can_be_built_on(plan) and plan.standing != Standing.VERIFIED
-    return is_at_rest and (has_task or plan.standing == Standing.QUEUED)
+    return is_at_rest and (_has_task(plan) or plan.standing == Standing.QUEUED)
+
+
+def _has_task(plan: Plan) -> bool:
+    return hasattr(plan, "assignment") and not plan.assignment.withdrawn
 
 
 def _move(plan: Plan) -> None:
@@ -79,7 +82,7 @@ def _stop(plan: Plan, abandoned: Plan) -> None:
 
 def _was_stopped(plan: Plan) -> bool:
     is_ours = plan.waiting == Waiting.CANCELLED and plan.runs.latest("id").cancelled_by == SYSTEM
-    return is_ours and hasattr(plan, "assignment") and not plan.assignment.withdrawn
+    return is_ours and _has_task(plan)
 
 
 def _resume(plan: Plan) -> None:
@@ -88,6 +91,9 @@ def _resume(plan: Plan) -> None:
             return
         if plan.standing == Standing.HELD:
             move(plan, "resume", SYSTEM)
+            return
+        if not _has_task(plan):
+            wait(plan, Waiting.CANCELLED, "Its task was taken back. Run it again to continue from the work so far.")
             return
         stopped = plan.runs.latest("id")
         if stopped.kind == RunKind.RESTACK:  # nobody has asked for a turn, or taken back a withdrawal

@@ -1,5 +1,6 @@
 """A scripted person, who decides at random through the API, often from a screen that is out of date."""
 
+from plans.models import Plan
 from tests.landing.random_stacks.story import Decision, net_change
 from tests.landing.random_stacks.workers import is_being_pushed
 from tests.support.landing import script
@@ -128,9 +129,12 @@ class Person:
     def decide_on_rest(self, plan):
         """Redo or cancel what was built on a rejected plan."""
         step, task, needs = self.dice.choice(["redo", "redo", "cancel"]), plan["task"], self.story.needs
+        above = self._dependents(task)
+        rejected = Plan.objects.filter(waiting="TURNED_DOWN").exclude(task__in=["", task])
+        if any({other.task, *self._dependents(other.task)}.intersection(above) for other in rejected):
+            step = "cancel"  # a redo would leave some of them stopped, which the story does not follow
         if not self._send(plan, f"descendants/{step}"):
             return False
-        above = self._dependents(task)
         for each in self.shop.api.get("/api/v1/plans").json():
             if each["id"] == plan["id"] or each["task"] in above or not each["task"]:
                 self._note("stop", each)
