@@ -27,17 +27,15 @@ def test_a_goal_is_split_approved_and_merged_in_order(new_user):
 
 
 @pytest.mark.slow
-def test_under_review_each_task_waits_for_its_merge(new_user):
+def test_under_review_the_tasks_are_stacked_and_one_merge_lands_them(new_user):
     user = new_user()
     slug = user.run("plans", "add", "Build a tower").stdout.strip()
     user.run("plans", "split", slug)
     assert "2 tasks will wait for a person" in user.run("plans", "approve", slug).stdout
 
-    wait_for(lambda: statuses(user) == {"a": "blocked", "b": "pending"}, 120)
-    assert f"It depends on {slug}.a" in user.run("tasks", "merge", f"{slug}.b", status=1).stderr
-    user.run("tasks", "merge", f"{slug}.a")
-    wait_for(lambda: statuses(user) == {"a": "merged", "b": "blocked"}, 120)
-    user.run("tasks", "merge", f"{slug}.b")
+    wait_for(lambda: statuses(user) == {"a": "blocked", "b": "blocked"}, 120)
+    assert "Land what it is built on" in user.run("tasks", "merge", f"{slug}.b", status=4).stdout
+    assert "Merging please-write-base at" in user.run("tasks", "merge", f"{slug}.b", "--stack").stderr
 
     assert user.repo.show("main", "tower.txt") == "done"
     wait_for(lambda: statuses(user)["b"] == "merged")
