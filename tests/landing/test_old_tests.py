@@ -73,6 +73,12 @@ def test_broken_code_cannot_hide_behind_test_files(gated_repo, path, content):
     assert found[0]["old_tests"][0]["id"] == "test_calc.Sums.test_add"
 
 
+def test_an_idle_edit_to_the_failing_test_does_not_hide_a_new_file_that_patches_the_code(gated_repo):
+    idle = {FILE: TESTS.replace("add(self):\n", "add(self):\n        print()\n")}
+    patch = {"tests/test_aaa.py": "import calc\ncalc.add = lambda a, b: a + b\n"}
+    assert ("tests/test_aaa.py", "lost") in kinds(gated_repo(GATE, PROJECT).findings(BROKEN | idle | patch))
+
+
 def test_a_new_package_file_cannot_mock_a_missing_import(gated_repo):
     project = gated_repo(GATE.replace("discover -s tests", "tests.test_calc"), PROJECT)
     mock = "import sys, types\nsys.modules['absent'] = types.ModuleType('absent')\n"

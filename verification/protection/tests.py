@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tendril.plain import counted, some_of
+from verification.protection.edits import lines
 from verification.protection.edits.comparing import Comparison, Edit
 from verification.protection.edits.outline import Part
 from verification.protection.findings import Failure, Finding, Kind
@@ -83,10 +84,12 @@ def _behaviour(touched: TouchedTests, failures: list[Failure], evidence: Evidenc
     """Put each failing test beside the edit that makes it pass again."""
     comparison = touched.comparison
     by_file: defaultdict[str, dict[Failure, list[Edit]]] = defaultdict(dict)
-    unexplained = []
+    unexplained, same_expectation = [], []
     for failure in failures:
         if not (causes := _causes(failure, comparison)):
             unexplained.append(failure)
+        elif not any(comparison.files[path].assertions or comparison.files[path].losses for path in causes):
+            same_expectation.append(failure)
         for path, edits in causes.items():
             by_file[path][failure] = edits
     findings = []
@@ -103,6 +106,11 @@ def _behaviour(touched: TouchedTests, failures: list[Failure], evidence: Evidenc
         suspects = f"{how} {path}" if len(touched.paths) == 1 else f"the changed test files, among them {path}"
         reason = f"The old tests fail against the new code ({_ids(unexplained)}). They pass only with {suspects}."
         findings.append(Finding(path, Kind.LOST, reason, unexplained, [comparison.whole_edit(path)]))
+    # An idle edit to a failing test must not hide a new file that patches the code.
+    added = [path for path in touched.paths if path not in comparison.files and lines.is_code(path)]
+    for path in added if same_expectation and not unexplained else ():
+        reason = f"What is asserted in {_ids(same_expectation)} is unchanged, and may hold only with the new {path}."
+        findings.append(Finding(path, Kind.LOST, reason, same_expectation, [comparison.whole_edit(path)]))
     return findings
 
 
