@@ -1,6 +1,6 @@
 """The one way in which a plan moves. `standing.py` has the table of moves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -72,6 +72,12 @@ def changing(plan: Plan, step: str = "") -> Iterator[None]:
         if step:
             require(plan, step)
         yield
+
+
+def lock_all(plans: Iterable[Plan]) -> None:
+    """Call it before changing several in one transaction. All take them in one order, so that none deadlocks."""
+    rows = Plan.objects.filter(pk__in=[plan.pk for plan in plans]).order_by("pk")
+    list(rows.select_for_update(no_key=True).values_list("pk"))
 
 
 def move(plan: Plan, name: str, actor: str, note: str = "", **changes: Any) -> None:

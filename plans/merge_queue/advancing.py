@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from plans.dispatch import faults, task_sync
 from plans.dispatch.models import Assignment
-from plans.lifecycle import announce, changing
+from plans.lifecycle import announce, changing, lock_all
 from plans.merge_queue import already_landed, consent, lookups, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
@@ -55,6 +55,7 @@ def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report
         return False
     tick.base = base._replace(commit=tip)
     with tick.lease.guard():
+        lock_all(entry.plan for entry in entries)
         for entry, commit in zip(entries, commits, strict=True):
             _record(entry, commit, report)
         tick.lease.write(in_flight=[])

@@ -7,7 +7,7 @@ from django.db import transaction
 from plans import comments, editing, pauses
 from plans.dispatch import task_sync
 from plans.dispatch.models import Assignment
-from plans.lifecycle import changing, require
+from plans.lifecycle import changing, lock_all, require
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
 from plans.models import Plan
@@ -43,8 +43,9 @@ def merge_with_ancestors(plan: Plan, actor: str, commits: Collection[str] = ()) 
 @transaction.atomic
 def merge_all(plans: Sequence[Plan], actor: str, commits: Collection[str] = ()) -> None:
     """Merge those that can be, parents first. One that needs a look counts only if `commits` has its commit."""
+    lock_all(plans)
     for plan in plans:
-        with changing(plan):  # all stay locked until the end
+        with changing(plan):
             if plan.waiting in (Waiting.TURNED_DOWN, Waiting.PARENT_REJECTED):
                 raise Invalid("PARENT_REJECTED", f"{plan.slug}: {plan.detail}", "Nothing was merged.")
     unknown = set(commits) - {plan.commit for plan in plans}

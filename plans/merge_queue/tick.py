@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from plans.lifecycle import announce, changing, wait
+from plans.lifecycle import announce, changing, lock_all, wait
 from plans.merge_queue.models import Entry, MergeQueue
 from plans.standing import NEEDS_A_PERSON, Waiting
 from tendril.core.db.leases import Lease
@@ -56,6 +56,7 @@ class Tick:
         if not news:
             return
         with self.lease.guard():
+            lock_all(entry.plan for entry in news)
             for entry in news:
                 with suppress(NotFound), changing(entry.plan):
                     if entry.stands:
