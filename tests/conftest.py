@@ -30,6 +30,11 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 2
 
 
+def pytest_collection_modifyitems(items):
+    # The longest test goes first, or one core would work on it alone at the end.
+    items.sort(key=lambda test: not test.nodeid.startswith("tests/upgrade/"))
+
+
 def pytest_collection_finish():
     gc.freeze()  # the modules and tests stay to the end, so the collector need not walk them again
 

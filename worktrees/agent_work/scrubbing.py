@@ -150,12 +150,10 @@ def _forms_in_file(path: Path, forms: Collection[str]) -> set[str]:
 
 def _new_objects(clone: Clone, commit: str, *known: str) -> Iterator[tuple[str, bytes]]:
     """The id and content of each commit, tree and file, read a bounded amount at a time."""
-    names = clone.git.run("rev-list", "--objects", "--no-object-names", commit, "--not", *known)
     batch, size = [], 0
-    for line in clone.git.text("cat-file", "--batch-check", stdin=names).splitlines() if names else ():
-        name, _, length = line.split()
+    for name, length in clone.new_objects(commit, *known).items():
         batch.append(name)
-        size += int(length)
+        size += length
         if size >= BYTES_AT_ONCE:
             yield from _read(clone, batch)
             batch, size = [], 0

@@ -65,6 +65,10 @@ class History:
     def changes(self, a: str, b: str) -> list[Change]:
         return [] if a == b else list(_changes(self.common_dir, self._id(a), self._id(b)))
 
+    def new_objects(self, commit: str, *known: str) -> dict[str, int]:
+        """The size of each commit, tree and file that `commit` has and those `known` lack, by its id."""
+        return dict(_new_objects(self.common_dir, self._id(commit), frozenset(map(self._id, known))))
+
     def diff(self, a: str, b: str) -> str:
         patch = self.git.run("diff-tree", "-p", "-M", self._id(a), self._id(b), limit=MAX_DIFF_BYTES)
         if len(patch) == MAX_DIFF_BYTES:
@@ -78,7 +82,7 @@ class History:
         return hashlib.sha256(PLACE_IN_PATCH.sub(b"", patch)).hexdigest()
 
     def merge_base(self, a: str, b: str) -> str | None:
-        return _merge_base(self.common_dir, self._id(a), self._id(b))
+        return _merge_base(self.common_dir, *sorted((self._id(a), self._id(b))))  # one answer serves both orders
 
     def is_ancestor(self, ancestor: str, commit: str) -> bool:
         return self.merge_base(ancestor, commit) == self._id(ancestor)
@@ -116,6 +120,14 @@ def _changes(common_dir: Path, a: str, b: str) -> tuple[Change, ...]:
     options = ("-r", "-z", "--name-status", "--no-renames", "--ignore-submodules=none")
     fields = _git(common_dir).fields("diff-tree", *options, a, b)
     return tuple(map(Change, fields[::2], fields[1::2]))
+
+
+@lru_cache(maxsize=4)
+def _new_objects(common_dir: Path, commit: str, known: frozenset[str]) -> tuple[tuple[str, int], ...]:
+    git = _git(common_dir)
+    names = git.run("rev-list", "--objects", "--no-object-names", commit, "--not", *known)
+    lines = git.text("cat-file", "--batch-check", stdin=names).splitlines() if names else []
+    return tuple((name, int(size)) for name, _, size in map(str.split, lines))
 
 
 @lru_cache(maxsize=1024)
