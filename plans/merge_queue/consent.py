@@ -71,4 +71,6 @@ def still_holds(entries: Sequence[Entry]) -> bool:
     ids = [entry.pk for entry in entries]
     task_sync.follow_all(Assignment.objects.stale().filter(plan__in=ids))
     queued = Entry.objects.free_to_land().filter(pk__in=ids).values_list("pk", "plan__commit")
-    return set(queued) == {(entry.pk, entry.commit) for entry in entries} and not pauses.factory()
+    with transaction.atomic():
+        lock_all(entry.plan for entry in entries)  # so that a decision which is being made is waited for
+        return set(queued) == {(entry.pk, entry.commit) for entry in entries} and not pauses.factory()
