@@ -119,6 +119,21 @@ def test_runners_without_a_report_are_read_from_their_output(output, ran_nothing
     assert (reader.ran_nothing, reader.tests.outcomes) == (ran_nothing, outcomes)
 
 
+@pytest.mark.parametrize(
+    ("output", "failed"),
+    [
+        ("# Subtest: adds\nnot ok 1 - adds\n", ["adds"]),
+        ("not ok 1 adds\n", ["adds"]),
+        (
+            "# adds\nnot ok 1 is equal\nnot ok 2 throws\n# sorts\nok 3 is equal\n# joins\nnot ok 4 is equal\n",
+            ["adds > is equal", "adds > throws", "joins > is equal"],
+        ),
+    ],
+)
+def test_a_failure_in_tap_output_is_named_for_its_test(output, failed):
+    assert list(printed.failures(output)) == failed
+
+
 def test_an_excerpt_finds_the_error_in_the_middle_of_noise():
     noise = "test_error_handling PASSED\n" * 5000
     text = excerpts.excerpt(f"{noise}\x1b[31mcart.c:7: error: no member 'total'\x1b[0m\n{noise}1 of 9000 broke")

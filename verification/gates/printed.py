@@ -35,12 +35,14 @@ WORDS = {
     **dict.fromkeys(["failed", "failing", "fail", "failures", "error", "errors"], FAILED),
     **dict.fromkeys(["skipped", "skip", "pending", "todo", "xfailed", "expected failures"], SKIPPED),
 }
-# How unittest, pytest, Node or TAP, Jest and Vitest head a failure.
+# How unittest, pytest, Node or TAP, Jest, Vitest and tape head a failure.
 FAILURE = re.compile(
     r"^(?:(?:FAIL|ERROR): (?P<method>\w+) \((?P<where>[\w.]+)\).*|(?:FAILED|ERROR) (?P<id>\S+\.py\S*).*"
-    r"|\s*(?:not ok \d+ (?:- )?|● |FAIL +\S+ > )(?P<title>.+)|\s*✖ (?P<timed>.+) \([\d.]+ms\))$",
+    r"|\s*(?:not ok \d+ - |● |FAIL +\S+ > )(?P<title>.+)|\s*✖ (?P<timed>.+) \([\d.]+ms\)"
+    r"|\s*not ok \d+ (?P<assertion>.+))$",
     re.MULTILINE,
 )
+TAP_COMMENT = re.compile(r"^# (.+)", re.MULTILINE)
 
 
 def failures(output: str) -> dict[str, str]:
@@ -48,8 +50,13 @@ def failures(output: str) -> dict[str, str]:
     output = COLOUR.sub("", output)
     heads = list(FAILURE.finditer(output))
     found = {}
+    heading, read_to = "", 0
     for head, following in zip_longest(heads, heads[1:]):
         test = head["id"] or head["title"] or head["timed"] or head["where"]
+        if head["assertion"]:  # tape numbers assertions, under a comment with the test's name
+            heading = [heading, *TAP_COMMENT.findall(output, read_to, head.start())][-1]
+            read_to = head.start()
+            test = f"{heading} > {head['assertion']}" if heading else head["assertion"]
         if head["method"] and not test.endswith(head["method"]):  # before Python 3.11
             test += f".{head['method']}"
         found[test] = output[head.start() : following.start() if following else None]
