@@ -293,6 +293,8 @@ def losses(old, new, place):
     if isinstance(old, dict) and isinstance(new, dict):
         if old.get("landing") == "pr_open":  # Merge was listed for it, and always refused
             old = old | {"actions": [step for step in old["actions"] if step != "merge"]}
+        if place.endswith("/proposal") and "notice" in new:  # advice on today's rules, which is not stored
+            old = old | {"notice": new["notice"]}
         for key, value in old.items():
             yield from losses(value, new[key], f"{place}.{key}") if key in new else [f"{place}.{key} is gone"]
     elif isinstance(old, list) and isinstance(new, list) and MAY_GROW.fullmatch(place):
