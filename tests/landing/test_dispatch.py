@@ -65,7 +65,8 @@ def test_a_change_wakes_dispatch_and_outside_work_does_not(shop, wake_ups):
     assert ("dispatch", "tendril") in wake_ups
 
 
-def test_a_dependent_starts_from_a_base_that_holds_the_change_once_a_person_merges_it(shop):
+def test_without_stacks_a_dependent_starts_from_a_base_that_holds_the_change_once_a_person_merges_it(make_shop):
+    shop = make_shop("stack = 0")
     shop.add("first")
     shop.add("second", "cp first copy", dependencies=["first"])
     shop.settle()

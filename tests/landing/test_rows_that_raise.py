@@ -31,7 +31,7 @@ def spoil(monkeypatch):
 @pytest.mark.parametrize(
     ("module", "name", "applies"),
     [
-        (task_plans, "start", lambda task, _: task.pk == "BAD"),
+        (task_plans, "start", lambda task, *_: task.pk == "BAD"),
         (choosing, "agent_for", lambda hint, _: hint == "scripted"),
     ],
     ids=["starting", "explaining"],

@@ -45,6 +45,7 @@ def completed_plan(client, task):
 
 
 def test_a_task_runs_lands_and_frees_the_next(client, shop):
+    shop.commit({".tendril.toml": config_text(AGENT, gate=GATE, top="stack = 0")}, "Wait for landings")
     add_task(client, "first")
     plan = completed_plan(client, "first")
     add_task(client, "second", dependencies=["first"])
@@ -54,6 +55,14 @@ def test_a_task_runs_lands_and_frees_the_next(client, shop):
     completed_plan(client, "second")
     assert client.get("/tasks/first").json()["status"] == "merged"
     assert "first" in shop.files("main")
+
+
+def test_a_verified_task_frees_the_next_to_start_on_top_of_it(client):
+    post(client, "/api/v1/pauses")
+    add_task(client, "first")
+    add_task(client, "second", dependencies=["first"])
+    post(client, "/api/v1/pauses/resume")
+    assert completed_plan(client, "second")["parents"] == [completed_plan(client, "first")["id"]]
 
 
 def test_resuming_starts_the_task_that_waited(client):

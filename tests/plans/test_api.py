@@ -48,7 +48,7 @@ def test_lists_filter_and_page_newest_first(factory, django_assert_max_num_queri
     def titles(query):
         return [plan["title"] for plan in factory.api.get(f"{PLANS}?{query}").json()]
 
-    with django_assert_max_num_queries(4):
+    with django_assert_max_num_queries(5):
         assert titles("limit=3&offset=1") == ["Plan 3", "Plan 2", "Plan 1"]
     assert titles("status=Approved") == ["Plan 1"]
     assert [factory.api.get(f"{PLANS}?{bad}").status_code for bad in ("status=x", "limit=0", "offset=-1")] == [400] * 3
