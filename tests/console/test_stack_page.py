@@ -164,7 +164,7 @@ def test_the_size_counts_files_and_lines_whatever_the_lines_hold(files):
 
 def test_an_upgrade_counts_the_diffs_that_were_there(plans):
     Plan.objects.update(size=None)
-    import_module("plans.migrations.0008_plan_size").count_old_diffs(apps, None)
+    import_module("plans.migrations.0008_plan_size").count_old_diffs(apps, connection.schema_editor())
     assert [plan.size for plan in Plan.objects.all()] == [{"files": 1, "added": 1, "removed": 1, "is_cut": False}] * 4
 
 
