@@ -21,6 +21,7 @@ from worktrees.models import Purpose, Repository, Worktree
 from worktrees.on_request import inspection, managing
 from worktrees.pool import allocation, preparing
 from worktrees.pool.pooled_worktree import Phase, PooledWorktree
+from worktrees.pool.running import Runner
 from worktrees.repositories.bases import Base, BaseMissing
 from worktrees.repositories.clones import Clone, open_clone
 
@@ -66,6 +67,7 @@ def follow(repository_id: int, should_stop: Callable[[], bool] = lambda: False) 
             pooled for pooled in allocation.worktrees_of(clone, Purpose.AGENT) if pooled.state.phase == Phase.READY
         ]:
             _warm(ready[0], base, should_stop)
+            Runner(ready[0], base.config).look_ahead()
 
 
 def tend_all(should_stop: Callable[[], bool]) -> None:

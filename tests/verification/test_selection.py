@@ -9,7 +9,6 @@ from pathspec import GitIgnoreSpec
 from verification.gates.selection import matching
 from verification.protection.names import TEST_FILES
 
-
 PIECES = ["a", "ab", ".", "/", "*", "**", "?", "[ab]", "[!a]", "[]a]", "[", "\\a", "\\*", "!", "#", " "]
 PATTERN = st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join)
 PATHS = ["".join(parts) for parts in product(["", "a", "b", ".", "/", "*", "]", " ", "test", "Test."], repeat=3)]

@@ -74,6 +74,10 @@ class Runner:
             hidden=(common, pooled.clone.path / ".env"),  # the repository's config may hold a remote's login
         )
 
+    def look_ahead(self) -> None:
+        """Search this commit for the checkouts that it names, so that the next command finds the answer cached."""
+        self._hiding_checkouts([], [])
+
     def _hiding_checkouts(self, argv: Sequence[str], texts: Sequence[str]) -> Access:
         """People's checkouts are hidden whole, which also covers the files that they get later."""
         checkouts, git_dirs = user_checkouts.find(self._repositories)
