@@ -40,9 +40,13 @@ def _stopped() -> QuerySet[Plan]:
 
 
 def _is_wanted(plan: Plan) -> bool:
-    """A failed plan is moved by its next run, and one whose task was taken back gets no run unless it is merged."""
+    """Red gates may have been the parents' doing. Any other failed plan is moved by its next run.
+
+    One whose task was taken back gets no run unless it is merged.
+    """
     is_at_rest = stacks.can_be_built_on(plan) and plan.standing != Standing.VERIFIED
-    return is_at_rest and (_has_task(plan) or plan.standing == Standing.QUEUED)
+    is_red = plan.standing == Standing.FAILED and plan.failure_code == "GATES_FAILED"
+    return (is_at_rest or is_red) and (_has_task(plan) or plan.standing == Standing.QUEUED)
 
 
 def _has_task(plan: Plan) -> bool:

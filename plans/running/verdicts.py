@@ -99,6 +99,8 @@ def _feedback(active: ActiveRun, report: Report) -> str:
 
 
 def _red_base(active: ActiveRun, gates: list[str]) -> str:
+    if active.base.commit != active.real_base.commit:
+        return f"{', '.join(gates)} also fails without this change, on {active.base.branch} with the plans below it."
     return (
         f"{', '.join(gates)} also fails on the base, {active.base.branch} at {active.base.commit[:10]}. "
         "Unless this plan is to mend that, fix the base or change the gate in .tendril.toml."

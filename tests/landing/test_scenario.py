@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+import time
 
 import pytest
 
@@ -58,7 +59,10 @@ def test_the_base_is_always_green_and_no_change_is_lost_or_landed_twice(start_se
             task["status"] == "in_progress" or (task["status"] == "pending" and not task["blockedBy"])
             for task in tasks.values()
         )
-        return None if any(moving) else tasks
+        if any(moving):
+            return None
+        time.sleep(1.5)  # a stacked task is blocked for a moment, between its parent's landing and its own move
+        return tasks if client.get("/tasks").json()["tasks"] == list(tasks.values()) else None
 
     assert client.post("/tasks/bulk", json=random_tasks(dice)).is_success
     tasks = wait_for(all_at_rest, 240)
@@ -73,7 +77,8 @@ def test_the_base_is_always_green_and_no_change_is_lost_or_landed_twice(start_se
     for task_id in tasks.keys() - merged:
         task = tasks[task_id]
         if task["status"] == "blocked":
-            assert "left-" in task["description"] or "right-" in task["description"], task["blockedReason"]
+            may_clash = "left-" in task["description"] or "right-" in task["description"]
+            assert may_clash or not merged.issuperset(task["dependencies"]), task["blockedReason"]
             assert f"done/{task_id}" in (origin if by_url else repo).files(task["branch"])
     assert len(merged) >= TASKS // 3
 

@@ -130,6 +130,22 @@ def test_a_revision_moves_the_descendants_with_no_agent_and_consent_survives(any
 
 
 @pytest.mark.slow
+def test_a_plan_that_its_parent_made_red_is_verified_again_when_that_is_revised(make_shop):
+    shop = make_shop("attempts = 1")
+    shop.add("a", "touch left-x")
+    shop.add("b", "touch right-x", dependencies=["a"])
+    shop.settle()
+    assert codes(shop, "a", "b") == ["REVIEW", "FAILURE"]
+    revise(shop, "a", "touch more")
+    assert (codes(shop, "a", "b"), Turn.objects.count()) == (["REVIEW", "FAILURE"], 4)  # b gets one repair
+    revise(shop, "a", "rm left-x")
+    assert (codes(shop, "a", "b"), Turn.objects.count()) == (["REVIEW", "REVIEW"], 5)
+    shop.merge(shop.plan_of("a"), shop.plan_of("b"))
+    shop.settle()
+    assert (landed(shop.repo), shop.task("b")["status"]) == (["a", "b"], "merged")
+
+
+@pytest.mark.slow
 def test_consent_ends_when_the_move_changes_the_plans_lines(make_shop):
     shop = make_shop(files={"list": LINES})
     shop.add("a")
