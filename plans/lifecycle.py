@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from plans.models import Plan, Proposal
-from plans.standing import MOVES, NEEDS_A_PERSON, STATE_OF, STEPS, Standing, State, Waiting
+from plans.standing import MOVES, NEEDS_A_PERSON, STATE_OF, STEPS, WITH_CONSENT, Standing, State, Waiting
 from tendril.core import events
 from tendril.core.db.sql import Param, Query
 from tendril.core.errors import Invalid, NotFound
@@ -25,7 +25,6 @@ NO_VERDICT: dict[str, Any] = {
     "doubts": [],
 }
 ASKED_FOR_ANEW = ("merge", "run", "revise", "start", "reconsider")
-WITH_CONSENT = (Standing.QUEUED, Standing.PR_OPEN, Standing.MERGED)
 
 _BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
 _REPOSITORY = Query(Repository.objects.filter(pk=Param("id")))

@@ -30,7 +30,7 @@ def check_here(plan_id: str, suite: str, has_worktree: bool, should_stop: Callab
     elif has_worktree or clone.plan_tip(plan.branch):
         commit = inspection.present_content(clone, plan.branch)
         # Its own commit may be on the base by now, merged by hand.
-        fork = plan.base_commit if commit == plan.commit else clone.merge_base(commit, base.commit) or base.commit
+        fork = plan.base_commit if commit == plan.commit else clone.fork_point(commit, base.commit)
         if clone.tree(commit) == clone.tree(fork):
             raise Invalid("NO_CHANGES", f"{plan.branch} does not differ from {base.branch}.", "Run the plan again.")
     else:

@@ -11,12 +11,10 @@ from plans.lifecycle import changing
 from plans.merge_queue import consent
 from plans.models import Plan
 from plans.stacks import Stacks, is_abandoned
-from plans.standing import Standing, Waiting
+from plans.standing import MERGEABLE, WITH_CONSENT, Standing, Waiting
 from tendril.core.errors import Conflict
 from tendril.plain import counted, some_of
 
-MERGEABLE = (Standing.VERIFIED, Standing.HELD)
-HAS_CONSENT = (Standing.QUEUED, Standing.PR_OPEN, Standing.MERGED)
 WHY_NOT_MERGEABLE = {
     Waiting.QUESTION: "Its agent has asked a question.",
     Waiting.VISUAL: "It has a visual difference to accept.",
@@ -121,7 +119,7 @@ def _up_to(everyone: list[Member], plan_id: str) -> list[Member]:
 
 def _require_unchanged(member: Member, seen: Seen) -> None:
     plan = member.plan
-    if plan.standing in HAS_CONSENT:  # the same Merge, sent twice
+    if plan.standing in WITH_CONSENT:  # the same Merge, sent twice
         is_unchanged = plan.commit == seen.commit
     else:
         is_unchanged = member.is_mergeable and member.seen == seen
@@ -135,7 +133,7 @@ def _stale(what: str) -> Conflict:
 
 def _outcome(wanted: list[Member], agreed: list[Member]) -> Iterator[str]:
     yield f"You have merged {counted(len(agreed), 'plan')}." if agreed else "There was nothing left to merge."
-    passed_over = [member for member in wanted if member.plan.standing not in HAS_CONSENT]
+    passed_over = [member for member in wanted if member.plan.standing not in WITH_CONSENT]
     for member in passed_over:
         yield f"Left out: {member.plan.slug}. {member.left_out or 'It was not ready when the page was loaded.'}"
     if waiting := [member.plan.slug for member in agreed if set(member.below) & set(passed_over)]:
@@ -145,7 +143,7 @@ def _outcome(wanted: list[Member], agreed: list[Member]) -> Iterator[str]:
 def _why_left_out(plan: Plan, graph: Stacks) -> str:
     if below := graph.abandoned_below(plan):
         return f"It is built on {below.slug}, which has been given up."
-    if plan.standing in HAS_CONSENT:
+    if plan.standing in WITH_CONSENT:
         return ""
     if plan.standing == Standing.RUNNING:
         return "It is still running."
@@ -164,7 +162,7 @@ def _concerns(member: Member) -> Iterator[str]:
         yield "It was given up. Redo the work that is built on it, or cancel that."
     elif member.left_out:
         yield member.left_out if plan.needs_person_since else ""
-    elif plan.standing in HAS_CONSENT:
+    elif plan.standing in WITH_CONSENT:
         yield plan.reason if plan.needs_person_since else ""
     else:
         findings = [finding for finding in plan.findings if not finding.get("cleared_by")]

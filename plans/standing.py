@@ -109,6 +109,8 @@ class Move(NamedTuple):
 COMPLETED = (VERIFIED, HELD, QUEUED, PR_OPEN, REJECTED)  # and not yet merged
 AT_REST = (DRAFT, APPROVED, ICEBOX, FAILED, *COMPLETED)
 UNPARKED = (DRAFT, APPROVED, FAILED, *COMPLETED)
+MERGEABLE = (VERIFIED, HELD)  # it has passed, and nobody has consented yet
+WITH_CONSENT = (QUEUED, PR_OPEN, MERGED)
 UNDER_WAY = (RUNNING, VERIFIED, QUEUED, PR_OPEN)  # it goes on without a person's word to Tendril
 
 MOVES = {

@@ -35,6 +35,12 @@ def shorten_middle(value: str, most: int) -> str:
     return f"{value[:start]}\n[{len(value) - most} characters left out]\n{value[start - most :]}"
 
 
+def fenced(value: str, language: str, shortest: int) -> str:
+    """A Markdown block that nothing in the text can close."""
+    fence = "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", value))])
+    return f"{fence}{language}\n{value}\n{fence}"
+
+
 def storable(value: str) -> str:
     """PostgreSQL refuses NUL, and no database takes half of a surrogate pair."""
     return value.replace("\0", "").encode(errors="replace").decode()

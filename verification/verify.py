@@ -41,7 +41,7 @@ def verify(
 
     `subject` is the plan under test, and `carries` the plans in a merge batch. `only` names gates of these profiles.
     """
-    fork = clone.merge_base(base.commit, commit) or base.commit
+    fork = clone.fork_point(commit, base.commit)
     gates = selection.choose_gates(base.config, profiles, suite)
     needed, uncovered = selection.needed_for(gates, [change.path for change in clone.changes(fork, commit)])
     if only:

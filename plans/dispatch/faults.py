@@ -11,7 +11,7 @@ from django.db import transaction
 
 from plans.lifecycle import changing, hold
 from plans.models import Plan
-from plans.standing import Standing, Waiting
+from plans.standing import MERGEABLE, Waiting
 from tasks.models import Task, now
 from tendril.core import events
 from tendril.core.db.connections import is_outage
@@ -82,5 +82,5 @@ def _tell_task(task_id: str, reason: str) -> bool:
 
 def _hold(plan: Plan, reason: str) -> None:
     with logged(f"Plan {plan.pk}"), suppress(NotFound), changing(plan):
-        if plan.standing in (Standing.VERIFIED, Standing.HELD):
+        if plan.standing in MERGEABLE:
             hold(plan, events.SYSTEM, Waiting.ERROR, reason)

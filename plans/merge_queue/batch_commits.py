@@ -17,7 +17,6 @@ from tendril.core.masking import mask
 from tendril.plain import printable, some_of
 from worktrees.repositories import copies
 
-SOURCE_TRAILER = trailers.SOURCE
 MOST_PLANS = 64  # in one batch
 SUBJECT_CHARS = 100
 SUMMARY_CHARS = 600

@@ -12,7 +12,7 @@ from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
 from plans.models import Plan
 from plans.stacks import Stacks
-from plans.standing import Standing, Waiting
+from plans.standing import MERGEABLE, Standing, Waiting
 from tendril.core.errors import Invalid
 from verification.gates import flakes
 
@@ -53,7 +53,7 @@ def merge_all(plans: Sequence[Plan], actor: str, commits: Collection[str] = ()) 
         detail = f"No plan of the stack has the commit {min(unknown)} any more."
         raise Invalid("COMMIT_CHANGED", detail, "Look at the stack again. Nothing was merged.")
     for plan in plans:
-        if plan.standing in (Standing.VERIFIED, Standing.HELD) and (plan.commit in commits or not needs_a_look(plan)):
+        if plan.standing in MERGEABLE and (plan.commit in commits or not needs_a_look(plan)):
             merge(plan, actor)
 
 

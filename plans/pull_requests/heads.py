@@ -4,8 +4,7 @@ The plan's own history stays off it, since that may hold conflict markers and wh
 Each commit's trailer names the plan's commit that it stands for, which is all that ties the two together.
 """
 
-from plans.merge_queue import lookups
-from plans.merge_queue.batch_commits import SOURCE_TRAILER
+from plans.merge_queue import lookups, trailers
 from plans.models import Plan
 from plans.pull_requests import naming
 from plans.pull_requests.models import Pull, Submission
@@ -48,7 +47,7 @@ class Head:
         """Give the branch the tree of `commit`, for which it must have no news. Return its tip."""
         clone, tree = self._clone, self._clone.tree(commit)
         if target.branch != self._base.branch:
-            message = message.replace(f"\n{SOURCE_TRAILER}: ", f"\n{STACKED_SOURCE_TRAILER}: ")
+            message = message.replace(f"\n{trailers.SOURCE}: ", f"\n{STACKED_SOURCE_TRAILER}: ")
         carried = Submission.objects.unlanded(clone.repository).carried().filter(target=self.name)
         parents = [self.tip] if self.tip else []
         if not self.tip or not clone.is_ancestor(target.fork, self.tip):
@@ -97,7 +96,7 @@ class Head:
         return applied.tree == tree and not applied.conflicts
 
     def _last_source(self, tip: str, commit: str) -> str | None:
-        sources = lookups.trailers(self._clone, self._base.commit, tip, SOURCE_TRAILER)
+        sources = lookups.trailers(self._clone, self._base.commit, tip, trailers.SOURCE)
         sources |= lookups.trailers(self._clone, self._base.commit, tip, STACKED_SOURCE_TRAILER)
         own = self._clone.git.text("rev-list", "--topo-order", commit, f"^{self._base.commit}", "--").split()
         return next((source for source in own if source in sources), None)

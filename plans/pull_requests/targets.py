@@ -28,7 +28,7 @@ def choose(clone: Clone, base: Base, entry: Entry, head: str) -> Target:
         sharing = Submission.objects.unlanded(plan.repository).stacked().filter(head=head).exclude(plan=plan)
         if other := sharing.values_list("plan__slug", flat=True).first():
             raise NotYet(f"It shares {head} with the plan {other}, and goes on once the work below that has landed.")
-        return Target(base.branch, clone.merge_base(entry.commit, base.commit) or base.commit)
+        return Target(base.branch, clone.fork_point(entry.commit, base.commit))
     names, parent = some_of([parent.slug for parent in parents]), parents[0]
     if len(parents) > 1:
         raise NotYet(f"It is built on {names}. A pull request has one base, so it waits until all but one have landed.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from plans.models import Plan
 from tendril.core.masking import mask
-from tendril.plain import shorten
+from tendril.plain import fenced, shorten
 from verification.models import Report
 
 JOINER = "\N{WORD JOINER}"  # invisible, and it breaks up what GitHub would act on
@@ -71,6 +71,4 @@ def _marks(plan: Plan) -> tuple[str, str]:
 
 
 def _block(text: str, limit: int) -> str:
-    text = shorten(text, limit)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
+    return fenced(shorten(text, limit), "text", 3)

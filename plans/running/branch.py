@@ -146,8 +146,8 @@ class PlanBranch:
         """Counted from the real base: where parents conflict, what the plan is built on has markers itself."""
         if not self._plan.conflicts:
             return []
-        base = self._active.real_base.commit
-        marked = markers.added(self._clone, self._clone.merge_base(self.tip, base) or base, self.tip)
+        fork = self._clone.fork_point(self.tip, self._active.real_base.commit)
+        marked = markers.added(self._clone, fork, self.tip)
         return sorted(set(self._plan.conflicts).intersection(marked))
 
     def _is_untouched(self, path: str, merge: str) -> bool:
@@ -208,7 +208,7 @@ class PlanBranch:
         self.tip = self._published = commit
 
     def _fork(self) -> str:
-        return self._clone.merge_base(self.tip, self._base.commit) or self._base.commit
+        return self._clone.fork_point(self.tip, self._base.commit)
 
     def _message(self) -> str:
         subject = " ".join(self._plan.title.split())

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from plans.drafting.reviews import Reply
 from plans.models import Annotation, Plan
-from tendril.plain import shorten_middle
+from tendril.plain import fenced, shorten_middle
 from worktrees.config import Config
 
 DIFF_CHARS = 60_000
@@ -154,9 +154,7 @@ def _as_data(value: object) -> str:
 
 
 def _fenced(text: str, language: str) -> str:
-    """Nothing in the text can close the block."""
-    fence = "`" * max([4, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
+    return fenced(text, language, 4)
 
 
 def _conflicts(paths: Sequence[str]) -> str:

@@ -5,15 +5,12 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from posixpath import dirname, join, normpath
-from tempfile import TemporaryDirectory
 
 from plans.running.active import ActiveRun
 from verification.gates.selection import matching
 from verification.protection import scripts
-from worktrees.git import rewriting
-from worktrees.git.command import nul_separated
+from worktrees.git import trees
 from worktrees.pool import checkouts
 from worktrees.pool.checkouts import Checkout
 from worktrees.repositories.clones import Clone
@@ -28,14 +25,12 @@ INSTRUCTIONS = """
 IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")  # as in "See @docs/style.md"
 LINK_MODE = "120000"
 
-Entries = dict[str, str]  # each file's mode, type and id
-
 
 def commit_to_read(active: ActiveRun, reviewer: str) -> str:
     """The plan's commit, or one on top of it that undoes what it and its parents did to the reviewer's orders."""
     clone, base, commit = active.clone, active.real_base.commit, active.plan.commit
     custom = active.base.config.agents.get(reviewer)
-    in_base = _entries(clone, base)
+    in_base = dict(trees.entries(clone.git, base))
     orders = _instruction_files(list(in_base))
     orders |= _named_by(clone, base, in_base, orders)
     if custom:
@@ -44,13 +39,10 @@ def commit_to_read(active: ActiveRun, reviewer: str) -> str:
     undone = sorted(orders.intersection(changed) | _instruction_files(changed))
     if not undone:
         return commit
-    removals = [rewriting.removal(path, commit) for path in undone]
-    originals = [f"{in_base[path]}\t{path}" for path in undone if path in in_base]
-    with TemporaryDirectory(prefix="tendril-review-") as folder:
-        git = clone.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))
-        git.run("read-tree", commit)
-        git.run("update-index", "-z", "--index-info", stdin=nul_separated([*removals, *originals]))
-        return clone.commit_tree(git.text("write-tree"), [commit], "Put back the base's instructions for the review")
+    removals = [trees.removal(path, commit) for path in undone]
+    originals = [in_base[path].at(path) for path in undone if path in in_base]
+    tree = trees.edited(clone.git, commit, [*removals, *originals])
+    return clone.commit_tree(tree, [commit], "Put back the base's instructions for the review")
 
 
 @contextmanager
@@ -70,11 +62,6 @@ def borrow(active: ActiveRun, commit: str) -> Iterator[Checkout]:
         yield checkout
 
 
-def _entries(clone: Clone, commit: str) -> Entries:
-    lines = (line.partition("\t") for line in clone.git.fields("ls-tree", "-r", "-z", "--full-tree", commit))
-    return {path: about for about, _, path in lines}
-
-
 def _instruction_files(paths: Sequence[str]) -> set[str]:
     lowered = [path.lower() for path in paths]
     found = matching(INSTRUCTIONS.split(), lowered)
@@ -83,12 +70,12 @@ def _instruction_files(paths: Sequence[str]) -> set[str]:
     return {path for path in paths if path.lower() in found}
 
 
-def _named_by(clone: Clone, base: str, entries: Entries, instructions: set[str]) -> set[str]:
+def _named_by(clone: Clone, base: str, entries: dict[str, trees.TreeEntry], instructions: set[str]) -> set[str]:
     """The files that these link to or import, and so on from those."""
     found, todo = set(instructions), list(instructions)
     while todo:
         path = todo.pop()
-        is_link = entries[path].startswith(LINK_MODE)
+        is_link = entries[path].mode == LINK_MODE
         if not (is_link or path.lower().endswith(".md")):
             continue
         text = os.fsdecode(clone.read(base, path) or b"")

@@ -11,6 +11,7 @@ from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
 from plans.standing import Waiting
+from tendril.plain import counted
 from verification import protection, verify
 from verification.models import Report, Trigger
 from verification.protection import findings, old_tests
@@ -39,7 +40,7 @@ def assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may
         remaining = Ending("CONFLICT", f"Conflict markers remain in {', '.join(plan.conflicts)}.")
         return Verdict(None if may_repair else remaining, active.run.feedback)
     job = Job(active.clone, active.base.config, **_supervision(active))
-    fork = active.clone.merge_base(active.base.commit, plan.commit) or active.base.commit
+    fork = active.clone.fork_point(plan.commit, active.base.commit)
     touched = TouchedTests(active.clone, fork, plan.commit)
     try:
         with old_tests.beside(job, touched, plan.profile) as wait_for_old_tests:
@@ -135,8 +136,7 @@ def _failed(active: ActiveRun, report: Report) -> Ending:
     if not report.repairable:
         detail = f"Pages look different in {names}. Accept the difference if it is intended, or comment and revise."
         return Ending("GATES_FAILED", detail, verdict, Waiting.VISUAL)
-    attempts = active.run.attempt
-    detail = f"{names} failed after {attempts} attempt{'' if attempts == 1 else 's'}."
+    detail = f"{names} failed after {counted(active.run.attempt, 'attempt')}."
     if red := verify.failing_on_base(active.clone, base, report, **_supervision(active)):
         detail += f" {_red_base(active, red)}"
         if base.commit == active.real_base.commit:  # and not only the plans below it, together

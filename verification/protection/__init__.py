@@ -77,4 +77,4 @@ def doubts(clone: Clone, base: Base, commit: str, report: Report | None) -> list
 
 
 def _fork(clone: Clone, base: Base, commit: str, report: Report | None) -> str:
-    return report.base_commit if report else clone.merge_base(base.commit, commit) or base.commit
+    return report.base_commit if report else clone.fork_point(commit, base.commit)

@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from worktrees.agent_work.conversions import FILE_MODES
 from worktrees.agent_work.tool_output import FIXTURE_FOLDERS, is_test_data
-from worktrees.git import large_files
+from worktrees.git import large_files, trees
 from worktrees.git.command import nul_separated
 from worktrees.manifests import folders_above, is_within
 from worktrees.repositories.clones import Clone
@@ -160,7 +160,6 @@ def _copies(clone: Clone, fork: str, kept: set[str], new: list[Entry]) -> dict[s
     enough = max(2, len(kept) / 2)
     if len(twins) < enough:
         return {}
-    listing = (field.split("\t", 1) for field in clone.git.fields("ls-tree", "-r", "-z", "--full-tree", fork))
-    originals = {path: about.split()[2] for about, path in listing}
-    counts = Counter(folder for folder, path, blob in twins if originals[path] == blob)
+    originals = dict(trees.entries(clone.git, fork))
+    counts = Counter(folder for folder, path, blob in twins if originals[path].blob == blob)
     return {folder: "is a second copy of the project" for folder, count in counts.items() if count >= enough}

@@ -112,7 +112,11 @@ class Evidence:
         return path in self._tested_files
 
     def failed_on_base(self, test: str) -> bool:
-        return any(result.outcomes().get(test) == FAILED for result in self._before.values())
+        return test in self._failed_on_base
+
+    @cached_property
+    def _failed_on_base(self) -> set[str]:
+        return {test for result in self._before.values() for test, how in result.outcomes().items() if how == FAILED}
 
     def accounts_for_all(self) -> bool:
         """Whether the results would show any test that has stopped running, even beside new ones."""

@@ -2,12 +2,11 @@
 
 import os
 import re
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from worktrees.errors import GitError
+from worktrees.git import trees
 from worktrees.git.command import nul_separated
 from worktrees.git.history import PATHS_PER_CALL, History
 
@@ -44,10 +43,8 @@ def _by_marker_size(history: History, fork: str, commit: str, paths: list[str]) 
     attribute_files = ":(glob)**/.gitattributes"
     if history.git.ask("grep", "--quiet", "-F", SIZE_ATTRIBUTE, fork, commit, "--", attribute_files) is None:
         return sizes
-    with tempfile.TemporaryDirectory() as folder:
-        git = history.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))  # check-attr takes a commit only from git 2.40
-        for side in (fork, commit):
-            git.run("read-tree", side)
+    for side in (fork, commit):
+        with trees.index_of(history.git, side) as git:  # check-attr takes a commit only from git 2.40
             fields = git.fields("check-attr", "--cached", "-z", "--stdin", SIZE_ATTRIBUTE, stdin=nul_separated(paths))
             for path, size in zip(fields[::3], fields[2::3], strict=True):
                 if SIZE.fullmatch(size) and int(size) <= LARGEST_SIZE:

@@ -1,19 +1,17 @@
 """The test files that a change touches, and the tree that has its code with the base's tests."""
 
 import re
-import tempfile
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from verification.gates.selection import matching
 from verification.protection import names
 from verification.protection.edits import lines, rust
 from verification.protection.edits.comparing import Comparison, outline_of
 from verification.protection.edits.outline import Unreadable
-from worktrees.git.command import nul_separated
+from worktrees.git import trees
 from worktrees.git.history import MAX_FILE_BYTES
-from worktrees.git.rewriting import removal
 from worktrees.repositories.clones import Clone
 
 IMPORT = r"^\s*(?:import|from|use|mod|pub mod|#include|export|\}} from|.*\brequire\b|.*\bimport\()[^\n#]*\b{}\b"
@@ -53,17 +51,14 @@ class TouchedTests:
         """The change, with every test file as the base has it, and without the new ones."""
         fields = self.clone.git.fields("diff-tree", "-r", "-z", "--no-renames", self.commit, self.fork)
         on_base = {path: about.split()[1::2] for about, path in zip(fields[::2], fields[1::2], strict=True)}
-        gone = [removal(path, self.commit) for path in self._whole if self.statuses[path] == "A"]
+        gone = [trees.removal(path, self.commit) for path in self._whole if self.statuses[path] == "A"]
         back = [f"{' '.join(on_base[path])}\t{path}" for path in self._whole if self.statuses[path] != "A"]
         for path, (old, new) in self._rust.items():
             if self.statuses[path] != "D":
                 content = f"{new.code}\n{old.tests}".encode()
                 back.append(f"100644 {self.clone.git.text('hash-object', '-w', '--stdin', stdin=content)}\t{path}")
-        with tempfile.TemporaryDirectory() as folder:
-            git = self.clone.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))
-            git.run("read-tree", self.commit)
-            git.run("update-index", "-z", "--index-info", stdin=nul_separated([*gone, *back]))
-            return self.clone.commit_tree(git.text("write-tree"), [self.commit], "Put back the tests of the base")
+        tree = trees.edited(self.clone.git, self.commit, [*gone, *back])
+        return self.clone.commit_tree(tree, [self.commit], "Put back the tests of the base")
 
     def _has_tests(self, side: str, path: str) -> bool:
         if path in self._rust:

@@ -13,7 +13,7 @@ from worktrees import disk
 from worktrees.agent_work.exclusions import GIVEN, Exclusions
 from worktrees.agent_work.scrubbing import is_in_identity
 from worktrees.agent_work.tool_output import ToolFolders
-from worktrees.git import large_files, rewriting
+from worktrees.git import large_files, rewriting, trees
 from worktrees.git.command import Git
 from worktrees.repositories import copies
 from worktrees.repositories.clones import Clone
@@ -77,8 +77,8 @@ def _forbidden_paths(
 
 def _as_at_start(git: Git, paths: set[str], start: str) -> list[str]:
     """The index entries that put these paths back as `start` has them."""
-    kept = (entry for entry in git.fields("ls-tree", "-r", "-z", start) if entry.partition("\t")[2] in paths)
-    return [*(rewriting.removal(path, start) for path in paths), *kept]
+    kept = (entry.at(path) for path, entry in trees.entries(git, start) if path in paths)
+    return [*(trees.removal(path, start) for path in paths), *kept]
 
 
 def _import_lfs_objects(clone: Clone, git_dir: Path, head: str, edge: set[str]) -> None:

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from tendril.plain import some_of
+
 MAX_NAMES = 12
 
 
@@ -28,9 +30,8 @@ class Omissions:
         lines = []
         for why, paths in _by_phrase(self.routine | self.notable).items():
             names = _grouped(paths)
-            more = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
             subject = "It" if len(names) == 1 else "Each"
-            lines.append(f"Left out of the commit: {', '.join(names[:MAX_NAMES])}{more}. {subject} {why}.")
+            lines.append(f"Left out of the commit: {some_of(names, MAX_NAMES)}. {subject} {why}.")
         return lines
 
 

@@ -7,14 +7,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
-
-from django.conf import settings
 
 from tendril.core.masking import forms_of
 from worktrees.agent_work import unpacking
-from worktrees.git import rewriting
+from worktrees.git import rewriting, trees
 from worktrees.git.command import GITLINK, Git
 from worktrees.repositories.clones import Clone
 
@@ -34,19 +31,17 @@ def scrub(clone: Clone, commit: str, *, since: str, base: str, secrets: Iterable
     holders, leaked = _leaks(clone, commit, since, base, secrets)
     if not leaked:
         return Scrubbed(commit, [])
-    with TemporaryDirectory(dir=settings.TENDRIL_HOME) as folder:
-        git = clone.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))
-        scrubber = _Scrubber(git, leaked, holders)
-        commits = rewriting.commits_since(git, commit, since, base)
-        rewritten = rewriting.rewrite(git, commits, scrubber.entries_for, scrubber.clean)
+    scrubber = _Scrubber(clone.git, leaked, holders)
+    commits = rewriting.commits_since(clone.git, commit, since, base)
+    rewritten = rewriting.rewrite(clone.git, commits, scrubber.entries_for, scrubber.clean)
     return Scrubbed(rewritten[commit], sorted(scrubber.paths))
 
 
 def files_holding(clone: Clone, fork: str, commit: str, secrets: Iterable[str]) -> set[str]:
     """The files of `commit` that hold a secret which `fork` does not."""
     holders, _ = _leaks(clone, commit, fork, fork, secrets)
-    entries = (entry.partition("\t") for entry in clone.git.fields("ls-tree", "-r", "-z", commit)) if holders else ()
-    return {path for about, _, path in entries if about.split()[2] in holders}
+    entries = trees.entries(clone.git, commit) if holders else []
+    return {path for path, entry in entries if entry.blob in holders}
 
 
 def is_in_identity(clone: Clone, text: str) -> bool:
@@ -93,12 +88,11 @@ class _Scrubber:
         return text
 
     def entries_for(self, commit: str) -> Iterator[str]:
-        for entry in self._git.fields("ls-tree", "-r", "-z", commit):
-            about, _, path = entry.partition("\t")
-            mode, _, blob = about.split()
+        for path, entry in trees.entries(self._git, commit):
+            mode, _, blob = entry
             name = self.clean(path)
             if name != path:
-                yield rewriting.removal(path, commit)
+                yield trees.removal(path, commit)
             if blob in self._holders and mode != GITLINK:
                 blob = self._clean_blob(blob)
             elif name == path:

@@ -84,6 +84,10 @@ class History:
     def merge_base(self, a: str, b: str) -> str | None:
         return _merge_base(self.common_dir, *sorted((self._id(a), self._id(b))))  # one answer serves both orders
 
+    def fork_point(self, commit: str, base: str) -> str:
+        """Where `commit` left `base`, or `base` itself if they share no history."""
+        return self.merge_base(commit, base) or base
+
     def is_ancestor(self, ancestor: str, commit: str) -> bool:
         return self.merge_base(ancestor, commit) == self._id(ancestor)
 

@@ -8,8 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from worktrees.errors import GitError
-from worktrees.git import linked
-from worktrees.git.command import nul_separated
+from worktrees.git import linked, trees
 from worktrees.git.history import History
 
 ATTRIBUTES = ".gitattributes"
@@ -43,19 +42,13 @@ def with_plain_markers(clone: History, merged: Merged, ours: str, theirs: str) -
     if not merged.conflicts:
         return merged.tree
     names, entries = {b"<": ours.encode(), b"|": b"before", b">": theirs.encode()}, []
-    for line in clone.git.fields("ls-tree", "-r", "-z", "--full-tree", merged.tree):
-        about, _, path = line.partition("\t")
-        mode, kind, blob = about.split()
+    for path, (mode, kind, blob) in trees.entries(clone.git, merged.tree):
         if kind == "blob" and path in merged.conflicts:
             text = _MARKER.sub(
                 lambda found: found[1] + b" " + names[found[1][:1]], clone.git.run("cat-file", kind, blob)
             )
             entries.append(f"{mode} {clone.git.text('hash-object', '-w', '--stdin', stdin=text)}\t{path}")
-    with TemporaryDirectory(prefix="tendril-merge-") as folder:
-        git = clone.git.with_env(GIT_INDEX_FILE=Path(folder, "index"))
-        git.run("read-tree", merged.tree)
-        git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
-        return git.text("write-tree")
+    return trees.edited(clone.git, merged.tree, entries)
 
 
 def _write_attributes(clone: History, commit: str, folder: Path) -> None:

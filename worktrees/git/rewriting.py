@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterable
 
-from worktrees.git.command import Git, nul_separated
+from worktrees.git import trees
+from worktrees.git.command import Git
 
 Parents = dict[str, list[str]]  # each commit's parents, oldest commit first
 
@@ -14,26 +15,20 @@ def commits_since(git: Git, head: str, *known: str) -> Parents:
     return {commit: rest for commit, *rest in map(str.split, lines)}
 
 
-def removal(path: str, commit: str) -> str:
-    """The index entry that takes `path` out. `commit` only gives the length of an id."""
-    return f"0 {'0' * len(commit)}\t{path}"
-
-
 def rewrite(
     git: Git,
     commits: Parents,
     entries_for: Callable[[str], Iterable[str]],
     edit_text: Callable[[str], str],
 ) -> dict[str, str]:
-    """Return each commit's new id. `git` must have an index of its own.
+    """Return each commit's new id.
 
     `entries_for` gives the lines of `update-index --index-info` for a commit; `edit_text` gets its people and message.
     """
     rewritten: dict[str, str] = {}
     for commit, parents in commits.items():
-        git.run("read-tree", commit)
-        git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries_for(commit)))
-        top = [f"tree {git.text('write-tree')}", *(f"parent {rewritten.get(old, old)}" for old in parents), ""]
+        tree = trees.edited(git, commit, entries_for(commit))
+        top = [f"tree {tree}", *(f"parent {rewritten.get(old, old)}" for old in parents), ""]
         text = git.run("cat-file", "commit", commit).split(b"\n", 1 + len(parents))[-1]
         content = os.fsencode("\n".join(top) + edit_text(os.fsdecode(text)))
         rewritten[commit] = git.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=content)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import cache
 from posixpath import splitext
 from typing import NamedTuple
 
@@ -54,6 +55,7 @@ class Comparison:
     def __init__(self, before: Mapping[str, bytes], after: Mapping[str, bytes]) -> None:
         """Each side has the touched files that exist on it."""
         self._before, self._after = before, after
+        self.whole_edit = cache(self._whole_edit)  # it is asked for each failing test
         self.old, self.new = _outlines(before), _outlines(after)
         self.files = {path: FileChange() for path in before}
         self.heirs: dict[Part, list[Part]] = {}  # of old tests whose ids may have changed although they still exist
@@ -82,7 +84,7 @@ class Comparison:
                 edits += [Edit(old.title, old.text, new.text if new else "")] if old.text else []
         return edits
 
-    def whole_edit(self, path: str) -> Edit:
+    def _whole_edit(self, path: str) -> Edit:
         return Edit("", *lines.differences(self._before.get(path, b""), self._after.get(path, b"")))
 
     def _compare_file(self, path: str) -> None:
