@@ -81,7 +81,7 @@ class TaskAdmin(ActionAdmin):
         column("Id", lambda task: code(task.pk)),
         *("repo", "assignee", "claimed_by"),
         column("Claimed", claim_age),
-        *("priority", "session", "branch", "agent_hint", "model", "source"),
+        *("priority", "session", "base", "branch", "agent_hint", "model", "source"),
         column("May change", lambda task: code(", ".join(task.allow_protected)) if task.allow_protected else None),
         column("Pull request", lambda task: link(task.pr_url, f"#{task.pr}" if task.pr else "")),
         column("Commit", lambda task: task.merge_commit and code(task.merge_commit[:10])),

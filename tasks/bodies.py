@@ -9,6 +9,7 @@ from tasks import wire
 from tasks.validation import (
     Agent,
     Body,
+    Branch,
     ClosedBody,
     Count,
     Id,
@@ -36,6 +37,7 @@ TASK_TYPES = {
     "title": Words,
     "repo": Repo,
     "branch": Name,
+    "base": Branch,
     "assignee": Name,
     "claimed_by": Name,
     "claimed_at": Time,

@@ -16,7 +16,8 @@ class TaskFields(ActionForm):
     repo = optional(label="Repository")
     priority = optional(widget=Suggesting([names[0] for names in PRIORITIES]))
     agent_hint = optional(label="Coding agent", help_text="Empty leaves it to the repository's config.")
-    branch = optional(help_text="Tasks on one branch take turns.")
+    base = optional(help_text="The branch that it starts from and lands on. Empty is the repository's base.")
+    branch = optional(help_text="The branch of its pull request. Tasks that name the same one take turns.")
     session = optional(help_text="A name that groups related tasks.")
     allow_protected = Lines(
         label="Protected paths that it may change",

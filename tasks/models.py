@@ -141,6 +141,7 @@ class Task(Claimable):
     status = models.CharField(max_length=20, choices=Status, default=Status.PENDING)
     repo = _text()
     branch = _text()
+    base = _text()  # the branch that it starts from and lands on; None is the repository's own base
     assignee = _text()
     session = _text()
     priority = _text()

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.alias_generators import to_camel
 
 from tendril.core.errors import Invalid
+from worktrees.git import names
 
 MAX_ID_LENGTH = 255
 MAX_NAME_LENGTH = 500
@@ -49,6 +50,12 @@ def _unreserved(task_id: str) -> str:
     return task_id
 
 
+def _branch_name(text: str) -> str:
+    if not names.is_branch_name(text) or text.startswith("refs/"):
+        raise ValueError("expected the name of a branch, such as release/1.x")
+    return text
+
+
 def _storable(value: Any) -> Any:
     level = [value]
     for _ in range(MAX_METADATA_DEPTH + 1):
@@ -79,6 +86,7 @@ Agent = Annotated[str, Field(pattern=_NO_NUL, min_length=1, max_length=MAX_NAME_
 Repo = Annotated[str, Field(pattern=_REPO, max_length=MAX_NAME_LENGTH)]
 Reference = Annotated[str, Field(pattern=_NO_NUL, min_length=1, max_length=MAX_ID_LENGTH)]
 Id = Annotated[str, Field(pattern=_NO_SLASH, min_length=1, max_length=MAX_ID_LENGTH), AfterValidator(_unreserved)]
+Branch = Annotated[str, AfterValidator(_branch_name)]
 Time = Annotated[Text, AfterValidator(_readable_time)]
 Integer = Annotated[int, Field(ge=-MAX_INTEGER - 1, le=MAX_INTEGER)]
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]

@@ -14,7 +14,7 @@ from tendril.core.errors import Invalid, NotFound, TooLarge
 from tendril.core.http import bodies
 
 TENDRIL = "tendril"
-FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "branch", "prUrl", "mergeCommit", "createdAt")
+FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "base", "branch", "prUrl", "mergeCommit", "createdAt")
 CLOSED = ("merged", "done", "deploying", "deployed", "cancelled")
 
 app = common.group("List, add and steer the tasks of the queue.")
@@ -88,6 +88,7 @@ def add(
     assignee: Annotated[str, Option(help="Who works it; '' leaves it to any outside agent.")] = TENDRIL,
     agent: common.Agent = None,
     priority: Annotated[Priority | None, Option(help="How soon it starts.", show_default="medium")] = None,
+    base: Annotated[str | None, Option(help="The branch that it lands on.", show_default="the repository's")] = None,
     hitl: Annotated[bool, Option("--hitl", help="Hold it until a person clears it.")] = False,
     file: Annotated[FileBinaryRead | None, Option(help="A JSON array of tasks to add, all or none.")] = None,
     repo: common.Repo = None,
@@ -105,6 +106,7 @@ def add(
         "acceptanceCriteria": criterion,
         "agentHint": agent,
         "priority": priority,
+        "base": base,
         "hitl": hitl,
     }
     defaults = {"status": "pending"} | {key: value for key, value in given.items() if value}

@@ -42,6 +42,7 @@ def task_create(
     dependencies: Annotated[list[str] | None, Field(description="Ids of tasks that must be closed first")] = None,
     acceptance_criteria: list[str] | None = None,
     priority: Priority | None = None,
+    base: Annotated[str | None, Field(description="The branch that it lands on. Default: the repository's")] = None,
 ) -> Json:
     """Queue a task. One that an agent's token creates is assigned to that agent."""
     task = api().post(
@@ -55,6 +56,7 @@ def task_create(
         dependencies=dependencies,
         acceptanceCriteria=acceptance_criteria,
         priority=priority,
+        base=base,
     )
     return replies.row(task, TASK_ROW)
 
