@@ -8,7 +8,7 @@ from plans.agents.copilot import Copilot
 from plans.agents.gemini import Gemini
 from plans.agents.opencode import OpenCode
 from plans.agents.runner import take_turn
-from plans.agents.turns import Session, Step, Turn, TurnEnding, TurnResult, Usage, Workspace
+from plans.agents.turns import Options, Session, Step, Turn, TurnEnding, TurnResult, Usage, Workspace
 
 # In order of preference: the default agent is the first that is installed.
 BUILT_IN: dict[str, Agent] = {agent.name: agent for agent in (ClaudeCode(), Codex(), Copilot(), OpenCode(), Gemini())}
@@ -16,6 +16,7 @@ BUILT_IN: dict[str, Agent] = {agent.name: agent for agent in (ClaudeCode(), Code
 __all__ = [
     "BUILT_IN",
     "Agent",
+    "Options",
     "Session",
     "Step",
     "Turn",

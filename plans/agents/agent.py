@@ -1,14 +1,16 @@
 """What every adapter tells the runner: how to start its CLI, with which login, and how to read it."""
 
+import copy
 import os
 import re
 import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Self
 
 from plans.agents.journal import Journal
 from plans.agents.transcript import Transcript
-from plans.agents.turns import Turn, Workspace
+from plans.agents.turns import Options, Turn, Workspace
 from tendril.core.masking import secrets_in
 from tendril.core.processes import search_path
 from tendril.core.processes.user_files import locate
@@ -34,9 +36,20 @@ class Agent(ABC):
     settings: tuple[str, ...] = ()  # variables that are passed on
     home_links: tuple[str, ...] = ()  # where, under HOME, it keeps its settings and login
     login_files: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()  # of its models and its login
+    options = Options()
 
     @abstractmethod
     def launch(self, turn: Turn, workspace: Workspace) -> Launch: ...
+
+    def configured(self, options: Options) -> Self:
+        agent = copy.copy(self)
+        agent.options = options
+        return agent
+
+    def on_subscription(self) -> bool:
+        """Whether its login is paid for by the month, so that its tokens have no price."""
+        return False
 
     def installed(self) -> bool:
         return shutil.which(self.program, path=search_path()) is not None
@@ -59,7 +72,7 @@ class Agent(ABC):
         return (*variables(*self.credentials).values(), *self.stored_secrets())
 
     def environment(self, turn: Turn) -> dict[str, str]:
-        return variables(*self.credentials, *self.settings)
+        return variables(*self.credentials, *self.settings, *self.options.env)
 
 
 def variables(*names: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A custom agent: any command that takes a prompt on stdin and edits its working directory."""
 
+import os
 from collections import deque
 from collections.abc import Sequence
 
@@ -23,11 +24,15 @@ class CustomAgent(Agent):
         # A relative path is a file of the repository, which only a checkout can show.
         return ("/" in self.program and not self.program.startswith("/")) or super().installed()
 
+    def knows_model(self, model: str) -> bool:
+        return True  # only the command can tell
+
     def login_found(self) -> bool:
         return True  # Tendril knows of no login that it would need
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
-        return Launch(self.argv, PlainTranscript())
+        wishes = {"TENDRIL_MODEL": turn.model or "", "TENDRIL_EFFORT": turn.effort or ""}
+        return Launch([*self.argv, *self.options.args], PlainTranscript(), wishes)
 
 
 class PlainTranscript(Transcript):
@@ -51,4 +56,5 @@ class PlainTranscript(Transcript):
         if exit_code == 0:
             return None
         last_words = [] if self.stderr else list(self.stdout)[-5:]
-        return Failure(TurnEnding.FAILED, "\n".join([self.exit_message(exit_code), *last_words]))
+        ending = TurnEnding.RATE_LIMITED if exit_code == os.EX_TEMPFAIL else TurnEnding.FAILED
+        return Failure(ending, "\n".join([self.exit_message(exit_code), *last_words]))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 
 from plans.agents.turns import TurnEnding
 
@@ -29,6 +30,8 @@ LOGIN = re.compile(
 class Failure:
     ending: TurnEnding
     message: str
+    retry_at: datetime | None = None
+    out_of_quota: bool = False
 
 
 def classify(message: str, status: int | None = None, kind: str = "") -> Failure:

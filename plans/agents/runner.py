@@ -32,7 +32,9 @@ def take_turn(
     if turn.model and not agent.knows_model(turn.model):
         on_step(Step("notice", f"{agent.name} does not know the model {turn.model!r}, and uses its default."))
         turn = replace(turn, model=None)
+    turn = replace(turn, model=turn.model or agent.options.model, effort=turn.effort or agent.options.effort)
     launch = agent.launch(turn, workspace)
+    launch.transcript.model = turn.model
     transcript, secrets = launch.transcript, agent.secrets()
     # Lines arrive masked, but a message that is streamed in pieces can split a secret over two of them.
     mask = Masker((*secrets, *workspace.secrets))
@@ -64,10 +66,12 @@ def take_turn(
         ending=ending,
         detail=explain(agent, ending, shorten_middle(storable(mask(failure.message)), DETAIL_LIMIT)) if failure else "",
         answer=storable(mask(transcript.answer)),
-        session=None if ending is TurnEnding.RESUME_FAILED else transcript.session,
+        session=None if ending in (TurnEnding.RESUME_FAILED, TurnEnding.CONTEXT_FULL) else transcript.session,
         usage=transcript.usage,
         seconds=outcome.seconds,
         secrets=outcome.secrets,
+        retry_at=failure.retry_at if failure else None,
+        out_of_quota=bool(failure and failure.out_of_quota),
     )
 
 

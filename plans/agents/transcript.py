@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from dataclasses import asdict
 
 from plans.agents.failures import Failure, classify
 from plans.agents.fields import Fields
@@ -23,6 +22,7 @@ class Transcript(ABC):
         self.steps: list[Step] = []  # those that the runner has not yet passed on
         self.reported = Usage()  # by the CLI's output
         self.journalled = Usage()
+        self.model: str | None = None
         self.resumed = resumed
         self.session_id = resumed["id"] if resumed else ""
         self.earlier_usage = Usage(**resumed.get("totals", {})) if resumed else Usage()
@@ -60,7 +60,7 @@ class Transcript(ABC):
 
     @property
     def session(self) -> Session | None:
-        return {"id": self.session_id, "totals": asdict(self.earlier_usage + self.usage)} if self.session_id else None
+        return {"id": self.session_id, "totals": (self.earlier_usage + self.usage).figures} if self.session_id else None
 
     def exit_message(self, exit_code: int | None) -> str:
         return "\n".join([f"It exited with code {exit_code}.", *self.stderr])

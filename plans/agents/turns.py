@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -14,10 +15,22 @@ StepKind = Literal["text", "tool", "output", "notice", "error"]
 
 
 @dataclass(frozen=True)
+class Options:
+    """What `[agents.NAME]` says. A turn's own model and effort come first."""
+
+    model: str | None = None
+    effort: str | None = None
+    args: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()  # names of the worker's variables
+    mcp: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Turn:
     prompt: str
     session: Session | None = None
     model: str | None = None
+    effort: str | None = None
     read_only: bool = False
     usd_left: float | None = None
     timeout: float = 3600
@@ -39,7 +52,11 @@ class Usage:
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_creation_tokens: int | None = None
-    cost_usd: float | None = None
+    cost_usd: float | None = None  # only what the CLI reported
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return {name: figure for name, figure in vars(self).items() if name != "model"}
 
     @property
     def tokens(self) -> int | None:
@@ -59,7 +76,8 @@ class Usage:
         return self._merge(later, lambda old, new: old if new is None else new)
 
     def _merge(self, other: "Usage", merge: Callable[[Any, Any], Any]) -> "Usage":
-        return Usage(*map(merge, vars(self).values(), vars(other).values()))
+        merged = {name: merge(figure, getattr(other, name)) for name, figure in self.figures.items()}
+        return Usage(**merged)
 
 
 class TurnEnding(StrEnum):
@@ -67,7 +85,8 @@ class TurnEnding(StrEnum):
     FAILED = "failed"
     NOT_INSTALLED = "not_installed"
     LOGIN_FAILED = "login_failed"
-    RATE_LIMITED = "rate_limited"
+    RATE_LIMITED = "rate_limited"  # or overloaded, out of reach or out of quota: it passes by waiting
+    CONTEXT_FULL = "context_full"  # the conversation no longer fits the model
     RESUME_FAILED = "resume_failed"
     TIMED_OUT = "timed_out"
     IDLE = "idle"
@@ -84,6 +103,8 @@ class TurnResult:
     usage: Usage
     seconds: float
     secrets: Sequence[str] = field(default=(), repr=False)  # all that the agent was given
+    retry_at: datetime | None = None  # when the provider said that its limit ends
+    out_of_quota: bool = False  # the limit is an allowance, the credit or a spend cap, and not a passing one
 
 
 class Workspace(Protocol):

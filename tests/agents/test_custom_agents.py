@@ -2,7 +2,7 @@
 
 import pytest
 
-from plans.agents import BUILT_IN, TurnEnding, Usage, custom
+from plans.agents import BUILT_IN, Options, TurnEnding, Usage, custom
 from plans.agents.runner import STEP_LIMIT
 from plans.agents.transcript import ANSWER_LIMIT
 
@@ -74,3 +74,17 @@ def test_a_flood_is_bounded_and_its_end_kept(workspace):
     assert result.answer.endswith(" end")
     assert "\0" not in result.answer
     assert max(len(step.text) for step in workspace.steps) < STEP_LIMIT + 100
+
+
+def test_exit_code_75_means_try_later(workspace):
+    result = workspace.turn(scripted("echo The GPU is busy. >&2; exit 75"))
+    assert result.ending is TurnEnding.RATE_LIMITED
+    assert "The GPU is busy." in result.detail
+
+
+def test_it_gets_its_settings_and_a_turns_own_come_first(workspace, monkeypatch):
+    monkeypatch.setenv("REGION", "north")
+    options = Options(model="small", effort="low", args=("first",), env=("REGION",))
+    agent = scripted("echo $TENDRIL_MODEL $TENDRIL_EFFORT $0 $REGION").configured(options)
+    assert workspace.turn(agent).answer == "small low first north"
+    assert workspace.turn(agent, model="any/name", effort="high").answer == "any/name high first north"

@@ -52,7 +52,7 @@ def test_junk_never_breaks_a_reader(name, junk, noise, random):
 
     assert transcript.failure(1).message
     assert all(isinstance(step.text, str) and step.text.strip() for step in transcript.steps)
-    assert all(figure is None or figure >= 0 for figure in vars(transcript.usage).values())
+    assert all(figure is None or figure >= 0 for figure in transcript.usage.figures.values())
     stored = json.loads(json.dumps(transcript.session, allow_nan=False))
     assert read(name, [], stored).session == transcript.session
 
