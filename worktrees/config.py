@@ -17,6 +17,7 @@ FILE_NAME = ".tendril.toml"
 MAX_BYTES = 256 * 1024
 A_YEAR = 365 * 24 * 3600
 BUILT_IN_PROFILES = ("standard", "strict", "none")
+BUILT_IN_AGENTS = ("claude-code", "codex", "copilot", "opencode", "gemini")
 
 
 def _not_blank(text: str) -> str:
@@ -136,8 +137,19 @@ class Budget(Section):
     usd_per_day: Dollars = 100
 
 
-class CustomAgent(Section):
-    command: tuple[Text, ...] = Field(min_length=1)
+class AgentSettings(Section):
+    command: tuple[Text, ...] = Field(default=(), min_length=1)  # without one, these are a built-in agent's
+    model: Filled | None = None
+    effort: Filled | None = None
+    args: tuple[Text, ...] = ()
+    env: tuple[Variable, ...] = ()
+    mcp: tuple[Filled, ...] = ()
+
+    @model_validator(mode="after")
+    def _mcp_is_for_built_in_agents(self) -> Self:
+        if self.command and self.mcp:
+            raise ValueError("`mcp` is for built-in agents; a `command` chooses its own servers")
+        return self
 
 
 class Sandbox(Section):
@@ -159,6 +171,7 @@ class Config(Section):
     setup: Text | None = None  # None leaves it to detection; "" means that there is none
     # On the wire it is `copy`, which as an attribute would hide BaseModel.copy.
     copy_files: tuple[Annotated[InnerPath, AfterValidator(_not_blank)], ...] = Field(default=(), alias="copy")
+    preview: Filled | None = None  # serves the app on $PORT; None is the visual gate's `serve`
     env: tuple[Variable, ...] = ()
     attempts: int = Field(default=3, strict=True, ge=1, le=100)
     land: Literal["review", "merge", "pr"] = "review"
@@ -170,13 +183,24 @@ class Config(Section):
     sandbox: Sandbox = Sandbox()
     gates: dict[Name, Gate] = {}
     profiles: dict[Name, tuple[Name, ...]] = {}
-    agents: dict[Name, CustomAgent] = {}
+    agents: dict[Name, AgentSettings] = {}
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     def variables(self) -> dict[str, str]:
         """What `env` passes on from this host."""
         return {name: os.environ[name] for name in self.env if name in os.environ}
+
+    @property
+    def custom_agents(self) -> dict[str, AgentSettings]:
+        return {name: settings for name, settings in self.agents.items() if settings.command}
+
+    @model_validator(mode="after")
+    def _other_agents_have_commands(self) -> Self:
+        for name, settings in self.agents.items():
+            if not settings.command and name not in BUILT_IN_AGENTS:
+                raise ValueError(f"agents.{name}.command: is needed, except for {', '.join(BUILT_IN_AGENTS)}")
+        return self
 
     @model_validator(mode="after")
     def _profiles_name_gates(self) -> Self:
