@@ -2,7 +2,7 @@
 
     model_mock.py --port 8099 --shell 'echo hi > hello.txt'   # one shell call, then done
     model_mock.py --port 8099                                 # done at once, no change
-    model_mock.py --port 8099 --fail 401                      # or 429
+    model_mock.py --port 8099 --fail 401                      # or 429, 500, 503
 
 It speaks Anthropic Messages, OpenAI Responses, OpenAI Chat Completions and Gemini
 generateContent, streamed or not, and accepts any key. It keeps no state: a request that
@@ -22,7 +22,7 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -40,21 +40,39 @@ SHELL_TOOLS = ("Bash", "bash", "run_shell_command", "exec_command", SCRIPT_TOOL)
 
 
 @dataclass(frozen=True)
-class Script:
-    """What the pretend model does."""
+class Call:
+    """One call to a tool of the CLI's. A tool that takes free text is given a string."""
 
-    shell: str | None
-    text: str
-    fail: int | None
-    log: Path | None
+    name: str
+    arguments: Json | str
 
 
 @dataclass(frozen=True)
-class Call:
-    """One call to the CLI's shell tool."""
+class Refusal:
+    """An error in place of a reply. What is left out is filled in as the protocol's vendor would."""
 
-    name: str
-    arguments: Json
+    status: int
+    message: str = ""
+    kind: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    more: Json = field(default_factory=dict)  # further fields of the error
+
+
+@dataclass(frozen=True)
+class Script:
+    """What the pretend model does. Each function is given the request's body."""
+
+    shell: str | Callable[[Json], str | None] | None = None
+    text: str | Callable[[Json], str] = "Done."
+    fail: int | None = None
+    log: Path | None = None
+    refuse: Callable[[Json], Refusal | None] = lambda request: None
+    # In place of `shell`: it is given the tools on offer, by name, and returns the next call, or None to finish.
+    act: Callable[[Json], Call | None] | None = None
+
+    def settled(self, request: Json) -> Script:
+        shell, text = (part(request) if callable(part) else part for part in (self.shell, self.text))
+        return replace(self, shell=shell, text=text)
 
 
 @dataclass(frozen=True)
@@ -70,18 +88,25 @@ def new_id(prefix: str) -> str:
     return prefix + uuid.uuid4().hex[:16]
 
 
-def shell_call(script: Script, tools: Iterable[Json], *, answered: bool) -> Call | None:
-    """Return the call to make now, shaped by the tool's own schema; None means finish."""
-    if script.shell is None or answered:
-        return None
+def next_call(script: Script, tools: Iterable[Json], *, answered: bool) -> Call | None:
+    """Return the call to make now; None means finish."""
     offered = {tool.get("name"): tool for tool in tools}
+    if script.act:
+        return script.act(offered) if offered else None
+    return None if script.shell is None or answered else shell_call(offered, script.shell)
+
+
+def shell_call(offered: Json, command: str, **more: object) -> Call | None:
+    """Shaped by the tool's own schema."""
     name = next((name for name in SHELL_TOOLS if name in offered), None)
     if name is None:
         return None
+    if name == SCRIPT_TOOL:
+        return Call(name, f"text(await tools.exec_command({json.dumps({'cmd': command, **more})}));")
     keys = ("input_schema", "parameters", "parametersJsonSchema")
     schema: Json = next((offered[name][key] for key in keys if key in offered[name]), {})
     properties = schema.get("properties", {})
-    arguments: Json = {"cmd" if "cmd" in properties else "command": script.shell}
+    arguments: Json = {"cmd" if "cmd" in properties else "command": command, **more}
     if "description" in properties:
         arguments["description"] = "Run the scripted command"
     return Call(name, arguments)
@@ -101,7 +126,7 @@ def anthropic_messages(script: Script, request: Json) -> Reply:
         if isinstance(message.get("content"), list)
         for block in message["content"]
     )
-    call = shell_call(script, request.get("tools", []), answered=answered)
+    call = next_call(script, request.get("tools", []), answered=answered)
     block: Json
     if call:
         opening: Json = {"type": "tool_use", "id": new_id("toolu_"), "name": call.name, "input": {}}
@@ -139,10 +164,9 @@ def responses_tools(request: Json, items: list[Json]) -> list[Json]:
 def openai_responses(script: Script, request: Json) -> Reply:
     items = request["input"] if isinstance(request.get("input"), list) else []
     answered = any(i.get("type", "").endswith("_call_output") for i in since_model_spoke(items))
-    call = shell_call(script, responses_tools(request, items), answered=answered)
+    call = next_call(script, responses_tools(request, items), answered=answered)
     item: Json
-    if call and call.name == SCRIPT_TOOL:
-        source = f"text(await tools.exec_command({json.dumps({'cmd': script.shell})}));"
+    if call and isinstance(source := call.arguments, str):
         item = {"type": "custom_tool_call", "id": new_id("ctc_"), "call_id": new_id("call_")}
         item |= {"name": call.name, "input": source}
         opening = {**item, "input": ""}
@@ -184,7 +208,7 @@ def openai_responses(script: Script, request: Json) -> Reply:
 def openai_chat(script: Script, request: Json) -> Reply:
     answered = any(m.get("role") == "tool" for m in since_model_spoke(request.get("messages", [])))
     tools = [tool.get("function", {}) for tool in request.get("tools", [])]
-    call = shell_call(script, tools, answered=answered)
+    call = next_call(script, tools, answered=answered)
     message: Json = {"role": "assistant", "content": None if call else script.text}
     if call:
         function = {"name": call.name, "arguments": json.dumps(call.arguments)}
@@ -225,7 +249,7 @@ def gemini_generate(script: Script, request: Json) -> Reply:
         for part in content.get("parts", [])
     )
     tools = [f for tool in request.get("tools", []) for f in tool.get("functionDeclarations", [])]
-    call = shell_call(script, tools, answered=answered)
+    call = next_call(script, tools, answered=answered)
     schema = request.get("generationConfig", {}).get("responseJsonSchema")
     part: Json = {"text": json.dumps(example(schema)) if schema else script.text}
     if call:
@@ -259,19 +283,25 @@ ROUTES: dict[str, Protocol] = {
 }
 
 
-def failure(protocol: Protocol, status: int) -> Json:
-    """Return the body of a 401 or 429 in the shape that the protocol's vendor uses."""
-    auth = status == HTTPStatus.UNAUTHORIZED
-    message = "mock: invalid API key" if auth else "mock: rate limit exceeded"
+# For each status: a message, and the kind of error as Anthropic, Google and OpenAI name it.
+ERRORS = {
+    400: ("bad request", "invalid_request_error", "INVALID_ARGUMENT", "invalid_request_error"),
+    401: ("invalid API key", "authentication_error", "UNAUTHENTICATED", "invalid_api_key"),
+    429: ("rate limit exceeded", "rate_limit_error", "RESOURCE_EXHAUSTED", "rate_limit_exceeded"),
+    500: ("something broke", "api_error", "INTERNAL", "server_error"),
+    503: ("not now", "api_error", "UNAVAILABLE", "server_error"),
+}
+
+
+def failure(protocol: Protocol, refusal: Refusal) -> Json:
+    """Return an error's body in the shape that the protocol's vendor uses."""
+    usual, anthropic, google, openai = ERRORS.get(refusal.status, ERRORS[500])
+    error = {"message": refusal.message or f"mock: {usual}", **refusal.more}
     if protocol is anthropic_messages:
-        kind = "authentication_error" if auth else "rate_limit_error"
-        return {"type": "error", "error": {"type": kind, "message": message}}
+        return {"type": "error", "error": {"type": refusal.kind or anthropic, **error}}
     if protocol is gemini_generate:
-        kind = "UNAUTHENTICATED" if auth else "RESOURCE_EXHAUSTED"
-        return {"error": {"code": status, "message": message, "status": kind}}
-    kind = "invalid_request_error" if auth else "requests"
-    code = "invalid_api_key" if auth else "rate_limit_exceeded"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+        return {"error": {"code": refusal.status, "status": refusal.kind or google, **error}}
+    return {"error": {"type": refusal.kind or openai, "param": None, "code": refusal.kind or openai, **error}}
 
 
 def event_stream(reply: Reply) -> str:
@@ -301,17 +331,18 @@ class Handler(BaseHTTPRequestHandler):
         try:
             request = json.loads(self.rfile.read(max(0, int(self.headers["Content-Length"]))))
             streamed = request.get("stream") or path.endswith(":streamGenerateContent")
-            reply = protocol(script, request) if protocol else None
+            refusal = Refusal(script.fail) if script.fail else script.refuse(request)
+            reply = protocol(script.settled(request), request) if protocol and not refusal else None
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             self.send_error_json(HTTPStatus.BAD_REQUEST, f"malformed request: {error!r}")
             return
         if script.log:
             with script.log.open("a", encoding="utf-8") as log:
-                log.write(json.dumps({"path": path, "body": request}) + "\n")
-        if protocol is None or reply is None:
+                log.write(json.dumps({"path": path, "body": request, "refused": bool(refusal)}) + "\n")
+        if protocol and refusal:
+            self.send_text(refusal.status, json.dumps(failure(protocol, refusal)), headers=refusal.headers)
+        elif reply is None:
             self.send_error_json(HTTPStatus.NOT_FOUND, "no such route")
-        elif script.fail:
-            self.send_text(script.fail, json.dumps(failure(protocol, script.fail)))
         elif streamed:
             self.send_text(HTTPStatus.OK, event_stream(reply), "text/event-stream")
         else:
@@ -320,9 +351,13 @@ class Handler(BaseHTTPRequestHandler):
     def send_error_json(self, status: int, message: str) -> None:
         self.send_text(status, json.dumps({"error": {"message": f"mock: {message}"}}))
 
-    def send_text(self, status: int, text: str, content_type: str = "application/json") -> None:
+    def send_text(
+        self, status: int, text: str, content_type: str = "application/json", headers: Json | None = None
+    ) -> None:
         body = text.encode()
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -334,7 +369,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, required=True, help="0 picks a free one")
     parser.add_argument("--shell", metavar="COMMAND", help="what the CLI's shell tool must run")
     parser.add_argument("--text", default="Done.", help="the final message (default: %(default)s)")
-    parser.add_argument("--fail", type=int, choices=(401, 429), help="answer with this error")
+    parser.add_argument("--fail", type=int, choices=ERRORS, help="answer with this error")
     parser.add_argument("--log", type=Path, help="append each request's body here, as JSON lines")
     args = parser.parse_args()
     try:

@@ -12,11 +12,11 @@ KEY = "dummy-key-for-the-mock-model"
 
 
 @contextmanager
-def mock_model(*, shell=None, fail=None, log=None, text="Done."):
+def mock_model(**script):
     """Serve the mock, and give its URL."""
     addresses = {address.address for found in psutil.net_if_addrs().values() for address in found if address.netmask}
     assert addresses <= {"127.0.0.1", "::1"}, "Real CLIs may run only without a network: use `make test-agents`."
-    with model_mock.Server(0, model_mock.Script(shell, text, fail, log)) as server:
+    with model_mock.Server(0, model_mock.Script(**script)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
