@@ -32,10 +32,8 @@ ALLOWED = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
-NO_PROMPTS = {
-    "CI": "true",  # test runners run once instead of watching
-    "TERM": "dumb",
-    "NO_COLOR": "1",
+# Not for gates: a test suite that is green on a CI service may depend on any of these being unset.
+FOR_AGENTS = {
     "PAGER": "cat",
     "EDITOR": "true",
     "GIT_EDITOR": "true",
@@ -52,7 +50,8 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
     return {
         "LANG": "C.UTF-8",
         **inherited(),
-        **NO_PROMPTS,
+        "CI": "true",  # test runners run once instead of watching
+        **(FOR_AGENTS if command.cache == "agent" else {}),
         "PATH": os.pathsep.join([search_path(), *(str(command.home / name) for name in PROGRAM_FOLDERS)]),
         "PWD": str(command.cwd / command.subfolder),
         "HOME": str(command.home),
