@@ -24,6 +24,20 @@ class Event(models.Model):
         return f"{self.actor}: {self.subject_type} {self.subject_id} {self.action}"
 
 
+class Receipt(models.Model):
+    """A console form that has been acted on. The same form, sent again, finds this and does nothing."""
+
+    key = models.CharField(primary_key=True, max_length=64)  # a keyed digest of the sender and all that they sent
+    outcome = models.JSONField(null=True)  # null while the work goes on
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Token(models.Model):
     """A bearer token. With neither an agent nor scopes of its own, it is an admin's."""
 
@@ -32,6 +46,8 @@ class Token(models.Model):
     agent_id = models.TextField(null=True, blank=True)
     repos = models.JSONField(null=True, blank=True)
     scopes = models.JSONField(null=True, blank=True)
+    team = models.BooleanField(default=False)  # its agent reaches every task of its repos
+    clears_hitl = models.BooleanField(default=False)
     hash = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True, blank=True)
@@ -45,6 +61,18 @@ class Token(models.Model):
     @property
     def is_admin(self) -> bool:
         return self.agent_id is None and self.scopes is None
+
+
+class ConfiguredPassword(models.Model):
+    """The one row holds TENDRIL_ADMIN_PASSWORD as it was last given to `admin`, who may have changed it since."""
+
+    hash = models.CharField(max_length=128)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return "the configured password"
 
 
 class OAuthClient(models.Model):
