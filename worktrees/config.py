@@ -163,6 +163,11 @@ class Review(Section):
     clears: tuple[Literal["tests"], ...] = ()
 
 
+class Intake(Section):
+    # The forges' APIs take a list of labels with commas between them.
+    label: Annotated[Filled, Field(max_length=255, pattern=r"^[^,]+$")] = "tendril"
+
+
 class Config(Section):
     name: Annotated[Filled, Field(max_length=200)] | None = None
     base: RefName | None = None
@@ -179,6 +184,7 @@ class Config(Section):
     protect: tuple[Annotated[Pattern, AfterValidator(_protection)], ...] = ()
     unprotect: tuple[Annotated[Text, AfterValidator(exemption)], ...] = ()
     review: Review | None = None
+    intake: Intake | None = None
     budget: Budget = Budget()
     sandbox: Sandbox = Sandbox()
     gates: dict[Name, Gate] = {}
