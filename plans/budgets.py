@@ -32,8 +32,8 @@ class Allowance:
         used = {name: value or 0 for name, value in totals(run.turns.all(), (*SPENT_FIELDS, "seconds")).items()}
         self.budget = budget
         self.seconds: float = budget.seconds - used["seconds"]
-        self.usd: float = budget.usd - used["cost_usd"]
-        self.tokens: int = budget.tokens - sum(used[name] for name in TOKEN_FIELDS)
+        self.usd: float = (budget.usd or 10) - used["cost_usd"]
+        self.tokens: int = (budget.tokens or 20_000_000) - sum(used[name] for name in TOKEN_FIELDS)
 
     def used_up(self) -> str:
         """The key of a budget that leaves nothing for another turn."""
@@ -48,7 +48,7 @@ class Allowance:
 
 
 def overrun_message(budget: Budget, key: str) -> str:
-    amount = AMOUNTS[key].format(getattr(budget, key))
+    amount = AMOUNTS[key].format(getattr(budget, key) or {"usd": 10, "tokens": 20_000_000}[key])
     return f"The run reached its limit of {amount} (budget.{key}). Its work is kept; run it again to continue."
 
 
@@ -60,9 +60,9 @@ def day_is_spent(repository_id: int, budget: Budget) -> str:
     """Say why the repository's work must wait for tomorrow, if it must."""
     today = Turn.objects.filter(repository=repository_id, reported_at__gte=start_of_day())
     spent = totals(today, ("cost_usd",))["cost_usd"] or 0
-    if spent < budget.usd_per_day:
+    if spent < (budget.usd_per_day or 100):
         return ""
     return (
-        f"${spent:.2f} of the daily budget of ${budget.usd_per_day:g} is spent. "
+        f"${spent:.2f} of the daily budget of ${budget.usd_per_day or 100:g} is spent. "
         "Work goes on at midnight UTC, or when budget.usd_per_day is raised."
     )

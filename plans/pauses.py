@@ -1,16 +1,20 @@
 """Reasons to start no new work: an operator's word, an agent or set-up that keeps failing, a red base."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from plans.models import Pause, PauseKind
+from plans import choosing
+from plans.models import Pause, PauseKind, Plan, Turn
 from tendril.core import events
 from tendril.core.back_off import BackOff
+from tendril.core.errors import DomainError, Invalid
 from worktrees.models import Repository
+from worktrees.repositories import registry
 
 FAILURES_TO_PAUSE = 3
 PROBE = BackOff(timedelta(seconds=30), timedelta(minutes=30))
@@ -27,12 +31,30 @@ def ordered_for(agent: str) -> Pause | None:
     return Pause.objects.exclude(paused_by="").filter(applies).first()
 
 
-def holding(repository: str, agent: str) -> list[Pause]:
-    """The pauses that keep a task of this repository and agent from being dispatched."""
-    applies = (
-        Q(kind=PauseKind.FACTORY) | Q(kind=PauseKind.AGENT, name=agent) | Q(kind__in=OF_A_REPOSITORY, name=repository)
-    )
-    return list(Pause.objects.in_force().filter(applies))
+def holding(repository: str, *agents: str) -> list[Pause]:
+    """The pauses that keep a task of this repository from being dispatched. Any one of its agents is enough."""
+    applies = Q(kind=PauseKind.FACTORY) | Q(kind__in=OF_A_REPOSITORY, name=repository)
+    in_force = list(Pause.objects.in_force().filter(applies | Q(kind=PauseKind.AGENT, name__in=agents)))
+    held = [pause for pause in in_force if pause.kind != PauseKind.AGENT]
+    paused_agents = [pause for pause in in_force if pause.kind == PauseKind.AGENT]
+    if paused_agents and len(paused_agents) == len(agents):
+        held.append(next_to_probe(paused_agents))
+    return held
+
+
+def next_to_probe(pauses: Sequence[Pause]) -> Pause:
+    return min(pauses, key=lambda pause: (pause.probe_at is None, pause.probe_at or pause.since))
+
+
+def blameless_plans() -> list[str]:
+    """Plans whose failures have tripped a pause. The fault is the agent's or the set-up's, so they get another go."""
+    found: list[str] = []
+    for pause in Pause.objects.in_force().filter(kind__in=(PauseKind.AGENT, PauseKind.SETUP, PauseKind.PUSH)):
+        if pause.kind == PauseKind.AGENT:  # a plan that another agent has taken over no longer fails for this one
+            found += Plan.objects.filter(pk__in=pause.failed_plans, agent=pause.name).values_list("pk", flat=True)
+        else:
+            found += pause.failed_plans
+    return found
 
 
 def red_base(repository: str) -> Pause | None:
@@ -57,7 +79,19 @@ def pause_factory(actor: str, reason: str = "") -> Pause:
 
 
 def pause_agent(name: str, actor: str, reason: str = "") -> Pause:
+    if name not in (known := known_agents()) and not Turn.objects.filter(agent=name).exists():
+        hint = f"Tendril runs {', '.join(known)}. To stop an agent that claims tasks from outside, revoke its token."
+        raise Invalid("UNKNOWN_AGENT", f"There is no agent {name!r}.", hint)
     return _order(PauseKind.AGENT, name, actor, reason)
+
+
+def known_agents() -> list[str]:
+    """The built-in ones, and those that any repository defines."""
+    names = list(choosing.BUILT_IN)
+    for repository in Repository.objects.all():
+        with suppress(DomainError):
+            names += choosing.agent_names(registry.known_config(repository))
+    return list(dict.fromkeys(names))
 
 
 @transaction.atomic

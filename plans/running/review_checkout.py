@@ -29,7 +29,7 @@ LINK_MODE = "120000"
 def commit_to_read(active: ActiveRun, reviewer: str) -> str:
     """The plan's commit, or one on top of it that undoes what it and its parents did to the reviewer's orders."""
     clone, base, commit = active.clone, active.real_base.commit, active.plan.commit
-    custom = active.base.config.agents.get(reviewer)
+    custom = active.base.config.custom_agents.get(reviewer)
     in_base = dict(trees.entries(clone.git, base))
     orders = _instruction_files(list(in_base))
     orders |= _named_by(clone, base, in_base, orders)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import timedelta
 
 from django.db.models import Max
@@ -164,7 +164,7 @@ class Meter:
     def record(self, usage: Usage, **more: object) -> None:
         plan = self._active.plan
         with self._active.lease.guard():
-            Turn.objects.filter(pk=self._turn.pk).update(reported_at=timezone.now(), **asdict(usage), **more)
+            Turn.objects.filter(pk=self._turn.pk).update(reported_at=timezone.now(), **usage.figures, **more)
             update(plan, **budgets.totals(Turn.objects.filter(run__plan=plan)))
 
 
