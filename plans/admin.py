@@ -1,7 +1,6 @@
 """Plans and pauses in the console."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
@@ -15,11 +14,12 @@ from plans.drafting import proposals
 from plans.merge_queue import consent
 from plans.models import Pause, Plan, Proposal, Turn
 from plans.standing import LANDING, State, Waiting
+from tendril.core import versions
 from tendril.core.admin import filters
 from tendril.core.admin.actions import Action, page, require
 from tendril.core.admin.display import badge, code, column, dollars, two_lines, url_for, url_of, when
 from tendril.core.admin.model_admin import ActionAdmin
-from tendril.core.errors import Conflict, DomainError, Invalid
+from tendril.core.errors import DomainError, Invalid
 from tendril.plain import shorten
 from worktrees.models import Repository
 
@@ -28,61 +28,13 @@ MESSAGE_CHARS = 1000
 TURNS_SHOWN = REVISIONS_SHOWN = 20
 
 
-@contextmanager
-def as_seen(plan: Plan, seen: str | None) -> Iterator[None]:
-    """Decide on the plan only if it is still what the person was shown."""
-    with lifecycle.changing(plan):
-        require_seen(plan, seen)
-        yield
-
-
-def require_seen(plan: Plan, seen: str | None) -> None:
-    if seen not in (None, shown.version(plan)):  # a bulk action shows no more than titles
-        raise Conflict("PLAN_CHANGED", "The plan has changed since that page was loaded.", "Look at it again.")
-
-
 def create(_: None, actor: str, repository: Repository, **fields: str) -> Plan:
     return editing.create(repository, actor, **fields)
 
 
-def approve(plan: Plan, actor: str, seen: str | None = None) -> None:
-    with as_seen(plan, seen):
-        editing.approve(plan, actor)
-
-
-def approve_and_run(plan: Plan, actor: str, seen: str | None = None) -> None:
-    approve(plan, actor, seen)
+def approve_and_run(plan: Plan, actor: str) -> None:
+    editing.approve(plan, actor)
     runs.run(plan, actor)
-
-
-def accept_visual(plan: Plan, actor: str, seen: str) -> None:
-    with as_seen(plan, seen):
-        runs.accept_visual(plan, actor)
-
-
-def merge(plan: Plan, actor: str, commit: str, warnings: str) -> None:
-    with lifecycle.changing(plan, "merge"):
-        if commit == plan.commit and warnings and warnings != shown.warnings_of(plan):
-            detail = "Its open comments or its doubts have changed since that page was loaded."
-            raise Conflict("PLAN_CHANGED", detail, "Look at it again.")
-        consent.merge(plan, actor, commit)
-
-
-def redo_descendants(plan: Plan, actor: str, seen: str) -> None:
-    require_seen(plan, seen)
-    descendants.redo(plan, actor)
-
-
-def cancel_descendants(plan: Plan, actor: str, seen: str) -> None:
-    require_seen(plan, seen)
-    descendants.cancel(plan, actor)
-
-
-def comment(plan: Plan, actor: str, commit: str, **fields: Any) -> None:
-    with lifecycle.changing(plan):
-        if fields["line"] and commit != plan.commit:
-            raise Conflict("COMMIT_CHANGED", "The diff has changed, and its lines with it.", "Comment on the new one.")
-        editing.annotate(plan, actor, **fields)
 
 
 def status(plan: Plan) -> str:
@@ -122,24 +74,26 @@ class PlanAdmin(ActionAdmin):
     )
     add = Action("New plan", create, "The plan is saved as a draft.", forms.NewPlanForm, button="Save as a draft")
     page_actions = {
-        "start": Action("Approve and run", approve_and_run, "approved, and running.", forms.SeenForm, bulk=True),
-        "approve": Action("Approve", approve, "approved.", forms.SeenForm, bulk=True),
+        "start": Action("Approve and run", approve_and_run, "approved, and running.", bulk=True),
+        "approve": Action("Approve", editing.approve, "approved.", bulk=True),
         "run": Action("Run", runs.run, "running.", bulk=True),
         "run_with": Action("Run with other gates", runs.run, "running.", forms.ProfileForm),
-        "cancel": Action("Cancel", runs.cancel, "cancelled. The work so far is kept.", bulk=True),
+        "cancel": Action("Cancel", runs.cancel, "cancelled. The work so far is kept.", shows=shown.state, bulk=True),
         "icebox": Action("Icebox", editing.icebox, "put in the icebox.", bulk=True),
         "draft": Action("Have an agent write it out", runs.draft, "an agent is writing it out."),
         "split": Action("Split into tasks", runs.split, "an agent is splitting it."),
-        "discard": Action("Discard the tasks", proposals.discard, "the proposed tasks are discarded."),
+        "discard": Action(
+            "Discard the tasks", proposals.discard, "the proposed tasks are discarded.", shows=shown.with_proposal
+        ),
         "answer": Action("Answer", runs.answer, "answered, and running again.", forms.AnswerForm),
-        "accept": Action("Accept the difference", accept_visual, "the difference is accepted.", forms.SeenForm),
-        "comment": Action("Comment", comment, "comment added.", forms.CommentForm),
-        "revise": Action("Send to agent", runs.revise, "the agent has your comments."),
+        "accept": Action("Accept the difference", runs.accept_visual, "the difference is accepted."),
+        "comment": Action("Comment", editing.annotate, "comment added.", forms.CommentForm),
+        "revise": Action("Send to agent", runs.revise, "the agent has your comments.", shows=shown.with_comments),
         # Never in bulk: consent is for a commit that the person was shown.
-        "merge": Action("Merge", merge, "in the merge queue.", forms.ConsentForm),
+        "merge": Action("Merge", consent.merge, "in the merge queue.", shows=shown.for_merge),
         "reject": Action("Reject", editing.reject, "rejected. Its branch stays.", forms.RejectForm),
-        "redo": Action("Redo without it", redo_descendants, "the work built on it starts afresh.", forms.SeenForm),
-        "drop": Action("Cancel that work", cancel_descendants, "the work built on it is cancelled.", forms.SeenForm),
+        "redo": Action("Redo without it", descendants.redo, "the work built on it starts afresh.", atomic=False),
+        "drop": Action("Cancel that work", descendants.cancel, "the work built on it is cancelled.", atomic=False),
         "edit": Action(
             "Edit",
             editing.edit,
@@ -156,6 +110,15 @@ class PlanAdmin(ActionAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Plan]:
         # Joined, the database would sort every plan to show fifty.
         return super().get_queryset(request).prefetch_related("repository")
+
+    def shown(self, row: Plan) -> versions.Shown:
+        return shown.of(row)
+
+    def reload(self, row: Plan, *, lock: bool) -> None:
+        if lock:
+            shown.lock(row)
+        else:
+            super().reload(row, lock=False)
 
     def more_routes(self) -> dict[str, tuple[str, Callable[..., Any]]]:
         return {"proposal": ("<str:key>/proposal/", self.proposal_page), "stack": ("<str:key>/stack/", self.stack_page)}
@@ -202,7 +165,7 @@ class PlanAdmin(ActionAdmin):
         try:
             if not form.is_valid():
                 raise Invalid("BAD_REQUEST", "That Merge named no plans.", "Reload the page.")
-            done, *exceptions = stack_review.merge(plan, request.user.get_username(), **form.arguments())
+            done, *exceptions = stack_review.merge(plan, request.user.get_username(), **form.cleaned_data)
         except DomainError as error:
             messages.error(request, str(error))
             return HttpResponseRedirect(url_for(Plan, "stack", plan.pk))
@@ -229,7 +192,7 @@ class PlanAdmin(ActionAdmin):
     def _save_proposal(self, request: HttpRequest, plan: Plan, tasks: list[dict[str, Any]]) -> HttpResponse | None:
         actor, queue = request.user.get_username(), "queue" in request.POST
         try:
-            with as_seen(plan, request.POST.get("seen", "")):
+            with shown.as_seen(plan, request.POST.get("seen", "")):
                 proposal = proposals.edit(plan, actor, tasks)
                 if queue:
                     proposals.approve(plan, actor)

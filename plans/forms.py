@@ -8,9 +8,10 @@ from django import forms
 from plans import editing
 from plans.agents import BUILT_IN
 from plans.drafting.documents import MAX_TASKS
-from plans.shown import version, warnings_of
+from plans.models import Plan
 from plans.stack_review import Seen
 from tendril.core.admin.forms import ActionForm, EditForm, Lines, Prose, Suggesting
+from tendril.core.versions import Shown
 from worktrees.models import Repository
 
 
@@ -40,25 +41,7 @@ class EditPlanForm(PlanFields, EditForm):
     pass
 
 
-class SeenForm(ActionForm):
-    """Ties a decision to the plan as the person saw it."""
-
-    seen = forms.CharField(widget=forms.HiddenInput)
-
-    def prepare(self) -> None:
-        self.initial["seen"] = version(self.row)
-
-
-class ConsentForm(ActionForm):
-    commit = forms.CharField(widget=forms.HiddenInput)
-    warnings = forms.CharField(widget=forms.HiddenInput, required=False)
-
-    def prepare(self) -> None:
-        self.initial["commit"] = self.row.commit
-        self.initial["warnings"] = warnings_of(self.row)
-
-
-class StackConsentForm(ActionForm):
+class StackConsentForm(forms.Form):
     seen = forms.CharField(widget=forms.HiddenInput)
     up_to = forms.CharField(widget=forms.HiddenInput, required=False)
 
@@ -75,10 +58,8 @@ class StackConsentForm(ActionForm):
 
 class RejectForm(ActionForm):
     reason = Prose(max_length=editing.MAX_COMMENT, placeholder="What is wrong with it?")
-    commit = forms.CharField(widget=forms.HiddenInput, required=False)
 
     def prepare(self) -> None:
-        self.initial["commit"] = self.row.commit
         self.fields["reason"].widget.attrs["autofocus"] = True  # when its box opens
 
 
@@ -99,10 +80,20 @@ class CommentForm(ActionForm):
     text = Prose(rows=2, label="Comment", max_length=editing.MAX_COMMENT, placeholder="What should the agent change?")
     path = forms.CharField(widget=forms.HiddenInput, max_length=4096, required=False, strip=False)
     line = forms.IntegerField(widget=forms.HiddenInput, min_value=1, max_value=2**31 - 1, required=False)
-    commit = forms.CharField(widget=forms.HiddenInput, required=False)
 
-    def prepare(self) -> None:
-        self.initial["commit"] = self.row.commit
+    @staticmethod
+    def shown(plan: Plan) -> Shown:  # type: ignore[override]
+        return {"commit": plan.commit}
+
+    def overtaken(self, changed: Shown) -> list[str]:
+        """A comment on the whole plan holds for any commit. The lines of a diff do not."""
+        return list(changed) if self.cleaned_data["line"] else []
+
+    def catch_up(self, shown: Shown) -> None:
+        """Its line is gone, so it becomes a comment on the whole plan that says where it was."""
+        super().catch_up(shown)
+        place = f"{self.cleaned_data['path']}:{self.cleaned_data['line']}"
+        self.data = {"text": f"On {place} of an earlier commit: {self.cleaned_data['text']}"}
 
 
 class PauseForm(ActionForm):

@@ -70,7 +70,7 @@ def outside() -> list[tuple[str, Agent]]:
         agent.holding += count * (status == Status.IN_PROGRESS)
         agent.failed += count * (status == Status.BLOCKED)
         agent.succeeded += count * (status in FINISHED)
-    held = Task.objects.filter(status=Status.IN_PROGRESS).only("title", "status", "claimed_by", "claim_epoch")
+    held = Task.objects.filter(status=Status.IN_PROGRESS)
     for task in held.oldest_first()[:MOST_HELD]:
         if task.claimed_by in agents:
             agents[str(task.claimed_by)].hold(task)

@@ -143,7 +143,7 @@ def _sources(stacks: stacked.Stacked) -> list[tuple[QuerySet[Any], Callable[[Any
 
 
 def _to_show(plans: QuerySet[Plan]) -> QuerySet[Plan]:
-    lean = plans.defer("verification", "session", "description").prefetch_related("repository", "annotations")
+    lean = plans.defer("verification", "session").prefetch_related("repository", "annotations")
     return lean.annotate(waiting_since=F("needs_person_since"))
 
 

@@ -5,6 +5,8 @@ import time
 from django.conf import settings
 
 from tendril.console import notifications, services
+from tendril.core.admin import receipts
+from tendril.core.jobs import sweeps
 from tendril.core.jobs.lanes import Lane
 
 LOOK_SECONDS = 2
@@ -35,3 +37,4 @@ def _unsent() -> int:
 
 looking = Lane("inbox", slots=1, work_one=_look, waiting=_is_time_to_look, every=LOOK_SECONDS)
 sending = Lane("notifications", slots=1, work_one=notifications.send_next, waiting=_unsent, every=LOOK_SECONDS)
+sweeps.every(3600)(receipts.prune)

@@ -15,6 +15,7 @@ from oauth2_provider.models import AccessToken
 
 from benchmarks import made_up
 from plans import pauses
+from tasks.models import Task
 from tendril.console import guards
 from tendril.console.roles import OPERATOR
 from tendril.core.admin.display import url_for, url_of
@@ -182,7 +183,8 @@ def test_an_oauth_client_is_registered_narrowed_and_removed(signed_in):
 
 
 def test_an_action_never_redirects_to_another_host(changes, operator):
-    reply = operator.post("/admin/tasks/task/T0-0/do/clear_hitl/", {"next": "https://elsewhere.invalid/"})
+    seen = operator.see(Task.objects.get(pk="T0-0"), "clear_hitl")
+    reply = operator.post("/admin/tasks/task/T0-0/do/clear_hitl/", seen | {"next": "https://elsewhere.invalid/"})
     assert reply.url == "/admin/tasks/task/T0-0/change/"
 
 
@@ -191,7 +193,7 @@ def test_a_password_that_is_reset_ends_the_persons_oauth_tokens(signed_in):
     for person in (ada, bob):
         AccessToken.objects.create(user=person, token=person.username, expires=timezone.now())
 
-    signed_in("administrator").post(f"/admin/auth/user/{ada.pk}/do/password/", {"password": PASSWORD})
+    signed_in("administrator").do(ada, "password", password=PASSWORD)
 
     assert [token.user for token in AccessToken.objects.all()] == [bob]
 

@@ -147,6 +147,8 @@ def test_hitl_is_cleared_on_a_phone_and_by_keyboard(open_console, server):
     page.locator("#action-toggle").check()
     page.locator("[name=action]").select_option("cancel")
     press(page, "Run")
+    expect(page.locator(".chosen-rows li")).to_have_count(2)
+    press(page, "Cancel task")
     expect(page.get_by_text("done for 2 of 2")).to_be_visible()
 
 

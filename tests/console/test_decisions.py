@@ -8,8 +8,8 @@ from pathlib import Path
 
 from plans import jobs, pauses
 from plans.dispatch import holds
-from plans.forms import version
 from plans.models import Plan, Proposal
+from plans.shown import version
 from tasks import access, claims, creation, editing, prs, rows
 from tasks.models import PullRequest, Task
 from tendril.console import inbox
@@ -39,7 +39,7 @@ def form_of(page):
     form = page.context["form"]
     values = {field.name: field.value() or "" for field in form}
     sent = {name: str(value).replace("\n", "\r\n") for name, value in values.items()}
-    return sent | {f"initial-{name}": value for name, value in sent.items()}
+    return sent | {f"initial-{name}": value for name, value in sent.items()} | {"seen": form.seen}
 
 
 def test_a_key_lasts_as_long_as_the_need(operator):
@@ -99,14 +99,14 @@ def test_merge_consents_to_the_commit_that_was_shown(make_factory, operator):
     factory.run()
     settle()
     plan = Plan.objects.get()
-    shown = re.search(r'name="commit" value="(\w+)"', operator.get("/admin/").text)[1]
-    operator.do(plan, "comment", text="More notes.", path="notes", line=1, commit=shown)
+    shown, diff = operator.see(plan, "merge"), operator.see(plan, "comment")
+    operator.do(plan, "comment", text="More notes.", path="notes", line=1)
     operator.do(plan, "revise")
     settle()
-    assert "Look at its diff again" in operator.do(plan, "merge", commit=shown)
-    assert "This field is required" in operator.do(plan, "merge")
-    refused = operator.do(plan, "comment", text="My long remark", path="notes", line=1, commit=shown)
-    assert "The diff has changed" in refused and "My long remark" in refused
+    assert "Its commit has changed" in operator.do(plan, "merge", **shown)
+    assert "have changed" in operator.do(plan, "merge", seen="")
+    refused = operator.do(plan, "comment", text="My long remark", path="notes", line=1, **diff)
+    assert "Its commit has changed" in refused and "On notes:1 of an earlier commit: My long remark" in refused
     plan.refresh_from_db()
     assert plan.landing == ""
     operator.do(plan, "merge", commit=plan.commit)
@@ -120,7 +120,7 @@ def test_approval_is_for_the_text_that_was_shown(make_factory, operator):
     plan = Plan.objects.get()
     seen = version(plan)
     factory.api.patch(f"/api/v1/plans/{made['id']}", {"title": "Something else"})
-    assert "has changed since" in operator.do(plan, "start", seen=seen)
+    assert "have changed since" in operator.do(plan, "start", seen=seen)
     operator.do(plan, "approve", seen=version(Plan.objects.get()))
     untouched = form_of(operator.get(url_for(Plan, "action", plan.pk, "edit")))
     operator.do(plan, "edit", **untouched | {"model": "small"})
@@ -161,6 +161,7 @@ def test_bulk_actions_skip_what_they_do_not_apply_to(operator):
     for key, status in {"a": "blocked", "b": "merged"}.items():
         add_task(key, status=status)
     chosen = {"action": "release", "_selected_action": ["a", "b"], "index": 0}
+    chosen |= re.findall(r'name="(seen-\w+)" value="([^"]+)"', operator.get("/admin/tasks/task/").text)
     assert "done for 1 of 2" in operator.post("/admin/tasks/task/", chosen, follow=True).text
     assert dict(Task.objects.values_list("pk", "status")) == {"a": "pending", "b": "merged"}
 

@@ -71,9 +71,9 @@ def test_merge_leaves_out_a_plan_that_asks_and_its_question_can_be_answered(shop
 @pytest.mark.parametrize(("choice", "status", "left"), [("redo", "blocked", ["stack"]), ("drop", "cancelled", [])])
 def test_the_work_on_a_rejected_plan_is_offered_once(shop, operator, choice, status, left):
     a, _, _ = night(shop, a="", b="", c="")
-    assert "No good" in operator.do(a, "reject", reason="No good", commit="0" * 40)  # refused, and the text is kept
+    assert "No good" in operator.do(a, "reject", reason="No good", seen="stale")  # refused, and the text is kept
     assert kinds() == ["stack"]
-    operator.do(a, "reject", reason="No good", commit=a.commit)
+    operator.do(a, "reject", reason="No good")
     assert kinds() == ["given_up"]  # even before a worker has stopped them
     shop.settle()
     assert (kinds(), inbox.count()) == (["given_up"], 1)

@@ -97,13 +97,13 @@ def test_the_console_shows_an_open_comment_beside_merge_and_refuses_a_page_witho
     row = Plan.objects.get()
 
     def shown():
-        return re.search(r'name="warnings" value="(\w+)"', operator.get(url_of(row)).text)[1]
+        return re.search(r'do/merge/".*?name="seen" value="([^"]+)"', operator.get(url_of(row)).text)[1]
 
     before = shown()
     comment(shop, plan)
     assert NOTICE in operator.get(url_of(row)).text
     assert NOTICE in operator.get("/", follow=True).text
-    assert "have changed since" in operator.do(row, "merge", commit=row.commit, warnings=before)
+    assert "has changed since" in operator.do(row, "merge", seen=before)
     assert shop.get(plan)["landing"] is None
-    assert NOTICE in operator.do(row, "merge", commit=row.commit, warnings=shown())
+    assert NOTICE in operator.do(row, "merge", seen=shown())
     assert shop.get(plan)["landing"] == "queued"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from django import template
@@ -16,7 +17,7 @@ from plans.standing import Standing, Waiting
 from tasks.models import Task
 from tendril import plain
 from tendril.console import diffs, evidence, findings, graphs, inbox, markup, navigation, views, visits
-from tendril.core.admin import display
+from tendril.core.admin import display, forms
 from verification.models import Report
 from worktrees.models import Repository
 
@@ -37,6 +38,7 @@ register.filter("findings_of", findings.of)
 register.filter("open_comments", comments.open_on)
 register.filter("allows", lifecycle.allows)
 register.filter("is_abandoned", stacks.is_abandoned)
+register.simple_tag(forms.stamp)
 
 
 @register.inclusion_tag("console/parts/action.html", takes_context=True)
@@ -54,7 +56,7 @@ def action(
     wanted, request = model_admin.page_actions[name], context["request"]
     if not (request.user.has_perm(model_admin.permission(wanted.needs)) and wanted.when(row)):
         return {}
-    form = wanted.form(row=row, auto_id=False)
+    form = wanted.form_for(row, auto_id=False)
     for field in form.visible_fields():
         field.field.widget.attrs["aria-label"] = field.label
     return {
@@ -132,3 +134,13 @@ def words(code: str) -> str:
 @register.filter
 def is_long(text: str) -> bool:
     return len(text) > 600 or text.count("\n") > 5
+
+
+@register.filter
+def as_text(value: object) -> object:
+    """A stored value, as a person would write it."""
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, datetime):
+        return display.ago(value)
+    return ("\n".join(map(str, value)) if isinstance(value, list | tuple) else value) or "None"

@@ -1,19 +1,31 @@
 """Forms that gather an action's arguments. The rules stay with the action."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django import forms
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from tendril.core import versions
+from tendril.core.ids import new_id
+
+
+def stamp(version: str) -> SafeString:
+    """The hidden fields of every form: the version that it shows, and a name for this one copy of it."""
+    hidden = '<input type="hidden" name="{}" value="{}">'
+    return format_html_join("", hidden, [("seen", version), ("once", new_id())])
+
 
 class ActionForm(forms.Form):
     from_address: tuple[str, ...] = ()  # fields that a link may fill in
+    shown: Callable[[Any], versions.Shown] | None = None  # for a form that itself shows the row
 
-    def __init__(self, *args: Any, row: Any = None, **options: Any) -> None:
+    def __init__(self, *args: Any, row: Any = None, version: str = "", **options: Any) -> None:
         super().__init__(*args, **options)
         self.row, self.label_suffix = row, ""
+        self.seen: str = self.data.get("seen", "") if self.is_bound else version
+        self.news: list[tuple[str, object]] = []
         self.prepare()
 
     def prepare(self) -> None:
@@ -22,9 +34,27 @@ class ActionForm(forms.Form):
     def arguments(self) -> dict[str, Any]:
         return self.cleaned_data
 
+    def stamp(self) -> SafeString:
+        return stamp(self.seen)
+
+    def overtaken(self, changed: versions.Shown) -> list[str]:
+        """Which of the things that have changed since the form was drawn make it void."""
+        return list(changed)
+
+    def catch_up(self, shown: versions.Shown) -> None:
+        """After a refusal, show what has changed. Sending the form again is then a decision on that."""
+        for name, value in versions.changed(self.seen, shown).items():
+            if not name.startswith("_"):
+                self.news.append((self[name].label if name in self.fields else name, value))
+        self.seen = versions.of(shown)
+
 
 class EditForm(ActionForm):
-    """Yields only what the person changed, so that it overwrites nothing that was written since the page was loaded."""
+    """Saves only the fields that the person changed, and is refused if somebody else has changed one of those."""
+
+    @classmethod
+    def shown(cls, row: Any) -> versions.Shown:  # type: ignore[override]
+        return {name: getattr(row, name) for name in cls.base_fields}
 
     def prepare(self) -> None:
         super().prepare()
@@ -34,6 +64,10 @@ class EditForm(ActionForm):
 
     def arguments(self) -> dict[str, Any]:
         return {name: self.cleaned_data[name] for name in self.changed_data}
+
+    def overtaken(self, changed: versions.Shown) -> list[str]:
+        saved = self.arguments()
+        return [name for name, value in changed.items() if name in saved and saved[name] != value]
 
 
 class Prose(forms.CharField):

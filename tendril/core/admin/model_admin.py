@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
@@ -7,12 +8,16 @@ from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path
+from django.utils.html import format_html
 from django.utils.text import capfirst
 from unfold.admin import ModelAdmin
 
-from tendril.core.admin.actions import MAX_BULK_ROWS, Action, apply_to_each, page, require, submit
+from tendril.core import versions
+from tendril.core.admin import bulk
+from tendril.core.admin.actions import Action, gone, page, require, submit
 from tendril.core.admin.display import url_for, url_of
 from tendril.core.admin.paging import NearPaginator, number_in
+from tendril.core.errors import NotFound
 from tendril.core.models import Event
 
 HISTORY_SHOWN = 60
@@ -51,6 +56,22 @@ class ActionAdmin(ModelAdmin):
     def more_routes(self) -> dict[str, tuple[str, Callable[..., Any]]]:
         return {}
 
+    def shown(self, row: Any) -> versions.Shown:
+        """What a decision on the row rests on. Name less than this for a row that also changes by itself."""
+        return {"_record": [field.value_from_object(row) for field in self.opts.concrete_fields]}
+
+    def reload(self, row: Any, *, lock: bool) -> None:
+        """Read the row afresh before a decision. Override it where other locks must be taken before the row's."""
+        rows = self.model._default_manager.all()
+        try:
+            row.refresh_from_db(from_queryset=rows.select_for_update(no_key=True, of=("self",)) if lock else rows)
+        except self.model.DoesNotExist:
+            raise NotFound("NOT_FOUND", "It has been deleted.") from None
+
+    def state_of(self, row: Any) -> object:
+        """What stands beside a row's name when a person is asked to confirm: the list's second column."""
+        return lookup_field(self.list_display[1], row, self)[2]
+
     def permission(self, action: str) -> str:
         return f"{self.opts.app_label}.{action}_{self.opts.model_name}"
 
@@ -61,15 +82,18 @@ class ActionAdmin(ModelAdmin):
         """Only the declared filters: Django's would let anyone guess a hidden field letter by letter."""
         return lookup in {getattr(spec, "parameter_name", None) for spec in self.list_filter}
 
-    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
-        def in_bulk(action: Action) -> Callable[..., None]:
-            return lambda _, request, rows: apply_to_each(request, action, list(rows[: MAX_BULK_ROWS + 1]))
+    def bulk_actions(self) -> dict[str, Action]:
+        return {name: action for name, action in self.page_actions.items() if action.bulk}
 
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
         return {
-            name: (in_bulk(action), name, action.label)
-            for name, action in self.page_actions.items()
-            if action.bulk and request.user.has_perm(self.permission(action.needs))
+            name: (partial(bulk.run, name), name, action.label)
+            for name, action in self.bulk_actions().items()
+            if request.user.has_perm(self.permission(action.needs))
         }
+
+    def action_checkbox(self, row: Any) -> str:
+        return format_html("{}{}", super().action_checkbox(row), bulk.seen_field(row, self.bulk_actions()))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         for chosen in request.POST.getlist(ACTION_CHECKBOX_NAME):
@@ -108,7 +132,12 @@ class ActionAdmin(ModelAdmin):
         if not (action := self.page_actions.get(name)):
             raise Http404
         require(request, self.permission(action.needs))
-        row = self.find(request, key)
+        try:
+            row = self.find(request, key)
+        except Http404:
+            if request.method != "POST":
+                raise
+            return gone(request, action, self.crumb())
         home = self.crumb()[1] if action.needs == "delete" else url_of(row)
         return submit(request, action, row, home, crumbs=[self.crumb(), (str(row), url_of(row))])
 
