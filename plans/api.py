@@ -6,7 +6,7 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.response import Response
 
-from plans import access, editing, logs, manual_checks, pauses, runs
+from plans import access, comments, editing, logs, manual_checks, pauses, runs, submitting
 from plans import serializers as shapes
 from plans.dispatch import descendants
 from plans.drafting import proposals
@@ -59,10 +59,11 @@ class PlanViewSet(PlanBoundViewSet):
         operation_id="createPlan", request=shapes.CreatePlanRequestSerializer, responses={201: PlanSerializer}
     )
     def create(self, request: ApiRequest) -> Response:
-        """Create a Draft."""
+        """Create a Draft or, with `from_branch`, a plan that verifies work which exists already."""
         fields = valid(shapes.CreatePlanRequestSerializer, request.data)
         repository = choose_repository(fields.pop("repo", None), request.auth)
-        plan = editing.create(repository, request.auth.name, **fields)
+        make = submitting.submit if fields.get("from_branch") else editing.create
+        plan = make(repository, request.auth.name, **fields)
         return Response(in_full(plan), 201, headers={"Location": f"/api/v1/plans/{plan.pk}"})
 
     @extend_schema(operation_id="getPlan", responses=PlanSerializer)
@@ -142,6 +143,23 @@ class PlanViewSet(PlanBoundViewSet):
         """Comment on a plan, or on a line of its diff."""
         comment = editing.annotate(self.plan(id), request.auth.name, **valid(shapes.AnnotationSerializer, request.data))
         return Response(shapes.AnnotationSerializer(comment).data, 201)
+
+    @extend_schema(
+        operation_id="updateAnnotation",
+        request=shapes.EditAnnotationRequestSerializer,
+        responses=shapes.AnnotationSerializer,
+    )
+    def edit_comment(self, request: ApiRequest, id: str, number: int) -> Response:
+        """Change the text of a comment that no agent has read yet. Only an admin changes another's."""
+        asked, caller = valid(shapes.EditAnnotationRequestSerializer, request.data), request.auth
+        comment = comments.edit(self.plan(id), number, caller.name, is_admin=caller.is_admin, **asked)
+        return Response(shapes.AnnotationSerializer(comment).data)
+
+    @extend_schema(operation_id="deleteAnnotation", responses={204: None})
+    def delete_comment(self, request: ApiRequest, id: str, number: int) -> Response:
+        """Delete a comment, unless the agent is working on it. Only an admin deletes another's."""
+        comments.delete(self.plan(id), number, request.auth.name, is_admin=request.auth.is_admin)
+        return Response(status=204)
 
     @extend_schema(operation_id="listRevisions", responses=shapes.RevisionSerializer(many=True))
     def revisions(self, request: ApiRequest, id: str) -> Response:

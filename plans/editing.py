@@ -5,7 +5,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.utils.text import slugify
 
-from plans import choosing
+from plans import choosing, configs
 from plans.lifecycle import announce, changing, move, update
 from plans.models import Annotation, Plan, Revision
 from plans.standing import MOVES, Standing, Waiting
@@ -19,37 +19,46 @@ MAX_COMMENT = 50_000
 MAX_COMMENTS = 1000
 
 
-def create(
-    repository: Repository, actor: str, *, title: str, description: str = "", agent: str = "", **fields: Any
-) -> Plan:
-    _check_agent(repository, agent)
-    plan = Plan(repository=repository, title=title, description=description, agent=agent, created_by=actor, **fields)
-    name = slugify(title.replace(".", " ").replace("/", " "))[:40].strip("-_") or "plan"
+def create(repository: Repository, actor: str, *, agent: str = "", base: str = "", **fields: Any) -> Plan:
+    check_agent(repository, agent)
+    if base:
+        configs.known(repository, base)
+    return insert(Plan(repository=repository, agent=agent, base=base, **fields), actor)
+
+
+def insert(plan: Plan, actor: str) -> Plan:
+    """Give a new plan its slug and its branch. This asks git nothing, so it may be part of a transaction."""
+    name = slugify(plan.title.replace(".", " ").replace("/", " "))[:40].strip("-_") or "plan"
     unique_name = f"{name}-{plan.pk[-8:].lower()}"
-    plan.branch = f"tendril/{unique_name}"
+    plan.branch, plan.created_by = f"tendril/{unique_name}", actor
     try:
         # A slug as long as a ULID could be taken for one.
-        _insert(plan, unique_name if len(name) == len(plan.pk) and name.isalnum() else name)
+        _insert_as(plan, unique_name if len(name) == len(plan.pk) and name.isalnum() else name)
     except IntegrityError:
-        _insert(plan, unique_name)
+        _insert_as(plan, unique_name)
     return plan
 
 
 def edit(plan: Plan, actor: str, **fields: str) -> Plan:
-    """Change the title, description, agent or model. Approval was for the old text, so a new text needs it again."""
+    """Change the title, description, base, agent or model. Approval was for the old text and base."""
     if fields.get("agent", plan.agent) != plan.agent:
-        _check_agent(plan.repository, fields["agent"])
+        check_agent(plan.repository, fields["agent"])
+    if fields.get("base", plan.base) != plan.base:
+        configs.known(plan.repository, fields["base"])
     with changing(plan, "edit"):
         changes: dict[str, Any] = {name: value for name, value in fields.items() if value != getattr(plan, name)}
         if not changes:
             return plan
+        if "base" in changes:
+            _require_free_base(plan)
         note = ", ".join(changes)
         has_new_text = bool(changes.keys() & {"title", "description"})
         if has_new_text:
             keep_revision(plan, actor)
         if changes.keys() - {"model"}:
             changes["session"] = None
-        move(plan, "rewrite" if has_new_text and plan.standing != Standing.ICEBOX else "edit", actor, note, **changes)
+        needs_approval = (has_new_text or "base" in changes) and plan.standing != Standing.ICEBOX
+        move(plan, "rewrite" if needs_approval else "edit", actor, note, **changes)
     return plan
 
 
@@ -112,7 +121,7 @@ def detach_from_task(plan: Plan) -> None:
 
 
 @transaction.atomic
-def _insert(plan: Plan, slug: str) -> None:
+def _insert_as(plan: Plan, slug: str) -> None:
     plan.slug = slug
     plan.save(force_insert=True)
     announce(plan, "created", plan.created_by)
@@ -125,12 +134,20 @@ def _take_step(plan: Plan, step: str, actor: str) -> Plan:
     return plan
 
 
+def _require_free_base(plan: Plan) -> None:
+    if plan.task:
+        raise Invalid("BASE_IS_FIXED", f"The plan has the base of its task {plan.task}.", "Change it on the task.")
+    if plan.commit or plan.reverts:
+        detail = f"The plan's work is built on {plan.lands_on}, and would bring that branch along."
+        raise Invalid("BASE_IS_FIXED", detail, "Create a new plan for the other base.")
+
+
 def _require_not_landing(plan: Plan) -> None:
     in_flight = Repository.objects.filter(pk=plan.repository_id).values_list("merge_queue__in_flight", flat=True).get()
     if plan.standing == Standing.QUEUED and plan.pk in (in_flight or ()):
         raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
 
 
-def _check_agent(repository: Repository, name: str) -> None:
+def check_agent(repository: Repository, name: str) -> None:
     if name and name not in choosing.BUILT_IN:
         choosing.agent_named(name, registry.known_config(repository))

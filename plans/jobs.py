@@ -5,17 +5,19 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from plans import manual_checks  # noqa: F401  # registers its remote call
+from plans import manual_checks, previews, take_over  # noqa: F401  # two of them only register remote calls
 from plans.dispatch import holds, renaming, starting
-from plans.merge_queue import admission, already_landed, queue
+from plans.merge_queue import admission, already_landed, queue, reverts
 from plans.merge_queue.models import MergeQueue
-from plans.models import LogLine, Phase, Plan, Run
+from plans.models import LogLine, Phase, Plan, Preview, Run
 from plans.pull_requests import following, opening
 from plans.pull_requests.models import Pull
+from plans.running import previewing
 from plans.running.execute import execute_next
 from plans.standing import Waiting
 from tasks.models import TENDRIL
 from tendril.core import events
+from tendril.core.db.leases import FREE
 from tendril.core.jobs import sweeps
 from tendril.core.jobs.lanes import Lane
 from tendril.core.models import Event
@@ -40,15 +42,25 @@ merges = Lane(
 )
 # One slot, since GitHub asks for requests one after the other.
 pulls = Lane("pulls", slots=1, work_one=following.work_next, waiting=following.waiting)
+previewers = Lane(
+    "previews",
+    slots=previews.AT_ONCE,
+    work_one=previewing.serve_next,
+    waiting=lambda: Preview.objects.wanted().filter(FREE).count(),
+    every=2,
+)
 
 sweeps.every(3)(following.find_outside_pulls)
 sweeps.every(sweeps.HOUSEKEEPING_SECONDS)(already_landed.settle_resting_plans)
+sweeps.every(sweeps.HOUSEKEEPING_SECONDS)(reverts.notice_everywhere)
 
 
 @events.subscribe("plan")
-def wake_for_new_run(event: Event) -> None:
+def wake_for_new_work(event: Event) -> None:
     if event.action == "started":
         runs.wake()
+    elif event.action == "preview_started":
+        previewers.wake()
 
 
 @events.subscribe("plan")

@@ -24,7 +24,7 @@ NO_VERDICT: dict[str, Any] = {
     "findings": [],
     "doubts": [],
 }
-ASKED_FOR_ANEW = ("merge", "run", "revise", "start", "reconsider")
+ASKED_FOR_ANEW = ("merge", "run", "revise", "verify", "start", "reconsider")
 
 _BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
 _REPOSITORY = Query(Repository.objects.filter(pk=Param("id")))
@@ -46,6 +46,8 @@ def allows(plan: Plan, step: str) -> bool:
     if (step, plan.standing) in (("cancel", Standing.RUNNING), ("reject", Standing.FAILED)):
         return True
     if step == "merge" and plan.waiting == Waiting.PARENT_REJECTED:
+        return False
+    if step == "revert" and plan.reverted_commit:
         return False
     needed = {"answer": Waiting.QUESTION, "accept": Waiting.VISUAL}.get(step, plan.waiting)
     return plan.standing in MOVES[step].sources and plan.waiting == needed
@@ -150,6 +152,8 @@ def _refusal(plan: Plan, step: str) -> Invalid:
     standing = plan.standing
     if step == "cancel":
         return Invalid("PLAN_NOT_RUNNING", f"The plan is {plan.state}.", "Only a run or a queued merge is cancelled.")
+    if step == "revert":
+        return Invalid("PLAN_NOT_MERGED", "The plan has not landed.", "To keep it from landing, reject it.")
     if standing == Standing.RUNNING:
         return Invalid("PLAN_ALREADY_RUNNING", "The plan is running.", "Wait for the run to end, or cancel it.")
     if standing == Standing.MERGED:
@@ -166,7 +170,7 @@ def _refusal(plan: Plan, step: str) -> Invalid:
     if step == "run" and plan.state == State.COMPLETED:
         hint = "To change its work, comment on it and POST /api/v1/plans/{id}/revise."
         return Invalid("PLAN_ALREADY_COMPLETED", "The plan is Completed.", hint)
-    if step == "run":
+    if step in ("run", "checkout", "verify"):
         hint = f"Approve it first: POST /api/v1/plans/{plan.slug}/approve."
         return Invalid("PLAN_NOT_APPROVED", f"The plan is {plan.state}, not Approved.", hint)
     code = "PLAN_NOT_COMPLETED" if step == "merge" else "WRONG_PLAN_STATE"

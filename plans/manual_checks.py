@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from plans import configs
 from plans.lifecycle import find
 from plans.models import Plan
 from tendril.core.errors import Invalid
@@ -10,12 +11,12 @@ from verification import verify
 from verification.gates import selection
 from worktrees import remote_calls
 from worktrees.on_request import inspection, managing
-from worktrees.repositories import clones, registry
+from worktrees.repositories import clones
 
 
 def check(plan: Plan, suite: str) -> dict[str, Any]:
     """Have a worker run the gates on the plan's present content, and wait for the result."""
-    selection.choose_gates(registry.known_config(plan.repository), ("strict",), suite)
+    selection.choose_gates(configs.known(plan.repository, plan.base), ("strict",), suite)
     host = managing.host_having(plan.repository, plan.branch) or remote_calls.ANY_WORKER
     return remote_calls.ask_slow(host, check_here, plan_id=plan.pk, suite=suite, has_worktree=bool(host))
 
@@ -24,7 +25,7 @@ def check(plan: Plan, suite: str) -> dict[str, Any]:
 def check_here(plan_id: str, suite: str, has_worktree: bool, should_stop: Callable[[], bool]) -> dict[str, Any]:
     plan = find(plan_id)
     clone = clones.open_clone(plan.repository)
-    base = clone.base()
+    base = clone.base(branch=plan.base)
     if plan.landed_commit:
         commit = plan.landed_commit
     elif has_worktree or clone.plan_tip(plan.branch):

@@ -66,6 +66,12 @@ class Plan(Spent):
     repository = models.ForeignKey("worktrees.Repository", models.PROTECT, related_name="plans", db_index=False)
     task = models.TextField(blank=True, editable=False)  # an id, which outlives a deleted task so that its run stops
     branch = models.CharField(max_length=255, editable=False)
+    base = models.CharField(
+        max_length=255, blank=True, help_text="The branch that it lands on. Blank is the repository's base."
+    )
+    from_branch = models.CharField(max_length=255, blank=True, editable=False)  # somebody's own, which it only reads
+    from_commit = models.CharField(max_length=64, blank=True, editable=False)  # that branch's tip, as last taken up
+    reverts = models.CharField(max_length=26, blank=True, editable=False)  # the id of the plan that it undoes
     created_by = models.TextField(editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     moved_at = models.DateTimeField(default=timezone.now, editable=False)  # when it last made a move
@@ -92,6 +98,7 @@ class Plan(Spent):
     conflicted = models.JSONField(default=dict, editable=False)  # files untouched since a conflict, each with its merge
     base_commit = models.CharField(max_length=64, blank=True, editable=False)
     commit = models.CharField(max_length=64, blank=True, editable=False)
+    co_authors = models.JSONField(default=list, editable=False)  # as "Name <address>": who committed to its branch
     size = models.JSONField(null=True, editable=False)  # of its Diff, as `plans.sizes` counts it
 
     # The outcome of the last run. All of it belongs to `commit`.
@@ -106,6 +113,7 @@ class Plan(Spent):
     queued_at = models.DateTimeField(null=True, editable=False)
     landed_at = models.DateTimeField(null=True, editable=False)
     landed_commit = models.CharField(max_length=64, blank=True, editable=False)
+    reverted_commit = models.CharField(max_length=64, blank=True, editable=False)  # where the base lost it again
 
     class Meta:
         ordering = ("-id",)
@@ -115,6 +123,8 @@ class Plan(Spent):
             models.Index(fields=("standing", "moved_at")),
             models.Index(fields=("needs_person_since",)),
             models.Index(fields=("landed_at",)),
+            models.Index(name="plan_from_branch", fields=("from_branch",)),
+            models.Index(name="plan_reverts", fields=("reverts",)),
         )
         constraints = (
             models.UniqueConstraint(fields=("task",), condition=~Q(task=""), name="one_plan_per_task"),
@@ -128,6 +138,20 @@ class Plan(Spent):
     def reason(self) -> str:
         """What it does or waits for, in words."""
         return self.detail or (str(Waiting(self.waiting).label) if self.waiting else "")
+
+    @property
+    def lands_on(self) -> str:
+        return self.base or self.repository.base_branch
+
+    @property
+    def needs_a_merge(self) -> bool:
+        """Whatever `land` says, since that is consent only to what agents make of a plan's text."""
+        return bool(self.from_branch or self.reverts)
+
+    @property
+    def has_no_agent(self) -> bool:
+        """It is somebody's own work, and nobody has asked for an agent to change it."""
+        return bool(self.from_branch) and not self.agent
 
     @property
     def present_review(self) -> dict[str, Any] | None:
@@ -204,6 +228,7 @@ class Annotation(models.Model):
     commit = models.CharField(max_length=64, blank=True, editable=False)  # whose diff `line` counts in
     author = models.TextField(editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
+    edited_at = models.DateTimeField(null=True, editable=False)
     is_open = models.BooleanField(default=True, editable=False)  # until an agent has worked on it
 
     class Meta:
@@ -242,11 +267,47 @@ class Proposal(models.Model):
         return f"tasks for {self.plan}"
 
 
+class PreviewQuerySet(models.QuerySet["Preview"]):
+    def wanted(self) -> "PreviewQuerySet":
+        return self.filter(error="", ends_at__gt=Now())
+
+
+class Preview(Leased):
+    """A plan's app, served on the loopback of the worker that holds the lease."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting", "Waiting for a free worker"
+        STARTING = "starting"
+        SERVING = "serving"
+        FAILED = "failed"
+
+    plan = models.OneToOneField(Plan, models.CASCADE, related_name="+")
+    commit = models.CharField(max_length=64)
+    ends_at = models.DateTimeField()
+    host = models.CharField(max_length=200, blank=True)
+    port = models.PositiveIntegerField(null=True)  # once it listens
+    error = models.TextField(blank=True)
+
+    objects = PreviewQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"preview of {self.plan_id}"
+
+    @property
+    def state(self) -> "Preview.State":
+        if self.error:
+            return self.State.FAILED
+        if not self.lease_expires_at or self.lease_expires_at < timezone.now():
+            return self.State.WAITING
+        return self.State.SERVING if self.port else self.State.STARTING
+
+
 class RunKind(models.TextChoices):
     WORK = "work"
     DRAFT = "draft"
     SPLIT = "split"
     RESTACK = "restack"  # work that begins by moving the branch onto its parents, with no turn
+    VERIFY = "verify"  # the gates alone, whatever they find
 
 
 class RunQuerySet(models.QuerySet["Run"]):

@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from plans import choosing, stacks
+from plans import choosing, configs, stacks
 from plans.lifecycle import changing, hold, move, require
 from plans.models import Phase, Plan, Run, RunKind
 from plans.standing import Standing, Waiting
@@ -16,7 +16,6 @@ from tendril.core.db.leases import Lease
 from tendril.core.errors import Invalid
 from verification.gates import selection
 from verification.visual import comparing
-from worktrees.repositories import registry
 
 CANCELLED = "CANCELLED"
 NEEDS_ANSWER = "NEEDS_ANSWER"
@@ -39,7 +38,7 @@ def run(plan: Plan, actor: str, profile: str | None = None) -> Plan:
     """Start an approved plan, or continue a failed one on its branch."""
     require(plan, "run")
     profile = profile or plan.profile
-    config = registry.known_config(plan.repository)
+    config = configs.known(plan.repository, plan.base)
     if name := plan.agent or config.agent:
         choosing.agent_named(name, config)
     choosing.reviewer_for(config)
@@ -116,6 +115,8 @@ def start(
     Before a turn, the present base is merged into the branch, and the agent is told of any conflicts.
     Without `needs_turn`, the branch goes straight to the gates.
     """
+    if plan.has_no_agent and kind == RunKind.WORK and not needs_turn:
+        kind = RunKind.VERIFY
     queued = {"phase": Phase.QUEUED, "waiting": Waiting.WORKER}
     move(plan, step, actor, kind, attempts=attempt, profile=profile or plan.profile, **queued)
     # With no turn, nothing can have mended what the last one left out of the commit.

@@ -9,7 +9,7 @@ from rest_framework import serializers
 from plans import budgets, editing, logs, stack_review
 from plans.lifecycle import allowed_steps
 from plans.merge_queue import consent
-from plans.models import Annotation, ParentLink, PauseKind, Phase, Plan
+from plans.models import Annotation, ParentLink, PauseKind, Phase, Plan, Preview
 from plans.standing import LANDING, Standing, State, Waiting
 from tendril.core.db.sql import AnyOf, Query
 
@@ -32,10 +32,37 @@ class EditPlanRequestSerializer(serializers.Serializer):
     description = Text(editing.MAX_DESCRIPTION, optional=True, help_text="The agent's prompt, in Markdown.")
     agent = Text(100, optional=True, help_text="A built-in agent or one from .tendril.toml. Default: the config's.")
     model = Text(200, optional=True, help_text="Passed on only to an agent that knows it.")
+    base = Text(255, optional=True, help_text="The branch that it lands on. Default: the repository's base.")
 
 
 class CreatePlanRequestSerializer(EditPlanRequestSerializer):
     repo = Text(200, optional=True, help_text="Needed only when several repositories are registered.")
+    from_branch = Text(255, optional=True, help_text="Verify this branch's work at once. `title` is then optional.")
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        fields = super().get_fields()
+        sent = getattr(self, "initial_data", None)
+        fields["title"].required = not (isinstance(sent, dict) and sent.get("from_branch"))
+        return fields
+
+
+class RevertPlanRequestSerializer(serializers.Serializer):
+    reason = Text(editing.MAX_COMMENT, optional=True, help_text="It goes into the commit's message.")
+
+
+class EditAnnotationRequestSerializer(serializers.Serializer):
+    text = Text(editing.MAX_COMMENT)
+    was = Text(editing.MAX_COMMENT, optional=True, help_text="The text that you saw. The call fails if it has another.")
+
+
+class PreviewSerializer(serializers.Serializer):
+    state = serializers.ChoiceField(Preview.State.values)
+    url = serializers.CharField(allow_null=True, help_text="On the loopback of `host`, once it is serving.")
+    host = serializers.CharField(allow_blank=True)
+    port = serializers.IntegerField(allow_null=True)
+    commit = serializers.CharField()
+    error = serializers.CharField(allow_blank=True)
+    ends_at = serializers.DateTimeField()
 
 
 class RunPlanRequestSerializer(serializers.Serializer):
@@ -105,7 +132,7 @@ class AnnotationSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Annotation
-        fields = ("id", "text", "path", "line", "commit", "author", "is_open", "created_at")
+        fields = ("id", "text", "path", "line", "commit", "author", "is_open", "created_at", "edited_at")
 
 
 class RevisionSerializer(serializers.Serializer):
@@ -215,6 +242,10 @@ class PlanSerializer(serializers.ModelSerializer):
     phase_detail = serializers.CharField(allow_blank=True)
     landing_detail = serializers.CharField(allow_blank=True)
     base = serializers.CharField(help_text="The branch that it lands on.")
+    from_branch = serializers.CharField(allow_null=True, help_text="The branch that was submitted.")
+    reverts = serializers.CharField(allow_null=True, help_text="The id of the plan that it undoes.")
+    reverted_commit = serializers.CharField(allow_null=True, help_text="Where the base lost its change again.")
+    co_authors = serializers.ListField(child=serializers.CharField(), help_text="Who committed to it by hand.")
     parents = serializers.ListField(child=serializers.CharField(), help_text="The unlanded plans that it is built on.")
     size = SizeSerializer(allow_null=True)
     review = ReviewSerializer(allow_null=True, help_text="A model's opinion of `commit`. It is no gate.")
@@ -237,6 +268,7 @@ class PlanSerializer(serializers.ModelSerializer):
             *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
             *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
             *("base", "parents", "size", "summary", "review"),
+            *("from_branch", "reverts", "reverted_commit", "co_authors"),
             *("standing", "waiting", "verification", "failure", "question", "protected_changes", "findings", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
             *("annotations", "open_comments", "actions", "logs"),
@@ -258,7 +290,7 @@ class StackMemberSerializer(PlanSerializer):
 # Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
 COMPUTED = {"repo", "base", "parents", "review", "waiting", "annotations", "open_comments", "actions", "logs"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
-NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing")
+NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing", "from_branch", "reverts", "reverted_commit")
 _COMMENTS = Query(Annotation.objects.filter(AnyOf("plan", "plans")))
 _UNLANDED = ParentLink.objects.exclude(parent__standing=Standing.MERGED)
 _PARENTS = Query(_UNLANDED.filter(AnyOf("child", "plans")).order_by("parent").values_list("child", "parent"))
@@ -275,7 +307,7 @@ def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
         {name: getattr(plan, name) for name in STORED}
         | {name: getattr(plan, name) or None for name in NULL_IF_BLANK}
         | {"waiting": {"code": plan.waiting, "detail": plan.reason} if plan.waiting else None}
-        | {"base": plan.repository.base_branch, "parents": parents[plan.pk], "review": plan.present_review}
+        | {"base": plan.lands_on, "parents": parents[plan.pk], "review": plan.present_review}
         | {"repo": plan.repository.name, "annotations": list(map(str, comments[plan.pk]))}
         | {"open_comments": sum(comment.is_open for comment in comments[plan.pk]), "actions": allowed_steps(plan)}
         for plan in plans

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.db import transaction
 
 from plans import comments, shown
-from plans.lifecycle import changing
+from plans.lifecycle import changing, lock_all
 from plans.merge_queue import consent
 from plans.models import Plan
 from plans.stacks import Stacks, is_abandoned
@@ -99,6 +99,7 @@ def merge(plan: Plan, actor: str, seen: Sequence[Seen], up_to: str = "") -> list
     if Plan.objects.filter(pk__in=strays, standing=Standing.MERGED).count() < len(strays):
         raise _stale("The stack")
     agreed = [member for member in wanted if member.plan.pk in chosen]
+    lock_all(member.plan for member in agreed)
     for member in agreed:
         with changing(member.plan):  # it stays locked until the end
             _require_unchanged(member, chosen[member.plan.pk])

@@ -109,6 +109,7 @@ class Move(NamedTuple):
 COMPLETED = (VERIFIED, HELD, QUEUED, PR_OPEN, REJECTED)  # and not yet merged
 AT_REST = (DRAFT, APPROVED, ICEBOX, FAILED, *COMPLETED)
 UNPARKED = (DRAFT, APPROVED, FAILED, *COMPLETED)
+WITH_WORK = (APPROVED, FAILED, *COMPLETED)  # or free to get some
 MERGEABLE = (VERIFIED, HELD)  # it has passed, and nobody has consented yet
 WITH_CONSENT = (QUEUED, PR_OPEN, MERGED)
 UNDER_WAY = (RUNNING, VERIFIED, QUEUED, PR_OPEN)  # it goes on without a person's word to Tendril
@@ -125,6 +126,9 @@ MOVES = {
     "split": Move((DRAFT, APPROVED), RUNNING, "started"),
     "answer": Move((DRAFT, FAILED), RUNNING, "started"),
     "accept": Move((FAILED,), RUNNING, "started"),
+    "checkout": Move(WITH_WORK, None, "checked_out"),
+    "verify": Move(WITH_WORK, RUNNING, "started"),
+    "revert": Move((MERGED,), None, "revert_asked"),  # another plan does it
     "merge": Move((VERIFIED, HELD, QUEUED, REJECTED), QUEUED, "queued"),
     "reject": Move(COMPLETED, REJECTED, "turned_down"),
     "cancel": Move((QUEUED,), HELD, "withdrawn"),  # a run is cancelled through its row, and then fails

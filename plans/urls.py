@@ -1,6 +1,7 @@
 from django.urls import path
 
 from plans.api import DescendantsViewSet, PauseViewSet, PlanViewSet, ProposalViewSet
+from plans.by_hand_api import ByHandViewSet, PreviewViewSet
 
 STEPS = ("run", "approve", "icebox", "cancel", "revise", "draft", "split", "accept", "merge", "reject")
 
@@ -10,6 +11,14 @@ urlpatterns = [
     *(path(f"api/v1/plans/<id>/{step}", PlanViewSet.as_view({"post": step})) for step in STEPS),
     path("api/v1/plans/<id>/answer", PlanViewSet.as_view({"post": "answer_question"})),
     path("api/v1/plans/<id>/annotations", PlanViewSet.as_view({"get": "annotations", "post": "annotate"})),
+    path(
+        "api/v1/plans/<id>/annotations/<int:number>",
+        PlanViewSet.as_view({"patch": "edit_comment", "delete": "delete_comment"}),
+    ),
+    *(path(f"api/v1/plans/<id>/{s}", ByHandViewSet.as_view({"post": s})) for s in ("checkout", "verify", "revert")),
+    path(
+        "api/v1/plans/<id>/preview", PreviewViewSet.as_view({"get": "retrieve", "post": "create", "delete": "destroy"})
+    ),
     path("api/v1/plans/<id>/revisions", PlanViewSet.as_view({"get": "revisions"})),
     path("api/v1/plans/<id>/stack", PlanViewSet.as_view({"get": "stack"})),
     path("api/v1/plans/<id>/logs", PlanViewSet.as_view({"get": "log"})),

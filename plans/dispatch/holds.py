@@ -7,7 +7,7 @@ from functools import cached_property
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
-from plans import budgets, choosing, pauses
+from plans import budgets, choosing, configs, pauses
 from plans.dispatch import faults, stacking
 from plans.models import Pause, PauseKind, Plan, Run
 from plans.standing import Standing, Waiting
@@ -72,12 +72,13 @@ class Kind:
     """What tasks share when the same things hold them back."""
 
     repo: str | None
+    base: str | None
     agent_hint: str | None
     dispatch_override: bool
 
     @classmethod
     def of(cls, task: Task) -> "Kind":
-        return cls(task.repo, task.agent_hint, task.dispatch_override)
+        return cls(task.repo, task.base, task.agent_hint, task.dispatch_override)
 
     @property
     def tasks(self) -> Q:
@@ -114,7 +115,7 @@ def outlook(kind: Kind) -> Outlook:
 
 def _outlook(kind: Kind) -> Outlook:
     repository = registry.choose(kind.repo)
-    config = registry.known_config(repository)
+    config = configs.known(repository, kind.base or "")
     agent = choosing.agent_for(kind.agent_hint or "", config).name
     choosing.reviewer_for(config)
     verify.require_runnable(config)
@@ -124,7 +125,8 @@ def _outlook(kind: Kind) -> Outlook:
         return Outlook(repository, Waiting.BUDGET, spent)
     by_agent = Run.objects.live().filter(plan__agent__in=(agent, ""))
     holding = pauses.holding(repository.name, agent)
-    if holding := [pause for pause in holding if not (pause.kind == PauseKind.BASE and kind.dispatch_override)]:
+    minds_a_red_base = not kind.dispatch_override and kind.base in (None, "", repository.base_branch)
+    if holding := [pause for pause in holding if pause.kind != PauseKind.BASE or minds_a_red_base]:
         holding.sort(key=lambda pause: (pause.probe_at is not None, pause.kind))
         may_probe = all(pause.probe_at and not _probing(pause, by_agent, repository) for pause in holding)
         return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), config, holding if may_probe else [])

@@ -26,6 +26,9 @@ def parents_for(task: Task, repository: Repository, config: Config) -> list[Plan
     if task.branch and Task.objects.filter(pk__in=needed, branch=task.branch).exists():
         return None  # it is to join that task's pull request
     parents = list(Plan.objects.filter(assignment__in=needed, assignment__withdrawn=False, repository=repository))
+    base = task.base or repository.base_branch
+    if any((parent.base or repository.base_branch) != base for parent in parents):
+        return None
     graph = stacks.Stacks(repository.pk)
     below = {plan.pk: plan for parent in parents for plan in (*graph.ancestors(parent), parent)}
     is_its_own_ancestor = any(plan.task == task.pk for plan in below.values())  # its dependencies were turned round

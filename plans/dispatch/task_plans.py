@@ -23,9 +23,7 @@ def start(task: Task, repository: Repository, parents: Sequence[Plan]) -> None:
     if plan := _earlier_plan(task, repository, known):
         _take_up(plan, fields, is_new=not known or known.digest != digest)
     else:
-        # The agent's name was checked before the transaction began, since that asks git.
-        plan = editing.create(repository, SYSTEM, task=task.pk, **fields | {"agent": ""})
-        Plan.objects.filter(pk=plan.pk).update(agent=fields["agent"])
+        plan = editing.insert(Plan(repository=repository, task=task.pk, **fields), SYSTEM)
         with changing(plan):
             runs.start(plan, SYSTEM)
     stacks.set_parents(plan, parents)
@@ -42,11 +40,12 @@ def start(task: Task, repository: Repository, parents: Sequence[Plan]) -> None:
 
 
 def _earlier_plan(task: Task, repository: Repository, known: Assignment | None) -> Plan | None:
-    """A task that was reopened after its merge, moved to another repository or made anew starts afresh."""
+    """A task that was reopened after its merge, moved to another repository or base, or made anew starts afresh."""
     if not (plan := Plan.objects.filter(task=task.pk).first()):
         return None
     is_its_own = known is not None or plan.created_at >= task.created_at
-    if is_its_own and plan.repository_id == repository.pk and plan.standing != Standing.MERGED:
+    fits_the_base = not plan.commit or plan.lands_on == (task.base or repository.base_branch)
+    if is_its_own and plan.repository_id == repository.pk and fits_the_base and plan.standing != Standing.MERGED:
         return plan
     editing.detach_from_task(plan)
     if task.branch == plan.branch:

@@ -85,6 +85,18 @@ def release_unattended() -> None:
                 _show(task, claims.RELEASED)
 
 
+@transaction.atomic
+def put_back(task_id: str, reason: str) -> None:
+    """Stop a task's work and keep it from landing. The task waits in the queue until it is ready again."""
+    follow(task_id)  # it locks the task, too
+    working = Assignment.objects.filter(pk=task_id, withdrawn=False)
+    stoppable = {*UNDER_WAY, Standing.HELD} - {Standing.PR_OPEN}
+    if plan := Plan.objects.filter(assignment__in=working, standing__in=stoppable).first():
+        working.update(withdrawn=True)
+        _stop(plan, reason)
+        _show(Task.objects.get(pk=task_id), claims.RELEASED | NO_REASON)
+
+
 def claim(task: Task) -> None:
     vars(task).update(vars(claims.claim(task.pk, DISPATCH, TENDRIL)))
 
@@ -99,11 +111,15 @@ def plan_fields(task: Task) -> dict[str, str]:
         "description": "\n\n".join(filter(None, parts)),
         "agent": task.agent_hint or "",
         "model": (task.model or "")[:200],
+        "base": task.base or "",
     }
 
 
 def digest_of(task: Task) -> str:
-    return hashlib.sha256(repr((task.repo, plan_fields(task))).encode()).hexdigest()
+    fields = plan_fields(task)
+    if not task.base:  # so that the digests which are stored already stay right
+        del fields["base"]
+    return hashlib.sha256(repr((task.repo, fields)).encode()).hexdigest()
 
 
 def _compare(assignment: Assignment, task: Task, plan: Plan) -> None:

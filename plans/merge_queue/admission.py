@@ -10,7 +10,7 @@ from plans.dispatch.models import Assignment
 from plans.lifecycle import changing, hold, move
 from plans.merge_queue import outcomes, restacking
 from plans.merge_queue.models import Entry
-from plans.models import Plan
+from plans.models import Plan, RunKind
 from plans.standing import Standing, Waiting
 from tendril.core.errors import NotFound
 from tendril.core.events import SYSTEM
@@ -50,13 +50,15 @@ def settle_flakes() -> None:
 
 
 def _decide(plan: Plan) -> None:
-    by_itself = plan.repository.config.get("land", "review") != "review"
+    by_itself = plan.repository.config.get("land", "review") != "review" and not plan.needs_a_merge
     last_run = plan.runs.order_by("id").last()
     if last_run and last_run.consent and not plan.withdrawn:  # it has survived a restack
         plan.runs.update(consent=None)
         outcomes.enqueue(plan, last_run.consent["by"], "queue", **last_run.consent["accepted"])
     elif plan.withdrawn:
         hold(plan, SYSTEM, Waiting.WITHDRAWN, "It was taken out of the merge queue. Merge it to queue it again.")
+    elif comments.open_on(plan) and last_run and last_run.kind == RunKind.VERIFY:  # they may be dealt with by hand
+        outcomes.hold_for_review(plan, plan.doubts)
     elif by_itself and comments.open_on(plan):
         outcomes.pass_on_comments(plan)
     elif plan.protected_changes or plan.doubts:

@@ -71,7 +71,7 @@ def recognise_landed(tick: Tick) -> None:
         return lookups.trailers(tick.clone, fork, tick.base.commit, trailers.SOURCE)
 
     in_flight = tick.lease.row.in_flight
-    for entry in {*tick.queued(), *Entry.objects.filter(pk__in=in_flight).select_related("plan")}:
+    for entry in {*tick.queued(), *tick.entries().filter(pk__in=in_flight)}:
         if entry.fork != tick.base.commit and (commit := landings_since(entry.fork).get(entry.commit)):
             with tick.lease.guard():
                 _record(entry, commit, Report.objects.filter(repository=tick.repository, commit=commit).first())
@@ -79,7 +79,8 @@ def recognise_landed(tick: Tick) -> None:
         elif landed := already_landed.find(tick.clone, tick.base, entry.plan):  # at a later commit, or as another plan
             tick.decide(entry, already_landed.mark_merged, tick.base, landed)
     if in_flight:
-        tick.lease.write(in_flight=[])
+        of_other_bases = Entry.objects.filter(pk__in=in_flight).exclude(pk__in=tick.entries().values("pk"))
+        tick.lease.write(in_flight=list(of_other_bases.values_list("pk", flat=True)))
 
 
 def clean_up(tick: Tick) -> None:
@@ -98,7 +99,7 @@ def clean_up(tick: Tick) -> None:
 
 
 def _branches_stand(tick: Tick, entries: Sequence[Entry]) -> bool:
-    if tick.clone.base().branch != tick.base.branch:  # for a URL, this fetches the plans' branches too
+    if tick.read_base().branch != tick.base.branch:  # for a URL, this fetches the plans' branches too
         return False
     tips = lookups.plan_tips(tick.clone)
     return all(tips.get(entry.plan.branch) == entry.commit for entry in entries)

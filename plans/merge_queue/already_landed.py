@@ -4,6 +4,7 @@ A run asks before it starts, the merge queue asks before it lands, and a sweep a
 """
 
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet
@@ -19,7 +20,7 @@ from plans.models import Plan
 from plans.standing import AT_REST, Standing
 from tasks.models import Task, stamp
 from tasks.validation import read_time
-from tendril.core.errors import DomainError, NotFound
+from tendril.core.errors import DomainError, Invalid, NotFound
 from tendril.core.events import SYSTEM
 from tendril.core.models import Event
 from worktrees.models import Repository
@@ -59,10 +60,17 @@ def _resting() -> QuerySet[Plan]:
 
 def _settle(repository: Repository) -> None:
     clone = clones.open_clone(repository)
-    base = clone.base(fetch=repository.is_url)  # the user's own remotes are fetched only for a run or a landing
-    for plan in list(_resting().filter(repository=repository).only("task", "commit")):
-        if landed := find(clone, base, plan):
-            _settle_plan(Plan(pk=plan.pk), base, landed)
+
+    @cache
+    def base_named(branch: str) -> Base:
+        # The user's own remotes are fetched only for a run or a landing.
+        return clone.base(fetch=repository.is_url, branch=branch)
+
+    base_named("")  # without this one there is no other
+    for plan in list(_resting().filter(repository=repository).only("task", "commit", "base")):
+        with suppress(Invalid):  # its base is gone
+            if landed := find(clone, base_named(plan.base), plan):
+                _settle_plan(Plan(pk=plan.pk), base_named(plan.base), landed)
 
 
 def _settle_plan(plan: Plan, base: Base, landed: Landed) -> None:

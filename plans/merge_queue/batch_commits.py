@@ -83,14 +83,16 @@ def message_for(entry: Entry, verified_tree: str, secrets: Sequence[str] = ()) -
         trailers.SOURCE: entry.commit,
     }
     body = textwrap.fill(summary, 72, break_long_words=False, break_on_hyphens=False) if summary != subject else ""
-    return "\n\n".join(filter(None, (subject, body, "\n".join(f"{k}: {v}" for k, v in facts.items() if v))))
+    lines = [f"{key}: {value}" for key, value in facts.items() if value]
+    lines += [f"{trailers.CO_AUTHOR}: {mask(person, secrets)}" for person in plan.co_authors]
+    return "\n\n".join(filter(None, (subject, body, "\n".join(lines))))
 
 
 def _return_conflict(tick: Tick, entry: Entry, paths: list[str]) -> None:
     """Conflicts in one file are resolved one at a time. Side by side, each landing would undo the others' attempts."""
     problem = f"It conflicts with {tick.base.branch} in {some_of(paths)}."
     under_way = Q(plan__standing=Standing.RUNNING) | Q(plan__standing=Standing.QUEUED, plan__needs_person_since=None)
-    others = Entry.objects.filter(under_way, plan__repository=tick.repository).exclude(pk=entry.pk)
+    others = tick.entries().filter(under_way).exclude(pk=entry.pk)
     resolving = others.exclude(resolving=[]).values_list("plan__slug", "resolving")
     ahead = next((slug for slug, files in resolving if not set(files).isdisjoint(paths)), None)
     if ahead and entry.plan.attempts < tick.base.config.attempts:

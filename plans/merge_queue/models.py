@@ -34,12 +34,13 @@ class MergeQueueQuerySet(models.QuerySet["MergeQueue"]):
 
 
 class MergeQueue(Leased):
-    """The right to move a repository's base. Its plans are those that stand as queued."""
+    """The right to move a repository's base branches. Its plans are those that stand as queued."""
 
     repository = models.OneToOneField(Repository, models.CASCADE, primary_key=True, related_name="merge_queue")
     not_before = models.DateTimeField(default=timezone.now)  # when to look again at plans that all wait
     nudged = models.BooleanField(default=True)  # something has changed since the last look began
     in_flight = models.JSONField(default=list)  # the ids of plans that may be in the base without their rows saying so
+    searched = models.JSONField(default=dict)  # by base branch: the commit up to which reverts have been looked for
     base_checked_at = models.DateTimeField(null=True)  # when a red base last had its gates run
 
     objects = MergeQueueQuerySet.as_manager()

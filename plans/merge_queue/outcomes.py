@@ -72,6 +72,10 @@ def merged(plan: Plan, commit: str, note: str = "", actor: str = SYSTEM, report:
 
 def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> None:
     """Have the agent mend it on the present base, if it has an attempt left."""
+    if plan.has_no_agent:
+        advice = f"Bring {plan.from_branch} up to date and verify it again, or comment and revise to call an agent."
+        reject(plan, f"{problem} {advice}\n\n{output[:FEEDBACK_CHARS]}".strip())
+        return
     if plan.attempts < config.attempts:
         runs.start(plan, SYSTEM, feedback=f"{problem}\n\n{output}".strip(), attempt=plan.attempts)
         return

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from django.db import DatabaseError, InterfaceError
+from django.db.models import Q
 from django.utils import timezone
 
 from plans import pauses
 from plans.dispatch import faults
-from plans.merge_queue import advancing, batches, judging, lookups, outcomes, red_base
+from plans.merge_queue import advancing, batches, judging, lookups, outcomes, red_base, reverts
 from plans.merge_queue.models import Entry, MergeQueue
 from plans.merge_queue.tick import Tick
+from plans.models import Plan
 from plans.stacks import Stacks
 from plans.standing import Standing, Waiting
 from tendril.core.db import leases
@@ -37,11 +39,16 @@ def work_next(open_pull_requests: Lander) -> bool:
         return False
     with lease:
         lease.write(nudged=False)
-        if rest := _attempt(Tick(lease), open_pull_requests):
+        if rest := min(_attempt(Tick(lease, base), open_pull_requests) for base in (*_other_bases(lease.row), "")):
             lease.write(not_before=timezone.now() + timedelta(seconds=rest))
         else:
             lease.write(nudged=True, not_before=timezone.now())
     return True
+
+
+def _other_bases(queue: MergeQueue) -> list[str]:
+    plans = Plan.objects.filter(Q(standing=Standing.QUEUED) | Q(pk__in=queue.in_flight), repository=queue.repository)
+    return sorted(set(plans.values_list("base", flat=True)) - {"", queue.repository.base_branch})
 
 
 def _attempt(tick: Tick, open_pull_requests: Lander) -> float:
@@ -71,11 +78,14 @@ def _look(tick: Tick, open_pull_requests: Lander) -> None:
     # Read before the base and the branches are, so that none of these plans is newer than what was fetched.
     gathered = _gather(tick)
     advancing.recognise_landed(tick)
+    reverts.notice(tick.clone, tick.base)  # a queued plan may depend on what is gone
     if entries := _fit_to_land(tick, [entry for entry in tick.queued() if (entry.pk, entry.commit) in gathered]):
         land = open_pull_requests if tick.base.config.land == "pr" else batches.land
         land(tick, entries)
-    advancing.clean_up(tick)
-    red_base.check_again(tick)
+        reverts.notice(tick.clone, tick.base)
+    if not tick.other_base:
+        advancing.clean_up(tick)
+        red_base.check_again(tick)
 
 
 def _gather(tick: Tick) -> set[tuple[str, str]]:

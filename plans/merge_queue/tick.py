@@ -1,4 +1,4 @@
-"""One look at a merge queue, by the worker that holds its lease."""
+"""One look at a merge queue's plans for one base, by the worker that holds its lease."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from plans.lifecycle import announce, changing, lock_all, wait
-from plans.merge_queue.models import Entry, MergeQueue
+from plans.merge_queue.models import Entry, EntryQuerySet, MergeQueue
 from plans.standing import NEEDS_A_PERSON, Waiting
 from tendril.core.db.leases import Lease
 from tendril.core.errors import NotFound
@@ -21,8 +21,8 @@ from worktrees.repositories.clones import Clone
 class Tick:
     """Every write goes through the lease, so a worker that has lost it changes nothing."""
 
-    def __init__(self, lease: Lease[MergeQueue]) -> None:
-        self.lease, self.repository = lease, lease.row.repository
+    def __init__(self, lease: Lease[MergeQueue], other_base: str = "") -> None:
+        self.lease, self.repository, self.other_base = lease, lease.row.repository, other_base
         self.progressed = False  # if not, the queue rests before its next look
 
     @cached_property
@@ -33,14 +33,20 @@ class Tick:
 
     @cached_property
     def base(self) -> Base:
-        return self.clone.base()
+        return self.read_base()
+
+    def read_base(self) -> Base:
+        return self.clone.base(branch=self.other_base)
 
     def should_stop(self) -> bool:
         return self.lease.lost or lanes.stopping.is_set()
 
+    def entries(self) -> EntryQuerySet:
+        names = [self.other_base] if self.other_base else ["", self.repository.base_branch]
+        return Entry.objects.filter(plan__repository=self.repository, plan__base__in=names).select_related("plan")
+
     def queued(self) -> list[Entry]:
-        entries = Entry.objects.queued().filter(plan__repository=self.repository)
-        return list(entries.select_related("plan").defer("plan__verification", "plan__session"))
+        return list(self.entries().queued().defer("plan__verification", "plan__session"))
 
     def decide(self, entry: Entry, outcome: Callable[..., None], *args: Any, **options: Any) -> None:
         """Apply one of `outcomes` to the plan, unless a person has withdrawn or changed it meanwhile."""

@@ -16,6 +16,7 @@ PLAN = "Tendril-Plan"
 TASK = "Tendril-Task"
 TASK_CREATED = "Tendril-Task-Created"  # tells the task from others that have had its id; older commits lack it
 SOURCE = "Tendril-Source"  # the plan's own commit. Only a landing has it, and not the commits on a plan's branch
+CO_AUTHOR = "Co-authored-by"
 
 # Not git's own parser, which reads only the last paragraph: a forge's squash merge may add text after these lines.
 _BLOCK = re.compile(rf"^{PLAN}: [0-7][0-9A-HJKMNP-TV-Z]{{25}}(?:\nTendril-[\w-]+: .+)+", re.MULTILINE)

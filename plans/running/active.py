@@ -68,6 +68,9 @@ class ActiveRun:
     def should_stop(self) -> bool:
         return self.cancelled or self.lease.lost or lanes.stopping.is_set()
 
+    def look_for_cancel(self) -> None:
+        self.cancelled = Run.objects.filter(pk=self.run.pk).exclude(cancelled_by="").exists()
+
     def full_disk(self) -> Unavailable | None:
         repository = self.plan.repository
         return disk_space.problem(*([] if repository.is_url else [Path(repository.source)]))
@@ -80,7 +83,7 @@ class ActiveRun:
 
     @cached_property
     def present_base(self) -> Base:
-        return self.clone.base()
+        return self.clone.base(branch=self.plan.base)
 
     @cached_property
     def base(self) -> Base:
@@ -97,7 +100,8 @@ class ActiveRun:
         graph = Stacks(self.plan.repository_id)
         if unsettled := graph.unsettled_in(graph.ancestors(self.plan)):
             raise Wait(Waiting.PARENT, f"It goes on once the plan {unsettled.slug}, below it, is verified again.")
-        self.real_base = self.real_base._replace(commit=self.clone.base().commit)  # a parent may have landed just now
+        newest = self.clone.base(branch=self.plan.base)  # a parent may have landed just now
+        self.real_base = self.real_base._replace(commit=newest.commit)
         if self.real_base.config.land == "pr" and (parent := targets.parent_to_build_on(self.clone, graph, self.plan)):
             return StackBase(parent.commit, graph.parents(self.plan))
         return build(self.clone, self.real_base.commit, graph, self.plan)
@@ -156,7 +160,7 @@ class ActiveRun:
             while not self._done.wait(WATCH_SECONDS):
                 try:
                     self.log.flush()
-                    self.cancelled = Run.objects.filter(pk=self.run.pk).exclude(cancelled_by="").exists()
+                    self.look_for_cancel()
                 except Error as error:
                     logger.warning("Could not store the log of plan %s: %s", self.plan.pk, error)
                     connection.close()

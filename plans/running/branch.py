@@ -34,12 +34,22 @@ class PlanBranch:
         self._noted: str | None = None  # the commit that the database knows as unpushed
         self.tip = self._published or self._base.commit
 
+    @property
+    def exists(self) -> bool:
+        return self._published is not None
+
+    def start_with(self, merged: Merged) -> None:
+        """Make the plan's first commit, on the base, without an agent."""
+        if merged.tree != self._clone.tree(self.tip):
+            self.tip = self._clone.commit_tree(merged.tree, [self.tip], self._message())
+            self._expect_conflicts(merged.conflicts, self.tip)
+
     def take_up_unpushed(self) -> None:
         if not (commit := unpushed.fetch(self._active)):
             return
         self._noted = commit
         if self._published:
-            self._bring_in("the last turn's work", commit)
+            self.bring_in("the last turn's work", commit)
         else:
             self.tip = commit
 
@@ -50,8 +60,8 @@ class PlanBranch:
             self._take_over()
         self.follow_rewritten_base()
         if on_its_pull_request := heads.news_before_a_run(clone, base, self._plan, self.tip):
-            self._bring_in(*on_its_pull_request)
-        self._bring_in(base.branch, base.commit)
+            self.bring_in(*on_its_pull_request)
+        self.bring_in(base.branch, base.commit)
         self._note_parents()
         try:
             self.publish()
@@ -123,7 +133,7 @@ class PlanBranch:
     def has_changes(self) -> bool:
         return self._clone.tree(self.tip) != self._clone.tree(self._plan.base_commit)
 
-    def _bring_in(self, name: str, commit: str) -> None:
+    def bring_in(self, name: str, commit: str) -> None:
         clone = self._clone
         if clone.is_ancestor(self.tip, commit):
             self.tip = commit

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from plans import pauses, runs
 from plans.models import PauseKind, Phase, Run, RunKind
-from plans.running import drafting, work
+from plans.running import drafting, starting_points, work
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.runs import Ending
 from plans.standing import Waiting
@@ -33,12 +33,7 @@ MAY_BE_THE_DISK = (
     "NO_CHANGES",
     "INTERNAL_ERROR",
 )
-STEPS = {
-    RunKind.WORK: work.work,
-    RunKind.RESTACK: work.work,
-    RunKind.DRAFT: drafting.draft,
-    RunKind.SPLIT: drafting.split,
-}
+READING = {RunKind.DRAFT: drafting.draft, RunKind.SPLIT: drafting.split}
 
 
 def execute_next() -> bool:
@@ -78,7 +73,10 @@ def _attempt_on_this_disk(active: ActiveRun) -> Ending:
 def _attempt(active: ActiveRun) -> Ending:
     try:
         _take_over(active)
-        return STEPS[RunKind(active.run.kind)](active)
+        if read := READING.get(RunKind(active.run.kind)):
+            return read(active)
+        starting_points.take_up(active)
+        return work.work(active)
     except (Wait, Stopped, LeaseLost, DatabaseError, InterfaceError):
         raise  # none of these is the plan's fault
     except Ended as ended:

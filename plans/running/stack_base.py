@@ -56,7 +56,8 @@ def note_move(plan: Plan, parents: Sequence[Plan]) -> None:
 
 def consent_survives(clone: Clone, consent: dict[str, Any], plan: Plan, outcome: dict[str, Any]) -> bool:
     """Whether a plan that was moved is still just what the person saw. `outcome` has its new findings."""
-    is_all_seen = _warnings(outcome) <= _warnings(consent)
+    # The inverse of a change takes its tests away again, and whoever asks for a revert means that too.
+    is_all_seen = consent.get("covers_findings") or _warnings(outcome) <= _warnings(consent)
     before = clone.lines_digest(consent["fork"], consent["commit"])
     return is_all_seen and before == clone.lines_digest(plan.base_commit, plan.commit)
 

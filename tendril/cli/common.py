@@ -72,6 +72,7 @@ TaskId = Annotated[str, Argument(metavar="TASK", help="A task's id.", autocomple
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Repo = Annotated[str | None, Option(help="A repository's name.", show_default="this folder's, or the only one")]
 Everywhere = Annotated[bool, Option("--all", help="Of all repositories, not only this folder's.")]
+Base = Annotated[str | None, Option(help="The branch to land on.", show_default="the repository's base")]
 Agent = Annotated[str | None, Option(help="The coding agent.", show_default="the repository's")]
 Model = Annotated[str | None, Option(help="The agent's model.", show_default="the agent's")]
 Description = Annotated[str, Option("--description", "-d", help="What is to be done; - reads the standard input.")]

@@ -22,6 +22,8 @@ def standing(plan: Json) -> str:
         return "stopped"
     if waits_for(plan) == "TURNED_DOWN":
         return "rejected"
+    if plan["reverted_commit"]:
+        return "reverted"
     return plan["landing"] or ("review" if plan["standing"] == "held" else plan["state"])
 
 
@@ -90,6 +92,8 @@ def _about_stopped_work(members: list[Json]) -> Iterator[str]:
 
 
 def _next_step(plan: Json, slug: str) -> str:
+    if plan["state"] == "Failed" and plan["from_branch"] and not plan["agent"]:
+        return f"Mend {plan['from_branch']}, and then: tendril plans verify {slug}"
     if "accept" in plan["actions"]:
         return f"Look at the screenshots in the console. If they are as intended: tendril plans accept {slug}"
     if open_proposal(plan):
@@ -99,7 +103,7 @@ def _next_step(plan: Json, slug: str) -> str:
     return {
         "Draft": f"It waits for approval: tendril plans approve {slug}",
         "Approved": f"It waits to be run: tendril plans run {slug}",
-        "Failed": f"Continue from the work so far: tendril plans run {slug}",
+        "Failed": f"Continue from the work so far: tendril plans run {slug}\nBy hand: tendril plans checkout {slug}",
         "Icebox": f"It is parked. Bring it back: tendril plans approve {slug}",
     }[plan["state"]]
 

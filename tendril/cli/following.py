@@ -110,18 +110,27 @@ def take_step(
     plan: Json, step: str, *, detach: bool = False, merge: bool = False, as_json: bool = False, **body: object
 ) -> None:
     """Start a run or a merge, follow it, show the outcome, and end with its exit code."""
-    if detach and merge:
-        raise typer.BadParameter("--merge waits for the plan, so it cannot go with --detach.")
+    require_following(detach=detach, merge=merge)
     follower = Follower(plan, aside=as_json)
     if not detach:
         follower.skip_log()
-    plan = api().post(plan_path(plan["id"], step), **body)
-    if detach:
-        output.result(plan, as_json, "\n".join(describing.reasons(plan)))
-        return
-    if step == "merge" and plan["open_comments"]:
+    follower.plan = plan = api().post(plan_path(plan["id"], step), **body)
+    if step == "merge" and plan["open_comments"] and not detach:
         output.note(f"{describing.open_comments(plan)} It lands as it is, unless you cancel it now.")
-    to_land = merge or step == "merge"
+    see_through(follower, detach=detach, merge=merge, to_land=step == "merge", as_json=as_json)
+
+
+def require_following(*, detach: bool, merge: bool) -> None:
+    if detach and merge:
+        raise typer.BadParameter("--merge waits for the plan, so it cannot go with --detach.")
+
+
+def see_through(follower: Follower, *, detach: bool, merge: bool = False, to_land: bool = False, as_json: bool) -> None:
+    """`to_land` is for a plan that has its consent already."""
+    if detach:
+        output.result(follower.plan, as_json, "\n".join(describing.reasons(follower.plan)))
+        return
+    to_land = merge or to_land
     plan = _land(follower) if merge else follower.follow(through_landing=to_land)
     if as_json:
         output.print_json(plan)

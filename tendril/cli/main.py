@@ -13,6 +13,7 @@ from tendril.core.errors import DomainError
 SECTIONS = {
     "Get work done": {
         "run": "running.run",
+        "submit": "running.submit",
         "digest": "digest.digest",
         "logs": "running.logs",
         "plans": "plans.app",

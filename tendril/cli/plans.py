@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from tendril import plain
-from tendril.cli import common, describing, output, repos, stacks
+from tendril.cli import by_hand, common, describing, output, repos, stacks
 from tendril.cli.common import AsJson, Detach, PlanId, api
 from tendril.cli.following import take_step
 from tendril.client import PLANS, Json, plan_path
@@ -18,6 +18,12 @@ DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 app = common.group("List, write, run, review and merge plans.")
 descendants = typer.Typer(help="Decide on the work that was built on a rejected plan.", no_args_is_help=True)
 app.add_typer(descendants, name="descendants")
+comments = typer.Typer(help="List, edit and delete a plan's comments.", no_args_is_help=True)
+app.add_typer(comments, name="comments")
+for command in (by_hand.checkout, by_hand.verify, by_hand.preview, by_hand.revert):
+    app.command()(command)
+
+CommentNumber = Annotated[int, Argument(metavar="NUMBER", min=1, help="As `comments list` shows it.")]
 
 
 def _get(plan: str) -> Json:
@@ -67,7 +73,7 @@ def show(plan: PlanId, as_json: AsJson = False) -> None:
         output.print_json(found | {"proposal": describing.open_proposal(found)})
         return
     output.say(plain.line(found["title"]), "bold")
-    facts = {name: found[name] for name in ("id", "slug", "repo", "task", "agent", "model", "branch", "commit")}
+    facts = {name: found[name] for name in ("id", "slug", "repo", "task", "agent", "model", "base", "branch", "commit")}
     output.fields({"state": describing.standing(found), **facts})
     describing.show_text(found)
     output.section("The agent's summary", "" if found["question"] else found["summary"])
@@ -107,11 +113,12 @@ def add(
     agent: common.Agent = None,
     model: common.Model = None,
     repo: common.Repo = None,
+    base: common.Base = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a Draft, and print its slug."""
     fields = {"title": title, "description": common.or_stdin(description), "agent": agent, "model": model}
-    plan = api().post(PLANS, repo=repos.choose(repo)["name"], **fields)
+    plan = api().post(PLANS, repo=repos.choose(repo)["name"], base=base, **fields)
     output.result(plan, as_json, plan["slug"])
     output.note(f"A Draft in {plan['repo']}. Next: tendril plans draft, split or approve.")
 
@@ -176,6 +183,38 @@ def comment(
     else:
         next_step = f"Hand the comments to the agent: tendril plans revise {plan}"
     output.result(added, as_json, f"Noted. {next_step}")
+
+
+@comments.command("list")
+def list_comments(plan: PlanId, as_json: AsJson = False) -> None:
+    """List a plan's comments, oldest first."""
+    found = api().get(plan_path(plan, "annotations"))
+    if as_json:
+        output.print_json(found)
+    elif found:
+        rows = ((one["id"], one["author"], "open" if one["is_open"] else "done", one["text"]) for one in found)
+        output.table(["NUMBER", "BY", "STATE", "TEXT"], rows)
+    else:
+        output.note("The plan has no comments.")
+
+
+@comments.command("edit")
+def edit_comment(
+    plan: PlanId,
+    number: CommentNumber,
+    text: Annotated[str, Argument(help="The new text; - reads the standard input.")],
+    as_json: AsJson = False,
+) -> None:
+    """Change a comment that the agent has not read yet."""
+    edited = api().call("PATCH", plan_path(plan, f"annotations/{number}"), {"text": common.or_stdin(text)})
+    output.result(edited, as_json, "Changed.")
+
+
+@comments.command("delete")
+def delete_comment(plan: PlanId, number: CommentNumber) -> None:
+    """Delete a comment."""
+    api().call("DELETE", plan_path(plan, f"annotations/{number}"))
+    output.say("Deleted.")
 
 
 @app.command()

@@ -1,13 +1,13 @@
-"""`tendril run` and `tendril logs`."""
+"""`tendril run`, `tendril submit` and `tendril logs`."""
 
 import time
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
-from tendril.cli import common, output, repos
+from tendril.cli import common, folder, output, repos
 from tendril.cli.common import api
-from tendril.cli.following import SLOWEST_POLL, Follower, take_step
+from tendril.cli.following import SLOWEST_POLL, Follower, require_following, see_through, take_step
 from tendril.cli.tasks import TENDRIL
 from tendril.client import PLANS, Json, expecting, plan_path, task_path
 from tendril.core.errors import NotFound
@@ -20,15 +20,34 @@ def run(
     model: common.Model = None,
     profile: common.Profile = None,
     repo: common.Repo = None,
+    base: common.Base = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Have an agent do something, and follow it. Exits 0 only if the work passed the gates."""
     prompt = common.or_stdin(prompt)
-    fields = {"title": common.title_of(prompt), "description": prompt, "agent": agent, "model": model}
+    fields = {"title": common.title_of(prompt), "description": prompt, "agent": agent, "model": model, "base": base}
     plan = api().post(PLANS, repo=repos.choose(repo)["name"], **fields)
     output.note(f"Plan {plan['slug']} in {plan['repo']}", "bold")
     api().post(plan_path(plan["id"], "approve"))
     take_step(plan, "run", merge=merge, as_json=as_json, verification_profile=profile)
+
+
+def submit(
+    branch: Annotated[str | None, Argument(help="A local or remote branch.", show_default="the present one")] = None,
+    merge: common.Merge = False,
+    title: Annotated[str | None, Option(help="The plan's title.", show_default="that of its first commit")] = None,
+    base: common.Base = None,
+    repo: common.Repo = None,
+    detach: common.Detach = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Take anybody's branch through the gates, with no agent. Exits 0 only if it passed. The branch is only read."""
+    if not (branch := branch or folder.git("symbolic-ref", "--quiet", "--short", "HEAD")):
+        raise BadParameter("No branch is checked out here. Name the one to submit.")
+    require_following(detach=detach, merge=merge)
+    plan = api().post(PLANS, repo=repos.choose(repo)["name"], from_branch=branch, title=title, base=base)
+    output.note(f"Plan {plan['slug']} in {plan['repo']}", "bold")
+    see_through(Follower(plan, aside=as_json), detach=detach, merge=merge, as_json=as_json)
 
 
 def logs(

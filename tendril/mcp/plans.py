@@ -18,6 +18,7 @@ WORKTREE_ROW = ("id", "path", "branch", "clean", "repo", "host")
 LEFT_OUT = ("logs", "base_commit", "moved_at", "cache_read_tokens", "cache_creation_tokens")
 
 PlanId = Annotated[str, Field(description="A plan's id or slug")]
+Base = Annotated[str | None, Field(description="The branch to land on. Default: the repository's base")]
 Wait = Annotated[int, Field(ge=0, description=f"Wait this long for the run to end; {LONGEST_WAIT} at most counts")]
 
 
@@ -79,9 +80,16 @@ def plan_create(
     description: Annotated[str, Field(description="The whole prompt for the agent that will work it")] = "",
     repo: Repo = None,
     agent: Annotated[str | None, Field(description="Default: the repository's")] = None,
+    base: Base = None,
 ) -> Json:
     """Create a plan as a Draft. It runs only after plan_approve and plan_run."""
-    return _moved(api().post(PLANS, title=title, description=description, repo=repo, agent=agent))
+    return _moved(api().post(PLANS, title=title, description=description, repo=repo, agent=agent, base=base))
+
+
+def plan_submit(branch: str, repo: Repo = None, base: Base = None, wait_seconds: Wait = 0) -> Json:
+    """Have the gates verify a branch that exists already. It lands only when a person merges the plan."""
+    submitted = api().post(PLANS, from_branch=branch, repo=repo, base=base)
+    return plan_get(submitted["id"], wait_seconds) if wait_seconds else _moved(submitted)
 
 
 def plan_approve(plan_id: PlanId) -> Json:
@@ -131,4 +139,4 @@ def _moved(plan: Json) -> Json:
 
 
 READS = (plan_list, plan_get, plan_stack, plan_diff, digest, worktree_list)
-WRITES = (plan_create, plan_approve, plan_run, plan_cancel, worktree_create, verification_run)
+WRITES = (plan_create, plan_submit, plan_approve, plan_run, plan_cancel, worktree_create, verification_run)

@@ -4,12 +4,14 @@ import io
 import mmap
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from tendril.core.errors import Invalid
 from tendril.core.masking import forms_of
+from tendril.plain import printable, some_of
 from worktrees.agent_work import unpacking
 from worktrees.git import rewriting, trees
 from worktrees.git.command import GITLINK, Git
@@ -42,6 +44,13 @@ def files_holding(clone: Clone, fork: str, commit: str, secrets: Iterable[str]) 
     holders, _ = _leaks(clone, commit, fork, fork, secrets)
     entries = trees.entries(clone.git, commit) if holders else []
     return {path for path, entry in entries if entry.blob in holders}
+
+
+def refusal(paths: Sequence[str]) -> Invalid:
+    """For commits that are a person's, and so not to be rewritten."""
+    where = some_of(list(map(printable, paths))) or "a commit message"
+    hint = "Take it out of every commit of the branch, and verify again."
+    return Invalid("SECRET_IN_CHANGE", f"The change has a secret value in {where}.", hint)
 
 
 def is_in_identity(clone: Clone, text: str) -> bool:

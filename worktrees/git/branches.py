@@ -48,6 +48,12 @@ class Branches(History):
             else:
                 self._update_ref(branch, old, "-m", "tendril", ref, new, old or "")
 
+    def has_had(self, branch: str, commit: str) -> bool:
+        """Whether the local branch holds the commit, or did before it was amended or rebased."""
+        ref = f"refs/heads/{checked(branch)}"
+        tips = [ref, *self.git.text("log", "--walk-reflogs", "--no-show-signature", "--format=%H", ref, "--").split()]
+        return not self.git.text("rev-list", "-1", commit, "--not", *tips, "--")
+
     def delete_branch(self, branch: str, old: str) -> None:
         """Delete the branch if it is still at `old`. One that is checked out, or gone already, is left alone."""
         if self.repository.is_url:

@@ -1,6 +1,7 @@
 """Making and removing worktrees on request, on whichever host they belong."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -30,10 +31,7 @@ def create(repository: Repository, branch: str, base_ref: str = "HEAD", *, actor
         raise Invalid("BAD_BRANCH", f"{branch!r} is a full ref, not a branch name.", "Leave out refs/heads/.")
     if f"{branch}/" == OWN_PREFIX:
         raise Invalid("BAD_BRANCH", f"A branch named {branch} would block every plan's branch.", "Choose another name.")
-    if repository.worktrees.filter(purpose=Purpose.USER).count() >= MAX_PER_REPOSITORY:
-        detail = f"{repository.name} has {MAX_PER_REPOSITORY} worktrees already."
-        raise Invalid("TOO_MANY_WORKTREES", detail, "Remove some with DELETE /api/v1/worktrees/{id}.")
-    host = host_having(repository, branch) or (remote_calls.ANY_WORKER if repository.is_url else settings.TENDRIL_HOST)
+    host = host_for(repository, branch)
     made = remote_calls.ask(
         host, create_here, repository_id=repository.pk, branch=branch, base_ref=base_ref, actor=actor
     )
@@ -54,6 +52,14 @@ def delete(worktree_id: str, *, actor: str, forget: bool = False) -> list[SavedW
     )
 
 
+def host_for(repository: Repository, branch: str) -> str:
+    """Where to make a new worktree, if there is room for one."""
+    if repository.worktrees.filter(purpose=Purpose.USER).count() >= MAX_PER_REPOSITORY:
+        detail = f"{repository.name} has {MAX_PER_REPOSITORY} worktrees already."
+        raise Invalid("TOO_MANY_WORKTREES", detail, "Remove some with DELETE /api/v1/worktrees/{id}.")
+    return host_having(repository, branch) or (remote_calls.ANY_WORKER if repository.is_url else settings.TENDRIL_HOST)
+
+
 def host_having(repository: Repository, branch: str) -> str | None:
     """The host on which a worktree has this branch, and so its uncommitted edits."""
     rows = repository.worktrees.filter(branch=branch, host__in=remote_calls.hosts_in_reach())
@@ -66,6 +72,17 @@ def create_here(repository_id: int, branch: str, base_ref: str, actor: str) -> d
     if clone.repository.is_url:
         clone.fetch_all()
     start = _starting_point(clone, branch, base_ref)
+    row = make(clone, branch, start, actor, lambda worktree: worktree.build(branch, _config(clone)))
+    return {"id": row.pk, "notes": row.notes}
+
+
+def one_at_a_time(clone: Clone, branch: str) -> AbstractContextManager[object]:
+    """For those who would rather have the worktree that is being made than be refused one."""
+    return disk.locked(clone.common_dir / branch, "checkout")
+
+
+def make(clone: Clone, branch: str, start: str, actor: str, build: Callable[[UserWorktree], list[str]]) -> Worktree:
+    """On this host. `start` is for a branch that does not exist yet, and `build` returns the notes."""
     _refuse_if_checked_out(clone, branch)
     worktree_id = new_id()
     worktree = UserWorktree(clone, allocation.folder(clone) / worktree_id / "work" / checkout_name(clone))
@@ -77,7 +94,7 @@ def create_here(repository_id: int, branch: str, base_ref: str, actor: str) -> d
         with suppress(BranchMoved):  # it exists, and stays where it is
             clone.move_branch(branch, start, None)
             branched = True
-        notes = worktree.build(branch, _config(clone))
+        row.notes = build(worktree)
     except Exception as error:
         worktree.discard()
         row.delete()
@@ -90,7 +107,7 @@ def create_here(repository_id: int, branch: str, base_ref: str, actor: str) -> d
     with transaction.atomic():
         Worktree.objects.filter(pk=row.pk).update(branch=branch)
         events.record("worktree", row.pk, "created", actor, branch=branch, repo=clone.repository.name)
-    return {"id": row.pk, "notes": notes}
+    return row
 
 
 @remote_calls.register

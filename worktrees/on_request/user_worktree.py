@@ -1,9 +1,11 @@
 """A worktree made on request. It is its owner's: Tendril looks at it, and removes it only when told."""
 
 import json
+import logging
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -15,12 +17,16 @@ from worktrees import disk, manifests
 from worktrees.agent_work import conversions, ignored_work, nested_repositories, saving, snapshots
 from worktrees.agent_work.exclusions import Exclusions
 from worktrees.config import Config
-from worktrees.errors import GitError
+from worktrees.errors import GitError, SetupFailed
 from worktrees.git import linked
 from worktrees.git.command import Git, nul_separated
-from worktrees.models import SavedWork
+from worktrees.models import Purpose, SavedWork
+from worktrees.pool import preparing
+from worktrees.pool.pooled_worktree import PooledWorktree
 from worktrees.repositories import copies, submodules
 from worktrees.repositories.clones import Clone
+
+logger = logging.getLogger(__name__)
 
 RECORD = "workbench.json"  # in homes since the first release
 # One thread each, because many are looked at side by side. The cache spares git from listing unchanged folders.
@@ -73,9 +79,26 @@ class UserWorktree:
             notes.append(error.detail)
         for path, name in filler.git_dirs.items():
             linked.point_at(self.path / path, shutil.copytree(filler.folder / name, self.folder / "modules" / name))
-        exclusions = asdict(Exclusions.for_copies(self.clone, config, files, git))
-        record = {"git_dir": str(git_dir), "submodules": filler.git_dirs, "exclusions": exclusions}
-        disk.write_whole(self.folder / RECORD, json.dumps(record).encode())
+        self._write_record(git_dir, filler.git_dirs, Exclusions.for_copies(self.clone, config, files, git))
+        return notes
+
+    def set_up(self, branch: str, config: Config, should_stop: Callable[[], bool]) -> list[str]:
+        """Like `build`, but as an agent would find it: `setup` has run there, in the sandbox."""
+        pooled, ref = PooledWorktree(self.clone, self.folder, Purpose.AGENT), f"refs/heads/{branch}"
+        try:
+            preparing.prepare(pooled, self.clone.git.text("rev-parse", ref), config, logger.debug, should_stop)
+        except SetupFailed as failure:  # mending that may be what the worktree is for
+            self.discard()
+            return [f"It is not set up. {failure.detail}", *self.build(branch, config)]
+        pooled.lend_submodules()
+        pooled.git.run("symbolic-ref", "HEAD", ref)
+        setup = pooled.state.setup
+        self._write_record(Path(pooled.state.git_dir), setup.submodules, setup.exclusions)
+        notes = [f"copy: there is no {entry}." for entry in copies.absent(self.clone, config)]
+        tracked = set(self.clone.files(pooled.state.commit))
+        copied = {name: source for name, source in copies.find(self.clone, config).items() if name not in tracked}
+        for name in copied.keys() - self._ignored_among(self.git, copied, notes):
+            disk.remove(self.path / name)
         return notes
 
     def look(self) -> tuple[str, bool]:
@@ -109,6 +132,10 @@ class UserWorktree:
     def discard(self) -> None:
         linked.remove(self.clone, self.path)
         disk.remove(self.folder)
+
+    def _write_record(self, git_dir: Path, modules: dict[str, str], exclusions: Exclusions) -> None:
+        record = {"git_dir": str(git_dir), "submodules": modules, "exclusions": asdict(exclusions)}
+        disk.write_whole(self.folder / RECORD, json.dumps(record).encode())
 
     def _head(self) -> list[str]:
         """As parents: there is none on a branch without commits."""

@@ -63,10 +63,11 @@ class State:
 
 
 class PooledWorktree:
-    def __init__(self, clone: Clone, folder: Path) -> None:
+    def __init__(self, clone: Clone, folder: Path, purpose: str = "") -> None:
+        """`purpose` is for a folder outside the pool, whose name does not say."""
         self.clone, self.folder = clone, folder
-        self.purpose, _, number = folder.name.partition("-")
-        self.number = int(number)
+        named, _, number = folder.name.partition("-")
+        self.purpose, self.number = purpose or named, int(number or 0)
         self.path = folder / "work" / checkout_name(clone)
         self.private_git_dir = folder / "git"
         self.modules, self.pristine_modules = folder / "modules", folder / "modules-pristine"

@@ -3,16 +3,19 @@
 from functools import cache
 from typing import NamedTuple
 
-from tendril.core.errors import DomainError
+from tendril.core.errors import DomainError, Invalid
 from worktrees.config import FILE_NAME, Config, bad_config
 from worktrees.errors import Temporary
 from worktrees.git import sources
 from worktrees.git.branches import Branches
-from worktrees.git.names import ORIGIN
+from worktrees.git.names import ORIGIN, OWN_PREFIX, checked
 from worktrees.repositories import config_files, default_branches
 from worktrees.repositories.default_branches import OWN, Branch, Default
 
 Defaults = dict[str, list[str]]
+
+# What another base branch says for itself. Anybody may have pushed it, so it grants nothing and lifts no protection.
+OF_EACH_BRANCH = ("setup", "preview", "gates", "profiles")
 
 
 class BaseMissing(Temporary):
@@ -27,6 +30,7 @@ class Base(NamedTuple):
     remote: str | None = None
     note: str = ""
     defaults: Defaults | None = None  # for the repository's row, where the next look starts from
+    is_default: bool = True  # and not one that a plan names
 
 
 def find(clone: Branches, *, fetch: bool) -> Base:
@@ -58,6 +62,33 @@ def find(clone: Branches, *, fetch: bool) -> Base:
     return Base(name, branch.commit, config, remote, note, defaults)
 
 
+def other(clone: Branches, default: Base, name: str, *, fetch: bool) -> Base:
+    """A branch that a plan names as its base, under the rules of the repository's own."""
+    remote = None if clone.repository.is_url else default.remote  # a URL's branches have all been fetched
+    checked_name(name)
+    commit = _tip_on(clone, remote, name, fetch=fetch) if remote else clone.tip(name)
+    if not commit:
+        place = f"The remote {default.remote}" if default.remote else clone.repository.name
+        raise Invalid("UNKNOWN_BASE", f"{place} has no branch named {name}.", "Create it, or correct `base`.")
+    config = default.config
+    if own := _config_at(clone, commit):
+        update = {key: getattr(own, key) for key in OF_EACH_BRANCH}
+        more = tuple(pattern for pattern in own.protect if not pattern.startswith("!"))
+        config = config.model_copy(update=update | {"protect": (*config.protect, *more)})
+    return Base(name, commit, config, default.remote, is_default=False)
+
+
+def checked_name(name: str) -> str:
+    if checked(name).startswith((OWN_PREFIX, "refs/")):
+        raise Invalid("BAD_BRANCH", f"{name} cannot be a base.", "Name a branch of the team's, such as release/1.x.")
+    return name
+
+
+def _tip_on(clone: Branches, remote: str, branch: str, *, fetch: bool) -> str | None:
+    last_seen = None if fetch else clone.git.commit_id(f"refs/remotes/{remote}/{branch}")
+    return last_seen or clone.fetch_branch(remote, branch)
+
+
 def _remote_of(config: Config, branch: Branch | None) -> str | None:
     if config.remote or config.land != "pr":
         return config.remote
@@ -73,8 +104,7 @@ def _on_remote(clone: Branches, remote: str, name: str, config: Config, defaults
 
     @cache
     def tip(branch: str) -> str | None:
-        last_seen = None if fetch else clone.git.commit_id(f"refs/remotes/{remote}/{branch}")
-        return last_seen or clone.fetch_branch(remote, branch)
+        return _tip_on(clone, remote, branch, fetch=fetch)
 
     pinned = config.base
     if not pinned:

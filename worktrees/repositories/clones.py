@@ -18,24 +18,25 @@ from worktrees.models import Repository
 from worktrees.repositories import bases, renaming
 from worktrees.repositories.bases import Base, BaseMissing
 
-_detected: dict[Path, tuple[object, Config]] = {}
+_detected: dict[tuple[Path, str], tuple[object, Config]] = {}
 
 
 class Clone(Branches):
     _base_commit = ""  # as last seen
 
-    def base(self, fetch: bool = True) -> Base:
+    def base(self, fetch: bool = True, *, branch: str = "") -> Base:
+        """The repository's base, or the `branch` that a plan lands on in its place."""
         if fetch and self.repository.is_url:
             self.fetch_all()
         try:
-            base = bases.find(self, fetch=fetch)
-            base = base._replace(config=self._complete(base))
+            as_written = bases.find(self, fetch=fetch)
+            base = self._completed(as_written)
         except Invalid as error:
             self._remember(config_error=error.detail, base_is_missing=False)
             raise
         except BaseMissing as error:
             if self.repository.is_url and not fetch:  # another host may have followed the remote to a newer branch
-                return self.base()
+                return self.base(branch=branch)
             self._remember(base_is_missing=True, note=str(error))
             raise
         is_current = fetch or not self.repository.is_url  # a clone that lags behind would undo a rename
@@ -44,8 +45,10 @@ class Clone(Branches):
         config = base.config.model_dump(mode="json")
         soundness = {"config_error": "", "base_is_missing": False, "note": base.note}
         self._remember(config=config, base_branch=base.branch, defaults=base.defaults, **soundness)
-        self._base_commit = base.commit
         self.repository.base_commit = base.commit  # stored by the upkeep, so that no run waits for that write
+        if branch not in ("", base.branch):
+            base = self._completed(bases.other(self, as_written, branch, fetch=fetch))
+        self._base_commit = base.commit
         return base
 
     @property
@@ -70,13 +73,13 @@ class Clone(Branches):
             return Merged(self.tree(commit), [])
         return self.merge_trees(self.commit_tree(onto, [fork], "Stack"), commit)
 
-    def _complete(self, base: Base) -> Config:
-        """The config, with what detection adds."""
-        question = (base.commit, base.config)
-        known = _detected.get(self.common_dir)
+    def _completed(self, base: Base) -> Base:
+        """With what detection adds to its config."""
+        key, question = (self.common_dir, base.branch), (base.commit, base.config)
+        known = _detected.get(key)
         if not known or known[0] != question:
-            known = _detected[self.common_dir] = question, detection.complete(self, base.commit, base.config)
-        return known[1]
+            known = _detected[key] = question, detection.complete(self, base.commit, base.config)
+        return base._replace(config=known[1])
 
     def _take_name(self, name: str | None) -> str:
         """Say why not, if the repository cannot have the name that its config gives."""
