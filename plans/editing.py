@@ -57,6 +57,8 @@ def edit(plan: Plan, actor: str, **fields: str) -> Plan:
             keep_revision(plan, actor)
         if changes.keys() - {"model"}:
             changes["session"] = None
+        if "agent" in changes:
+            changes["agent_choice"] = None
         needs_approval = (has_new_text or "base" in changes) and plan.standing != Standing.ICEBOX
         move(plan, "rewrite" if needs_approval else "edit", actor, note, **changes)
     return plan
@@ -150,4 +152,4 @@ def _require_not_landing(plan: Plan) -> None:
 
 def check_agent(repository: Repository, name: str) -> None:
     if name and name not in choosing.BUILT_IN:
-        choosing.agent_named(name, registry.known_config(repository))
+        choosing.agents_for(name, registry.known_config(repository))

@@ -49,6 +49,8 @@ def allows(plan: Plan, step: str) -> bool:
         return False
     if step == "revert" and plan.reverted_commit:
         return False
+    if step == "answer" and (plan.failure_code, plan.waiting) == ("NO_CHANGES", Waiting.FAILURE):
+        return bool(plan.summary)  # not every question has a question mark
     needed = {"answer": Waiting.QUESTION, "accept": Waiting.VISUAL}.get(step, plan.waiting)
     return plan.standing in MOVES[step].sources and plan.waiting == needed
 

@@ -28,6 +28,7 @@ class Spent(models.Model):
     cache_read_tokens = models.BigIntegerField(null=True, editable=False)
     cache_creation_tokens = models.BigIntegerField(null=True, editable=False)
     cost_usd = models.FloatField(null=True, editable=False)
+    cost_is_estimate = models.BooleanField(default=False, editable=False)  # list prices, and not what was billed
 
     class Meta:
         abstract = True
@@ -61,6 +62,8 @@ class Plan(Spent):
     title = models.CharField(max_length=500)
     description = models.TextField(blank=True)
     agent = models.CharField(max_length=100, blank=True, help_text="Blank leaves it to the repository's config.")
+    # A run writes the name of the agent at work into `agent`, and keeps here what that said before.
+    agent_choice = models.CharField(max_length=100, null=True, editable=False)
     model = models.CharField(max_length=200, blank=True, help_text="Passed on only to an agent that knows it.")
     # An index on it would narrow nothing, and SQLite would prefer it to those that do. So too for turns and reports.
     repository = models.ForeignKey("worktrees.Repository", models.PROTECT, related_name="plans", db_index=False)
@@ -326,6 +329,7 @@ class Run(Leased):
     kind = models.CharField(max_length=10, choices=RunKind, default=RunKind.WORK)
     config = models.JSONField(null=True)  # the copy that it started with
     attempt = models.PositiveIntegerField(default=0)  # agent turns used
+    attempts_left = models.JSONField(default=dict)  # by agent; empty until one has begun to work
     needs_turn = models.BooleanField(default=True)  # false while the last turn's work awaits the gates
     feedback = models.TextField(blank=True)  # for the next turn
     left_out = models.JSONField(default=dict)  # files of the last turn that are not in its commit, each with the reason
@@ -361,6 +365,8 @@ class Turn(Spent):
     attempt = models.PositiveIntegerField()
     seconds = models.FloatField(default=0)
     ending = models.CharField(max_length=20, blank=True)
+    on_subscription = models.BooleanField(default=False)  # its login pays a flat rate
+    retry_at = models.DateTimeField(null=True)  # after a provider's refusal, when it is worth asking again
     started_at = models.DateTimeField(default=timezone.now)
     reported_at = models.DateTimeField(default=timezone.now, db_index=True)  # decides which day pays for it
 

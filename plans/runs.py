@@ -39,9 +39,7 @@ def run(plan: Plan, actor: str, profile: str | None = None) -> Plan:
     require(plan, "run")
     profile = profile or plan.profile
     config = configs.known(plan.repository, plan.base)
-    if name := plan.agent or config.agent:
-        choosing.agent_named(name, config)
-    choosing.reviewer_for(config)
+    choosing.check(config, choosing.asked_of(plan))
     if profile != "none":
         selection.choose_gates(config, (profile,), "all")
     with changing(plan, "run"):
@@ -83,7 +81,7 @@ def split(plan: Plan, actor: str) -> Plan:
 def answer(plan: Plan, actor: str, text: str) -> Plan:
     """Answer the agent's question, and let it go on with what it was doing."""
     with changing(plan, "answer"):
-        plan.annotations.create(text=f"You asked: {plan.question}\nThe answer: {text}", author=actor)
+        plan.annotations.create(text=f"You asked: {plan.question or plan.summary}\nThe answer: {text}", author=actor)
         asking = plan.runs.latest("id")
         start(plan, actor, "answer", kind=RunKind(asking.kind), feedback=asking.feedback)
     return plan

@@ -266,7 +266,7 @@ class PlanSerializer(serializers.ModelSerializer):
         model = Plan
         fields = (
             *("id", "slug", "title", "description", "state", "phase", "phase_detail", "repo", "task", "agent", "model"),
-            *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS),
+            *("branch", "base_commit", "commit", "profile", "attempts", *budgets.SPENT_FIELDS, "cost_is_estimate"),
             *("base", "parents", "size", "summary", "review"),
             *("from_branch", "reverts", "reverted_commit", "co_authors"),
             *("standing", "waiting", "verification", "failure", "question", "protected_changes", "findings", "doubts"),

@@ -7,15 +7,27 @@ from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
+from tendril.core import sizes
 from tendril.core.errors import Invalid
+from tendril.core.network.hosts import EVERYTHING, Endpoint
 from worktrees.git.names import is_branch_name
 
 FILE_NAME = ".tendril.toml"
 MAX_BYTES = 256 * 1024
 A_YEAR = 365 * 24 * 3600
+NAME = r"^[\w@][\w .:/@+-]*$"
 BUILT_IN_PROFILES = ("standard", "strict", "none")
 BUILT_IN_AGENTS = ("claude-code", "codex", "copilot", "opencode", "gemini")
 
@@ -85,16 +97,37 @@ def _protection(pattern: str) -> str:
     return pattern
 
 
+def _host(text: str) -> str:
+    if text != EVERYTHING:
+        Endpoint.parse(text)
+    return text
+
+
 def _page(text: str) -> str:
     if not text.startswith("/") or text.startswith("//"):
         raise ValueError("must be a path on the gate's own server, such as /cart")
     return text
 
 
+def _size(text: str) -> str:
+    sizes.to_bytes(text)
+    return text
+
+
+def _agents(value: object) -> str | tuple[str, ...]:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not names or not all(isinstance(name, str) and len(name) <= 100 and re.fullmatch(NAME, name) for name in names):
+        raise ValueError("must be an agent's name, or a list of such names")
+    if len(set(names)) < len(names):
+        raise ValueError("names an agent twice")
+    return value if isinstance(value, str) else tuple(names)
+
+
 Text = Annotated[str, Field(strict=True), AfterValidator(_without_nul)]
 Filled = Annotated[Text, AfterValidator(_not_blank)]
 Pattern = Annotated[Filled, AfterValidator(_pattern)]
-Name = Annotated[str, Field(strict=True, max_length=100, pattern=r"^[\w@][\w .:/@+-]*$")]
+Name = Annotated[str, Field(strict=True, max_length=100, pattern=NAME)]
+Agents = Annotated[str | tuple[str, ...], PlainValidator(_agents)]  # one, or several in order of preference
 RefName = Annotated[Text, AfterValidator(_ref_name)]
 InnerPath = Annotated[Text, AfterValidator(_inside_checkout)]
 InnerGlob = Annotated[InnerPath, AfterValidator(_glob)]
@@ -102,6 +135,7 @@ OuterPath = Annotated[Text, AfterValidator(_absolute)]
 Variable = Annotated[str, Field(strict=True, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_tendrils_own)]
 Seconds = Annotated[float, Field(strict=True, gt=0, le=A_YEAR)]
 Dollars = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Size = Annotated[str, BeforeValidator(str), AfterValidator(_size)]
 Suite = Literal["build", "lint", "unit", "visual"]
 
 
@@ -132,9 +166,10 @@ class Gate(Section):
 class Budget(Section):
     seconds: Seconds = 3600
     idle_seconds: Seconds = 900
-    usd: Dollars = 10
-    tokens: int = Field(default=20_000_000, strict=True, gt=0, lt=2**63)
-    usd_per_day: Dollars = 100
+    # A limit that is set applies to every login. None is the default of `plans.budgets`, which does not.
+    usd: Dollars | None = None
+    tokens: Annotated[int, Field(strict=True, gt=0, lt=2**63)] | None = None
+    usd_per_day: Dollars | None = None
 
 
 class AgentSettings(Section):
@@ -155,10 +190,28 @@ class AgentSettings(Section):
 class Sandbox(Section):
     read: tuple[OuterPath, ...] = ()
     write: tuple[OuterPath, ...] = ()
+    hosts: tuple[Annotated[Text, AfterValidator(_host)], ...] = ()
+    # For one command and its descendants. The defaults are in tendril/core/processes/limits.py.
+    memory: Size | None = None
+    processes: Annotated[int, Field(strict=True, gt=0, le=1_000_000)] | None = None
+    disk: Size | None = None
+
+
+class Service(Section):
+    run: Filled
+    timeout: Seconds = 120  # to start listening
+
+
+class Schedule(Section):
+    # plans/schedules checks these two, so that a mistake in them stops only this schedule.
+    cron: Text
+    timezone: Text = "UTC"
+    title: Annotated[Filled, Field(max_length=200)]
+    description: Text = ""
 
 
 class Review(Section):
-    agent: Name | None = None  # None is the agent that wrote the change
+    agent: Agents | None = None  # None is the agent that wrote the change
     instructions: Text = ""
     clears: tuple[Literal["tests"], ...] = ()
 
@@ -172,7 +225,8 @@ class Config(Section):
     name: Annotated[Filled, Field(max_length=200)] | None = None
     base: RefName | None = None
     remote: RefName | None = None
-    agent: Name | None = None
+    agent: Agents | None = None
+    instructions: Text = ""  # added to every prompt
     setup: Text | None = None  # None leaves it to detection; "" means that there is none
     # On the wire it is `copy`, which as an attribute would hide BaseModel.copy.
     copy_files: tuple[Annotated[InnerPath, AfterValidator(_not_blank)], ...] = Field(default=(), alias="copy")
@@ -187,7 +241,10 @@ class Config(Section):
     intake: Intake | None = None
     budget: Budget = Budget()
     sandbox: Sandbox = Sandbox()
+    # The name becomes part of a variable, as `db` does of DB_PORT.
+    services: dict[Annotated[str, Field(max_length=50, pattern=r"^[a-z][a-z0-9_-]*$")], Service] = {}
     gates: dict[Name, Gate] = {}
+    schedules: dict[Name, Schedule] = {}
     profiles: dict[Name, tuple[Name, ...]] = {}
     agents: dict[Name, AgentSettings] = {}
 

@@ -116,15 +116,15 @@ def outlook(kind: Kind) -> Outlook:
 def _outlook(kind: Kind) -> Outlook:
     repository = registry.choose(kind.repo)
     config = configs.known(repository, kind.base or "")
-    agent = choosing.agent_for(kind.agent_hint or "", config).name
-    choosing.reviewer_for(config)
+    agents = [agent.name for agent in choosing.agents_for(kind.agent_hint or "", config)]
+    choosing.reviewers_for(config)
     verify.require_runnable(config)
     sandbox.require()
     disk_space.require()
     if spent := budgets.day_is_spent(repository.pk, config.budget):
         return Outlook(repository, Waiting.BUDGET, spent)
-    by_agent = Run.objects.live().filter(plan__agent__in=(agent, ""))
-    holding = pauses.holding(repository.name, agent)
+    by_agent = Run.objects.live().filter(plan__agent__in=(*agents, kind.agent_hint or "", ""))
+    holding = pauses.holding(repository.name, *agents)
     minds_a_red_base = not kind.dispatch_override and kind.base in (None, "", repository.base_branch)
     if holding := [pause for pause in holding if pause.kind != PauseKind.BASE or minds_a_red_base]:
         holding.sort(key=lambda pause: (pause.probe_at is not None, pause.kind))
@@ -132,8 +132,10 @@ def _outlook(kind: Kind) -> Outlook:
         return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), config, holding if may_probe else [])
     # Otherwise an outage, which frees each slot as soon as it is filled, would turn the whole queue into plans.
     put_off = by_agent.filter(PUT_OFF, plan__repository=repository).exclude(plan__waiting=Waiting.PARENT)
-    if put_off.count() >= slots():
-        return Outlook(repository, Waiting.WORKER, f"The runs before it are waiting. {put_off[0].plan.reason}")
+    # A run that can use only some of these agents says nothing of the others.
+    waiting = [run.plan for run in put_off.select_related("plan") if choosing.may_use(run.plan, agents, config)]
+    if len(waiting) >= slots():
+        return Outlook(repository, Waiting.WORKER, f"The runs before it are waiting. {waiting[0].reason}")
     return Outlook(repository, config=config)
 
 

@@ -60,7 +60,7 @@ def _take_up(plan: Plan, fields: dict[str, str], *, is_new: bool) -> None:
         if is_new:
             if (plan.title, plan.description) != (fields["title"], fields["description"]):
                 editing.keep_revision(plan, SYSTEM)
-            move(plan, "edit", SYSTEM, "from its task", session=None, **fields)
+            move(plan, "edit", SYSTEM, "from its task", session=None, agent_choice=None, **fields)
             runs.start(plan, SYSTEM, feedback=runs.last_failure(plan))
         elif plan.standing == Standing.HELD and not comments.open_on(plan):
             move(plan, "reconsider", SYSTEM)  # the work is done, and only its landing is open

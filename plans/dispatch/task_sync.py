@@ -7,12 +7,12 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from plans import budgets, editing, runs
+from plans import budgets, editing, pauses, runs
 from plans.dispatch import faults, stacking
 from plans.dispatch.models import Assignment
 from plans.drafting import documents
 from plans.lifecycle import allows, changing, hold
-from plans.models import Pause, PauseKind, Plan
+from plans.models import Plan
 from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks import access, claims, rows
 from tasks.models import CLOSED, IN_REVIEW, NOT_WAITING, TENDRIL, Dependency, Status, Task, stamp
@@ -35,15 +35,9 @@ def follow_each(assignments: QuerySet[Assignment]) -> None:
             follow(task_id)
 
 
-def paused_plans() -> list[str]:
-    """Plans whose failures have tripped a pause. The fault is the agent's or the set-up's, so they get another go."""
-    tripped = Pause.objects.in_force().filter(kind__in=(PauseKind.AGENT, PauseKind.SETUP, PauseKind.PUSH))
-    return [plan_id for ids in tripped.values_list("failed_plans", flat=True) for plan_id in ids]
-
-
 def blocked_by_a_pause() -> QuerySet[Assignment]:
     blocked = Assignment.objects.filter(status=Status.BLOCKED, withdrawn=False, plan__standing=Standing.FAILED)
-    return blocked.filter(plan__in=paused_plans()).filter(plan__waiting=Waiting.FAILURE)
+    return blocked.filter(plan__in=pauses.blameless_plans()).filter(plan__waiting=Waiting.FAILURE)
 
 
 @transaction.atomic
@@ -196,7 +190,7 @@ def _progress(task: Task, plan: Plan) -> dict[str, Any]:
         return fields | NO_REASON | {"status": task.status if task.status in IN_REVIEW else Status.PR_OPEN}
     if plan.standing in UNDER_WAY and (plan.standing, plan.waiting) != (Standing.QUEUED, Waiting.PARENT):
         return fields | NO_REASON | {"status": Status.IN_PROGRESS, "heartbeat_at": stamp()}
-    if plan.standing == Standing.FAILED and plan.waiting == Waiting.FAILURE and plan.pk in paused_plans():
+    if plan.standing == Standing.FAILED and plan.waiting == Waiting.FAILURE and plan.pk in pauses.blameless_plans():
         return fields | NO_REASON | claims.RELEASED
     return fields | _blocked(task, _obstacle(plan))
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from django.db import Error, connection
+from django.db.models import Max
 
 from plans import choosing
-from plans.agents import BUILT_IN, Agent
+from plans.agents import Agent
 from plans.lifecycle import update, wait
 from plans.logs import RunLog
 from plans.models import Phase, Run, RunKind
@@ -55,6 +56,7 @@ class ActiveRun:
         self.lease, self.run, self.plan = lease, lease.row, lease.row.plan
         self.log = RunLog(lease)
         self.cancelled = bool(self.run.cancelled_by)
+        self.newest_comment = 0  # the id of the newest open one, as last seen
         self.lent_secrets: set[str] = set()  # a login may have been replaced since the agent had it
         self._done = threading.Event()
 
@@ -118,12 +120,18 @@ class ActiveRun:
 
     @cached_property
     def agent(self) -> Agent:
-        return choosing.agent_for(self.plan.agent, self.base.config)
+        """The one that worked last, or would be the first to. `plans.running.lineup` may hand over to another."""
+        return choosing.agents_of(self.plan, self.base.config)[0]
+
+    def look_for_comments(self) -> int:
+        self.newest_comment = self.plan.annotations.filter(is_open=True).aggregate(id=Max("id", default=0))["id"]
+        return self.newest_comment
 
     def secrets(self) -> set[str]:
         """Every value that may be neither pushed nor shown."""
         given = {*copies.all_secrets(self.clone, self.base.config), *self.lent_secrets}
-        if agent := BUILT_IN.get(self.plan.agent):
+        if self.plan.agent in choosing.agent_names(self.base.config):
+            agent = choosing.agent_named(self.plan.agent, self.base.config)
             given.update(agent.secrets(), processes.known_secrets(agent.home_links))
         return given
 
@@ -155,12 +163,13 @@ class ActiveRun:
             update(self.plan, **changes)
 
     def _watch(self) -> None:
-        """Store the log and look out for a cancel, in one thread, however many gates run side by side."""
+        """Store the log and look out for a cancel or a comment, in one thread, however many gates run side by side."""
         try:
             while not self._done.wait(WATCH_SECONDS):
                 try:
                     self.log.flush()
                     self.look_for_cancel()
+                    self.look_for_comments()
                 except Error as error:
                     logger.warning("Could not store the log of plan %s: %s", self.plan.pk, error)
                     connection.close()

@@ -15,7 +15,7 @@ from worktrees.repositories.default_branches import OWN, Branch, Default
 Defaults = dict[str, list[str]]
 
 # What another base branch says for itself. Anybody may have pushed it, so it grants nothing and lifts no protection.
-OF_EACH_BRANCH = ("setup", "preview", "gates", "profiles")
+OF_EACH_BRANCH = ("setup", "preview", "services", "gates", "profiles")
 
 
 class BaseMissing(Temporary):

@@ -13,12 +13,40 @@ EVERYTHING = "*"
 LOCALHOST = "localhost"
 WEB_PORTS = (80, 443)
 USUAL_PORTS = {
-    **{"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418, "ftp": 21},
-    **{"postgres": 5432, "postgresql": 5432, "postgis": 5432, "psql": 5432, "pgsql": 5432},
-    **{"mysql": 3306, "mysql2": 3306, "mariadb": 3306, "mssql": 1433, "sqlserver": 1433, "oracle": 1521},
-    **{"redis": 6379, "rediss": 6379, "valkey": 6379, "mongodb": 27017, "memcached": 11211, "bolt": 7687},
-    **{"amqp": 5672, "amqps": 5671, "nats": 4222, "mqtt": 1883, "mqtts": 8883, "kafka": 9092},
-    **{"smtp": 25, "smtps": 465, "ldap": 389, "ldaps": 636},
+    "http": 80,
+    "ws": 80,
+    "https": 443,
+    "wss": 443,
+    "ssh": 22,
+    "git": 9418,
+    "ftp": 21,
+    "postgres": 5432,
+    "postgresql": 5432,
+    "postgis": 5432,
+    "psql": 5432,
+    "pgsql": 5432,
+    "mysql": 3306,
+    "mysql2": 3306,
+    "mariadb": 3306,
+    "mssql": 1433,
+    "sqlserver": 1433,
+    "oracle": 1521,
+    "redis": 6379,
+    "rediss": 6379,
+    "valkey": 6379,
+    "mongodb": 27017,
+    "memcached": 11211,
+    "bolt": 7687,
+    "amqp": 5672,
+    "amqps": 5671,
+    "nats": 4222,
+    "mqtt": 1883,
+    "mqtts": 8883,
+    "kafka": 9092,
+    "smtp": 25,
+    "smtps": 465,
+    "ldap": 389,
+    "ldaps": 636,
 }
 NAME = re.compile(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 HOST_AND_PORT = re.compile(r"(\[[^\]]+\]|[^:]+)(?::([0-9]{1,5}))?")
@@ -59,7 +87,7 @@ def canonical(host: str) -> str:
     if is_address(host):
         address = ipaddress.ip_address(host)
         host = str(getattr(address, "ipv4_mapped", None) or address)
-    is_local = host in ("127.0.0.1", "::1", "0.0.0.0", "::") or (host.endswith(".localhost") and "*" not in host)  # noqa: S104
+    is_local = host in ("127.0.0.1", "::1", "0.0.0.0", "::") or (host.endswith(".localhost") and "*" not in host)
     return LOCALHOST if is_local else host
 
 
