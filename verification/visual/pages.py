@@ -77,7 +77,7 @@ def _visit(
 ) -> tuple[list[Shot], str]:
     """The screenshots, and why the gate fails, if it does."""
     started, patience = time.monotonic(), min(gate.timeout, START_SECONDS)
-    if _listens(port, server, started + patience):
+    if listens(port, server, patience, should_stop):
         left = gate.timeout - (time.monotonic() - started)
         return _photograph(port, gate, min(left, PAGE_SECONDS * len(gate.pages)), scratch, should_stop)
     if server.done():
@@ -85,8 +85,10 @@ def _visit(
     return [], f"has a server that did not answer on $PORT within {patience:g} s"
 
 
-def _listens(port: int, server: Future[Outcome], deadline: float) -> bool:
-    while not server.done() and time.monotonic() < deadline:
+def listens(port: int, server: Future[Outcome], seconds: float, should_stop: Callable[[], bool]) -> bool:
+    """Wait until the server answers on its port, and return whether it did."""
+    deadline = time.monotonic() + seconds
+    while not server.done() and not should_stop() and time.monotonic() < deadline:
         try:
             socket.create_connection(("localhost", port), timeout=1).close()
         except OSError:
