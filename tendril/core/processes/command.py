@@ -7,6 +7,8 @@ from pathlib import Path
 
 from django.conf import settings
 
+from tendril.core.processes.limits import Excess, Limits
+
 
 @dataclass(frozen=True)
 class Access:
@@ -32,6 +34,7 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     timeout: float = 3600
     idle_timeout: float | None = None
+    limits: Limits = field(default_factory=Limits.of)
     stdin: str = field(default="", repr=False)
     access: Access = Access()
     secrets: Sequence[str] = field(default=(), repr=False)
@@ -57,6 +60,7 @@ class Ending(StrEnum):
     EXITED = "exited"
     TIMED_OUT = "timed_out"
     IDLE = "idle"
+    OVER_LIMIT = "over_limit"
     STOPPED = "stopped"
     NOT_FOUND = "not_found"
 
@@ -68,6 +72,7 @@ class Outcome:
     output: str
     seconds: float
     secrets: Sequence[str] = field(default=(), repr=False)  # every value that was masked
+    excess: Excess | None = None  # with OVER_LIMIT
 
     @property
     def ok(self) -> bool:
