@@ -28,7 +28,9 @@ def take_turn(
     on_usage: Callable[[Usage], object] = lambda usage: None,
     on_session: Callable[[Session], object] = lambda session: None,
     should_stop: Callable[[], bool] = lambda: False,
+    steering: Callable[[], str] = lambda: "",
 ) -> TurnResult:
+    """`steering` is asked several times a second for a new message. A turn that ends as done has heard them all."""
     if turn.model and not agent.knows_model(turn.model):
         on_step(Step("notice", f"{agent.name} does not know the model {turn.model!r}, and uses its default."))
         turn = replace(turn, model=None)

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import deque
+from dataclasses import replace
 
 from plans.agents.failures import Failure, classify
 from plans.agents.fields import Fields
@@ -56,7 +57,8 @@ class Transcript(ABC):
 
     @property
     def usage(self) -> Usage:
-        return max(self.reported, self.journalled, key=lambda usage: usage.tokens or 0)
+        usage = max(self.reported, self.journalled, key=lambda usage: usage.tokens or 0)
+        return replace(usage, model=self.journalled.model or self.model)
 
     @property
     def session(self) -> Session | None:

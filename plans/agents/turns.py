@@ -36,6 +36,8 @@ class Turn:
     timeout: float = 3600
     idle_timeout: float | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    # A file as the base branch has it, or nothing. The project's agent settings come from here.
+    read_base: Callable[[str], bytes] = field(default=lambda path: b"", repr=False)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Usage:
     cache_read_tokens: int | None = None
     cache_creation_tokens: int | None = None
     cost_usd: float | None = None  # only what the CLI reported
+    model: str | None = field(default=None, compare=False)  # the main one
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -77,7 +80,7 @@ class Usage:
 
     def _merge(self, other: "Usage", merge: Callable[[Any, Any], Any]) -> "Usage":
         merged = {name: merge(figure, getattr(other, name)) for name, figure in self.figures.items()}
-        return Usage(**merged)
+        return Usage(**merged, model=self.model or other.model)
 
 
 class TurnEnding(StrEnum):
