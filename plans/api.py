@@ -6,7 +6,7 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.response import Response
 
-from plans import access, comments, editing, logs, manual_checks, pauses, runs, submitting
+from plans import access, comments, editing, logs, manual_checks, pauses, runs, shown, submitting
 from plans import serializers as shapes
 from plans.dispatch import descendants
 from plans.drafting import proposals
@@ -14,6 +14,7 @@ from plans.merge_queue import consent
 from plans.models import Diff, Pause, Plan, Proposal
 from plans.serializers import PlanSerializer, in_full, valid
 from plans.standing import Standing, State
+from tendril.core import versions
 from tendril.core.errors import Invalid
 from tendril.core.http import paging
 from tendril.core.http.views import ApiRequest, ApiViewSet
@@ -28,13 +29,26 @@ class PlanBoundViewSet(ApiViewSet):
     def plan(self, reference: str) -> Plan:
         plan = access.find(reference, self.request.auth)
         self.check_object_permissions(self.request, plan)
+        if seen := self._version_seen():
+            # Now, for a step that finds nothing to do, and again under the lock, for one that does.
+            plan.precondition = lambda: versions.require(seen, shown.of(plan), shown.STALE)
+            plan.precondition()
         return plan
+
+    def _version_seen(self) -> str | None:
+        """A step without fields of its own takes any body, as the plans API has it."""
+        is_json = "json" in self.request.content_type and self.request.method != "GET"
+        if not (is_json and isinstance(self.request.data, dict)):
+            return None
+        return valid(shapes.SeenSerializer, self.request.data).get("version")
 
 
 def step(operation_id: str, description: str, action: Callable[[Plan, str], Plan]) -> Callable[..., Response]:
-    """An operation that takes no body and answers with the plan."""
+    """An operation that needs no body and answers with the plan."""
 
-    @extend_schema(operation_id=operation_id, description=description, request=None, responses=PlanSerializer)
+    @extend_schema(
+        operation_id=operation_id, description=description, request=shapes.SeenSerializer, responses=PlanSerializer
+    )
     def operation(self: PlanBoundViewSet, request: ApiRequest, id: str) -> Response:
         return Response(in_full(action(self.plan(id), request.auth.name)))
 
@@ -71,7 +85,7 @@ class PlanViewSet(PlanBoundViewSet):
         """Get a plan by its ULID or its slug."""
         return Response(in_full(self.plan(id)))
 
-    @extend_schema(operation_id="updatePlan", request=shapes.EditPlanRequestSerializer, responses=PlanSerializer)
+    @extend_schema(operation_id="updatePlan", request=shapes.UpdatePlanRequestSerializer, responses=PlanSerializer)
     def partial_update(self, request: ApiRequest, id: str) -> Response:
         """Edit a plan. A new text returns it to Draft."""
         fields = valid(shapes.EditPlanRequestSerializer, request.data, partial=True)
@@ -103,7 +117,7 @@ class PlanViewSet(PlanBoundViewSet):
 
         It passes over the comments that are open now; the reply's `open_comments` and `landing_detail` say so.
         """
-        options = valid(shapes.MergePlanRequestSerializer, request.data)
+        options = shapes.fields_of(shapes.MergePlanRequestSerializer, request.data)
         plan, with_stack, commits = self.plan(id), options.pop("stack"), options.pop("commits")
         if with_stack:
             seen = [*commits, *filter(None, [options.get("commit")])]
@@ -120,7 +134,7 @@ class PlanViewSet(PlanBoundViewSet):
     @extend_schema(operation_id="rejectPlan", request=shapes.RejectPlanRequestSerializer, responses=PlanSerializer)
     def reject(self, request: ApiRequest, id: str) -> Response:
         """Turn a plan down. Its branch stays, its task is blocked, and the work that is built on it stops."""
-        asked = valid(shapes.RejectPlanRequestSerializer, request.data)
+        asked = shapes.fields_of(shapes.RejectPlanRequestSerializer, request.data)
         return Response(in_full(editing.reject(self.plan(id), request.auth.name, **asked)))
 
     @extend_schema(operation_id="answerPlan", request=shapes.AnswerRequestSerializer, responses=PlanSerializer)
@@ -228,7 +242,7 @@ class ProposalViewSet(PlanBoundViewSet):
         proposals.discard(self.plan(id), request.auth.name)
         return Response(status=204)
 
-    @extend_schema(operation_id="approveProposal", request=None, responses=shapes.ProposalSerializer)
+    @extend_schema(operation_id="approveProposal", request=shapes.SeenSerializer, responses=shapes.ProposalSerializer)
     def approve(self, request: ApiRequest, id: str) -> Response:
         """Queue the proposed tasks for Tendril."""
         return self._reply(proposals.approve(self.plan(id), request.auth.name))

@@ -7,7 +7,7 @@ from plans import previews, reverting, take_over
 from plans import serializers as shapes
 from plans.api import PlanBoundViewSet, step
 from plans.models import Preview
-from plans.serializers import PlanSerializer, PreviewSerializer, in_full, valid
+from plans.serializers import PlanSerializer, PreviewSerializer, in_full
 from tendril.core.errors import NotFound
 from tendril.core.http.views import ApiRequest
 from worktrees.api import WorktreeSerializer
@@ -24,7 +24,7 @@ class ByHandViewSet(PlanBoundViewSet):
     @extend_schema(operation_id="revertPlan", request=shapes.RevertPlanRequestSerializer, responses=PlanSerializer)
     def revert(self, request: ApiRequest, id: str) -> Response:
         """Start a plan that undoes a landed one, and return that. This is your consent to the clean inverse only."""
-        asked = valid(shapes.RevertPlanRequestSerializer, request.data)
+        asked = shapes.fields_of(shapes.RevertPlanRequestSerializer, request.data)
         return Response(in_full(reverting.revert(self.plan(id), request.auth.name, **asked)))
 
 

@@ -93,7 +93,7 @@ def wake_for_plan(event: Event) -> None:
         repository = Plan.objects.filter(pk=event.subject_id).values("repository")
         MergeQueue.objects.filter(repository__in=repository, nudged=False).update(nudged=True)
         merges.wake()
-    if event.action not in ("created", "approved", "started", "commented", "stuck"):
+    if event.action not in ("created", "approved", "started", "commented", "stuck", "sent_back"):
         admissions.wake()
     on_its_own_way = event.action in ("approved", "started") and "task" not in event.detail  # it frees no slot
     if event.action not in ("created", "commented", "stuck") and not on_its_own_way:

@@ -72,6 +72,9 @@ def changing(plan: Plan, step: str = "") -> Iterator[None]:
             plan.refresh_from_db(from_queryset=Plan.objects.select_for_update(no_key=True))
         except Plan.DoesNotExist:
             raise NotFound("PLAN_NOT_FOUND", "The plan has been deleted.", "Create a new one.") from None
+        if check := plan.precondition:
+            plan.precondition = None
+            check()
         if step:
             require(plan, step)
         yield
@@ -114,9 +117,11 @@ def update(plan: Plan, **changes: Any) -> None:
 
 
 def announce(plan: Plan, action: str, actor: str, note: str = "") -> None:
-    detail = {"state": plan.state, "task": plan.task, "note": note}
-    if action == "deleted":  # the row goes, so its last event says whose it was
+    detail: dict[str, Any] = {"state": plan.state, "task": plan.task, "commit": plan.commit, "note": note}
+    if action in ("deleted", "merged"):  # these are counted after the row has gone
         detail["repo"] = plan.repository.name
+    if action == "merged" and plan.landed_at:
+        detail["seconds"] = (plan.landed_at - plan.created_at).total_seconds()
     events.record("plan", plan.pk, action, actor, **{key: value for key, value in detail.items() if value})
 
 

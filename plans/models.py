@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.db import models
@@ -118,6 +119,9 @@ class Plan(Spent):
     landed_commit = models.CharField(max_length=64, blank=True, editable=False)
     reverted_commit = models.CharField(max_length=64, blank=True, editable=False)  # where the base lost it again
 
+    # Not stored. It raises unless the plan is still as the caller saw it, and runs once, when the row is first locked.
+    precondition: Callable[[], None] | None = None
+
     class Meta:
         ordering = ("-id",)
         indexes = (
@@ -207,6 +211,9 @@ class Diff(models.Model):
 
     plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="diff")
     text = models.TextField()
+    # As it was at a person's last Merge, until it lands, so that they can be shown what has changed since.
+    merged_text = models.TextField(blank=True)
+    merged_commit = models.CharField(max_length=64, blank=True)
 
     def __str__(self) -> str:
         return f"diff of {self.plan_id}"

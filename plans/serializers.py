@@ -6,7 +6,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from plans import budgets, editing, logs, stack_review
+from plans import budgets, editing, logs, shown, stack_review
 from plans.lifecycle import allowed_steps
 from plans.merge_queue import consent
 from plans.models import Annotation, ParentLink, PauseKind, Phase, Plan, Preview
@@ -27,12 +27,20 @@ class Text(serializers.CharField):
         return super().to_internal_value(data)
 
 
+class SeenSerializer(serializers.Serializer):
+    version = Text(200, optional=True, help_text="The plan's, as you saw it. The call fails if it has another.")
+
+
 class EditPlanRequestSerializer(serializers.Serializer):
     title = Text(editing.MAX_TITLE)
     description = Text(editing.MAX_DESCRIPTION, optional=True, help_text="The agent's prompt, in Markdown.")
     agent = Text(100, optional=True, help_text="A built-in agent or one from .tendril.toml. Default: the config's.")
     model = Text(200, optional=True, help_text="Passed on only to an agent that knows it.")
     base = Text(255, optional=True, help_text="The branch that it lands on. Default: the repository's base.")
+
+
+class UpdatePlanRequestSerializer(EditPlanRequestSerializer, SeenSerializer):
+    pass
 
 
 class CreatePlanRequestSerializer(EditPlanRequestSerializer):
@@ -46,7 +54,7 @@ class CreatePlanRequestSerializer(EditPlanRequestSerializer):
         return fields
 
 
-class RevertPlanRequestSerializer(serializers.Serializer):
+class RevertPlanRequestSerializer(SeenSerializer):
     reason = Text(editing.MAX_COMMENT, optional=True, help_text="It goes into the commit's message.")
 
 
@@ -65,11 +73,11 @@ class PreviewSerializer(serializers.Serializer):
     ends_at = serializers.DateTimeField()
 
 
-class RunPlanRequestSerializer(serializers.Serializer):
+class RunPlanRequestSerializer(SeenSerializer):
     verification_profile = Text(100, optional=True, help_text="standard, strict, none, or one from .tendril.toml.")
 
 
-class MergePlanRequestSerializer(serializers.Serializer):
+class MergePlanRequestSerializer(SeenSerializer):
     commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
     despite_comments = serializers.BooleanField(
         default=True, help_text="With false, the call fails with OPEN_COMMENTS if a comment is open."
@@ -83,7 +91,7 @@ class MergePlanRequestSerializer(serializers.Serializer):
     )
 
 
-class RejectPlanRequestSerializer(serializers.Serializer):
+class RejectPlanRequestSerializer(SeenSerializer):
     reason = Text(editing.MAX_COMMENT, help_text="Its task is blocked with this, and a later run is told it.")
     commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
 
@@ -93,7 +101,7 @@ class RunVerificationRequestSerializer(serializers.Serializer):
     suite = serializers.ChoiceField(["all", "build", "lint", "unit", "visual"], default="all")
 
 
-class AnswerRequestSerializer(serializers.Serializer):
+class AnswerRequestSerializer(SeenSerializer):
     text = Text(editing.MAX_COMMENT)
 
 
@@ -260,6 +268,7 @@ class PlanSerializer(serializers.ModelSerializer):
     annotations = serializers.ListField(child=serializers.CharField())
     open_comments = serializers.IntegerField(help_text="How many of them no agent has worked on.")
     actions = serializers.ListField(child=serializers.CharField(), help_text="The steps that its state allows.")
+    version = serializers.CharField(help_text="Send it with a decision, which then fails if the plan has changed.")
     logs = serializers.CharField(required=False, help_text="The last 64 KB. Lists leave it out.")
 
     class Meta:
@@ -271,7 +280,7 @@ class PlanSerializer(serializers.ModelSerializer):
             *("from_branch", "reverts", "reverted_commit", "co_authors"),
             *("standing", "waiting", "verification", "failure", "question", "protected_changes", "findings", "doubts"),
             *("landing", "landing_detail", "landed_commit", "created_by", "created_at", "moved_at"),
-            *("annotations", "open_comments", "actions", "logs"),
+            *("annotations", "open_comments", "actions", "version", "logs"),
         )
 
 
@@ -288,7 +297,8 @@ class StackMemberSerializer(PlanSerializer):
 
 
 # Replies take their keys from the serializer, and skip its fields: building those would cost more than the queries.
-COMPUTED = {"repo", "base", "parents", "review", "waiting", "annotations", "open_comments", "actions", "logs"}
+COMPUTED = {"repo", "base", "parents", "review", "waiting", "version", "actions", "logs"}
+COMPUTED |= {"annotations", "open_comments"}
 STORED = [name for name in PlanSerializer.Meta.fields if name not in COMPUTED]
 NULL_IF_BLANK = ("agent", "task", "phase", "commit", "landing", "from_branch", "reverts", "reverted_commit")
 _COMMENTS = Query(Annotation.objects.filter(AnyOf("plan", "plans")))
@@ -308,6 +318,7 @@ def summaries(plans: Sequence[Plan]) -> list[dict[str, Any]]:
         | {name: getattr(plan, name) or None for name in NULL_IF_BLANK}
         | {"waiting": {"code": plan.waiting, "detail": plan.reason} if plan.waiting else None}
         | {"base": plan.lands_on, "parents": parents[plan.pk], "review": plan.present_review}
+        | {"version": shown.version(plan)}
         | {"repo": plan.repository.name, "annotations": list(map(str, comments[plan.pk]))}
         | {"open_comments": sum(comment.is_open for comment in comments[plan.pk]), "actions": allowed_steps(plan)}
         for plan in plans
@@ -332,3 +343,8 @@ def valid(shape: type[serializers.Serializer], data: Any, *, partial: bool = Fal
     serializer = shape(data=data, partial=partial)
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)
+
+
+def fields_of(shape: type[SeenSerializer], data: Any) -> dict[str, Any]:
+    """What a step is given. Its `version` has been dealt with when the plan was found."""
+    return {name: value for name, value in valid(shape, data).items() if name != "version"}

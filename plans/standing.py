@@ -135,6 +135,7 @@ MOVES = {
     # What follows from those steps.
     "rewrite": Move(UNPARKED, DRAFT, "edited"),
     "reject_failed": Move((FAILED,), FAILED, "turned_down"),  # as rejected, it could be merged
+    "edit_proposal": Move((DRAFT, APPROVED), None, "proposal_edited"),
     "hand_to_tasks": Move((DRAFT, APPROVED), ICEBOX, "split"),
     # How a run ends.
     "complete": Move((RUNNING,), VERIFIED, "completed"),

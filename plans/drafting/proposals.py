@@ -30,7 +30,7 @@ def edit(plan: Plan, actor: str, tasks: Any) -> Proposal:
         proposal = _open(plan)
         proposal.tasks = graph.model_dump()["tasks"]
         proposal.save()
-        announce(plan, "proposal_edited", actor)
+        move(plan, "edit_proposal", actor)
     return proposal
 
 

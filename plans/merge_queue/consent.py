@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from django.db import transaction
+from django.db.models import F
 
 from plans import comments, editing, pauses
 from plans.dispatch import task_sync
@@ -10,7 +11,7 @@ from plans.dispatch.models import Assignment
 from plans.lifecycle import changing, lock_all, require
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
-from plans.models import Plan
+from plans.models import Diff, Plan
 from plans.stacks import Stacks
 from plans.standing import MERGEABLE, Standing, Waiting
 from tendril.core.errors import Invalid
@@ -29,6 +30,7 @@ def merge(plan: Plan, actor: str, commit: str | None = None, *, despite_comments
         for report in filter(None, (plan.report, entry.report if entry else None)):
             flakes.accept(report, actor)
         shown = entry.lost_tests if entry and plan.doubts else []  # a run since then has cleared the doubt from view
+        Diff.objects.filter(plan=plan).update(merged_text=F("text"), merged_commit=plan.commit)
         outcomes.enqueue(plan, actor, "merge", last_comment=max(passed_over, default=0), lost_tests=shown)
     return plan
 

@@ -130,7 +130,8 @@ def verify_again(tick: Tick, entry: Entry, report: Report) -> None:
     profile = entry.plan.profile
     if profile == "none" or not failed <= selection.choose_gates(tick.base.config, (profile,)).keys():
         profile = "standard" if needed <= selection.choose_gates(tick.base.config).keys() else "strict"
-    tick.decide(entry, outcomes.verify_again, profile)
+    reason = f"On top of {tick.base.branch}, it does not pass {', '.join(sorted(failed))}."
+    tick.decide(entry, outcomes.verify_again, profile, reason)
 
 
 def _profiles(plan: Plan) -> tuple[str, str]:

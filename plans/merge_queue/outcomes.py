@@ -6,9 +6,9 @@ from typing import Any
 from django.utils import timezone
 
 from plans import comments, runs, stacks
-from plans.lifecycle import hold, move
+from plans.lifecycle import announce, hold, move
 from plans.merge_queue.models import Entry, MergeQueue
-from plans.models import Plan
+from plans.models import Diff, Plan
 from plans.standing import Standing, Waiting
 from tendril.core.events import SYSTEM
 from tendril.plain import some_of
@@ -59,6 +59,7 @@ def hold_for_lost_tests(plan: Plan, doubts: Sequence[str], report: Report, tests
 
 def pass_on_comments(plan: Plan) -> None:
     """As when a person sends them: the run has fresh attempts, since the agent has not failed."""
+    announce(plan, "sent_back", SYSTEM, comments.notice(plan))
     runs.start(plan, SYSTEM)
 
 
@@ -66,6 +67,7 @@ def merged(plan: Plan, commit: str, note: str = "", actor: str = SYSTEM, report:
     """With a `report`, the merge queue has landed its own lines. Otherwise it may have landed in another form."""
     _renew_entry(plan, report=report, branch_remains=True)
     stacks.note_landing(plan, as_verified=report is not None)
+    Diff.objects.filter(plan=plan).exclude(merged_commit="").update(merged_text="", merged_commit="")
     note = f"{note} {comments.notice(plan)}".strip()
     move(plan, "land", actor, commit, detail=note, landed_at=timezone.now(), landed_commit=commit)
 
@@ -77,6 +79,7 @@ def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> Non
         reject(plan, f"{problem} {advice}\n\n{output[:FEEDBACK_CHARS]}".strip())
         return
     if plan.attempts < config.attempts:
+        announce(plan, "sent_back", SYSTEM, problem)
         runs.start(plan, SYSTEM, feedback=f"{problem}\n\n{output}".strip(), attempt=plan.attempts)
         return
     retry = "release its task" if plan.task else "comment and revise"
@@ -84,8 +87,9 @@ def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> Non
     reject(plan, f"{used}\n\n{output[:FEEDBACK_CHARS]}".strip())
 
 
-def verify_again(plan: Plan, profile: str = "") -> None:
+def verify_again(plan: Plan, profile: str = "", reason: str = "Its branch has changed since it passed.") -> None:
     """Its branch or its gates have changed, which voids both the verdict and the consent."""
+    announce(plan, "sent_back", SYSTEM, reason)
     runs.start(plan, SYSTEM, profile=profile, attempt=plan.attempts, needs_turn=False)
 
 

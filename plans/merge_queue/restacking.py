@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from plans import runs, stacks
 from plans.dispatch import faults
-from plans.lifecycle import allows, changing, move, wait
+from plans.lifecycle import allows, announce, changing, move, wait
 from plans.merge_queue.models import Entry
 from plans.models import ParentLink, Plan, RunKind
 from plans.stacks import Stacks
@@ -74,6 +74,8 @@ def _move(plan: Plan) -> None:
             change = {"fork": plan.base_commit, "commit": plan.commit}
             shown = {"protected_changes": plan.protected_changes, "doubts": plan.doubts, "findings": plan.findings}
             consent = {"by": plan.landing_by, "accepted": accepted, **change, **shown}
+        if plan.standing in (Standing.QUEUED, Standing.PR_OPEN):
+            announce(plan, "sent_back", SYSTEM, "What it is built on has changed.")
         runs.start(
             plan, SYSTEM, "restack", kind=RunKind.RESTACK, attempt=plan.attempts, needs_turn=False, consent=consent
         )

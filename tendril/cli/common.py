@@ -80,6 +80,7 @@ Profile = Annotated[str | None, Option(help="The gates: standard, strict or one 
 Merge = Annotated[bool, Option("--merge", help="Merge it once it is verified, and wait for the landing.")]
 Detach = Annotated[bool, Option("--detach", help="Start it, and do not follow it.")]
 Reviewed = Annotated[str | None, Option("--commit", help="Refuse unless this is still the plan's commit.")]
+Seen = Annotated[str | None, Option(help="Refuse unless it is still at this version, as `plans show` prints it.")]
 AllReviewed = Annotated[
     list[str] | None,
     Option("--commit", help="Refuse unless this is still its commit. With --stack, repeat it for each that you read."),

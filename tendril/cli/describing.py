@@ -1,5 +1,6 @@
 """How a plan is shown: its standing, changes, gates and cost, and what would move it."""
 
+import hashlib
 from collections.abc import Iterator
 
 from unidiff import PatchSet, UnidiffParseError
@@ -25,6 +26,11 @@ def standing(plan: Json) -> str:
     if plan["reverted_commit"]:
         return "reverted"
     return plan["landing"] or ("review" if plan["standing"] == "held" else plan["state"])
+
+
+def short_version(plan: Json) -> str:
+    """Short enough to type."""
+    return hashlib.sha256(plan["version"].encode()).hexdigest()[:6]
 
 
 def waits_for(plan: Json) -> str:
@@ -62,7 +68,7 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
         yield f"Follow it: tendril logs -f {slug}"
     elif plan["question"]:
         yield f"The agent asks: {plan['question']}"
-        yield f"Answer: tendril plans answer {slug} TEXT"
+        yield f"Answer: tendril plans answer {slug} --seen {short_version(plan)} TEXT"
     elif plan["landing"] == "merged":
         yield f"It is merged as {plan['landed_commit'][:10]}. {plan['landing_detail']}".strip()
     elif waits_for(plan) == "PARENT_REJECTED":

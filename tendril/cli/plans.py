@@ -11,7 +11,7 @@ from tendril.cli import by_hand, common, describing, output, repos, stacks
 from tendril.cli.common import AsJson, Detach, PlanId, api
 from tendril.cli.following import take_step
 from tendril.client import PLANS, Json, plan_path
-from tendril.core.errors import Invalid
+from tendril.core.errors import Conflict, Invalid
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
@@ -26,8 +26,12 @@ for command in (by_hand.checkout, by_hand.verify, by_hand.preview, by_hand.rever
 CommentNumber = Annotated[int, Argument(metavar="NUMBER", min=1, help="As `comments list` shows it.")]
 
 
-def _get(plan: str) -> Json:
-    return api().get(plan_path(plan))
+def _get(plan: str, seen: str | None = None) -> Json:
+    found = api().get(plan_path(plan))
+    if seen and seen not in (found["version"], describing.short_version(found)):
+        hint = f"Nothing was done. Look at it again: tendril plans show {found['slug']}"
+        raise Conflict("PLAN_CHANGED", "The plan has changed since you saw it.", hint)
+    return found
 
 
 @app.command("list")
@@ -74,7 +78,7 @@ def show(plan: PlanId, as_json: AsJson = False) -> None:
         return
     output.say(plain.line(found["title"]), "bold")
     facts = {name: found[name] for name in ("id", "slug", "repo", "task", "agent", "model", "base", "branch", "commit")}
-    output.fields({"state": describing.standing(found), **facts})
+    output.fields({"state": describing.standing(found), **facts, "version": describing.short_version(found)})
     describing.show_text(found)
     output.section("The agent's summary", "" if found["question"] else found["summary"])
     describing.show_stack(found)
@@ -139,18 +143,19 @@ def split(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> None
 def approve(
     plan: PlanId,
     whole: Annotated[bool, Option("--whole", help="Approve the plan itself, though tasks are proposed.")] = False,
+    seen: common.Seen = None,
     as_json: AsJson = False,
 ) -> None:
     """Allow a plan to run or, if it was split, queue its tasks."""
-    found = _get(plan)
+    found = _get(plan, seen)
     if not whole and describing.gave_way_to_tasks(found):
         hint = "To have the same work done again, as one plan, add --whole."
         raise Invalid("PROPOSAL_APPROVED", "Its tasks are queued already.", hint)
     if whole or not describing.open_proposal(found):
-        approved = api().post(plan_path(plan, "approve"))
+        approved = api().post(plan_path(plan, "approve"), version=found["version"])
         output.result(approved, as_json, f"Approved. Start it: tendril plans run {approved['slug']}")
         return
-    proposal = api().post(plan_path(plan, "proposal/approve"))
+    proposal = api().post(plan_path(plan, "proposal/approve"), version=found["version"])
     queued = f"Queued {plain.counted(len(proposal['tasks']), 'task')}. {proposal['notice']}"
     output.result(proposal, as_json, queued.strip())
 
@@ -178,7 +183,9 @@ def comment(
     """Comment on a plan, or on a line of its diff."""
     added = api().post(plan_path(plan, "annotations"), text=common.or_stdin(text), path=path, line=line)
     found = _get(plan)
-    if found["state"] == "Running" or found["landing"] in ("queued", "pr_open"):
+    if found["phase"] == "agent":
+        next_step = "Its agent is at work, and gets it now."
+    elif found["state"] == "Running" or found["landing"] in ("queued", "pr_open"):
         next_step = "The plan will not land by itself before its agent has read this."
     else:
         next_step = f"Hand the comments to the agent: tendril plans revise {plan}"
@@ -227,17 +234,20 @@ def revise(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> Non
 def answer(
     plan: PlanId,
     text: Annotated[str, Argument(help="The answer; - reads the standard input.")],
+    seen: common.Seen = None,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
     """Answer the agent's question, which resumes the plan."""
-    take_step(_get(plan), "answer", detach=detach, as_json=as_json, text=common.or_stdin(text))
+    found = _get(plan, seen)  # before the typing, during which somebody else may answer
+    take_step(found, "answer", detach=detach, as_json=as_json, text=common.or_stdin(text), version=found["version"])
 
 
 @app.command()
-def accept(plan: PlanId, detach: Detach = False, as_json: AsJson = False) -> None:
+def accept(plan: PlanId, seen: common.Seen = None, detach: Detach = False, as_json: AsJson = False) -> None:
     """Accept a plan's visual differences as intended."""
-    take_step(_get(plan), "accept", detach=detach, as_json=as_json)
+    found = _get(plan, seen)
+    take_step(found, "accept", detach=detach, as_json=as_json, version=found["version"])
 
 
 @app.command()
