@@ -39,7 +39,9 @@ def explains(tick: Tick, entries: Sequence[Entry], report: Report) -> bool:
 
 def hopeful(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
     """Leave out those that are known to fail for as long as the base stays as it is."""
-    return [entry for entry in entries if entry.red_base != tick.base.commit] if _red(tick) else list(entries)
+    if not (tick.other_base or _red(tick)):
+        return list(entries)
+    return [entry for entry in entries if entry.red_base != tick.base.commit]
 
 
 def check_again(tick: Tick) -> None:
@@ -77,10 +79,12 @@ def _still_failing(tick: Tick, gates: list[str]) -> list[str]:
 
 
 def _red(tick: Tick) -> Pause | None:
-    return pauses.red_base(tick.repository.name)
+    return None if tick.other_base else pauses.red_base(tick.repository.name)
 
 
 def _pause(tick: Tick, failing: list[str]) -> None:
+    if tick.other_base:  # a red release branch says nothing of the work for the repository's own base
+        return
     known = _red(tick)
     with tick.lease.guard():
         if not known or (known.red_commit, known.red_gates) != (tick.base.commit, failing):

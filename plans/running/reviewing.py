@@ -9,7 +9,7 @@ from plans import budgets, choosing
 from plans.agents import Agent, TurnEnding
 from plans.drafting.documents import problems
 from plans.drafting.reviews import Reply, read_review
-from plans.models import Diff, Phase, Turn
+from plans.models import Diff, Phase, RunKind, Turn
 from plans.running import prompts, review_checkout, stack_base, turns
 from plans.running.active import ActiveRun, Ended
 from plans.runs import Ending
@@ -132,6 +132,8 @@ def _ask(active: ActiveRun, agent: Agent, ending: Ending) -> Reply:
 
 def _why_no_repair(active: ActiveRun, review: Review) -> str:
     config = active.base.config
+    if active.run.kind == RunKind.VERIFY:
+        return "this run starts no agent"
     if active.run.attempt >= config.attempts:
         return "the agent has no attempt left"
     if spent := budgets.Allowance(active.run, config.budget).used_up():

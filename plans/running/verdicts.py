@@ -139,7 +139,8 @@ def _failed(active: ActiveRun, report: Report) -> Ending:
     detail = f"{names} failed after {counted(active.run.attempt, 'attempt')}."
     if red := verify.failing_on_base(active.clone, base, report, **_supervision(active)):
         detail += f" {_red_base(active, red)}"
-        if base.commit == active.real_base.commit:  # and not only the plans below it, together
+        is_the_bases_own = base.commit == active.real_base.commit  # and not only of the plans below it, together
+        if is_the_bases_own and active.plan.lands_on == active.plan.repository.base_branch:
             pauses.pause_for_red_base(active.plan.repository.name, base.branch, base.commit, red)
     return Ending("GATES_FAILED", detail, verdict)
 

@@ -40,8 +40,7 @@ def work(active: ActiveRun) -> Ending:
             branch.publish()
             branch.record()
             objections = Objections.find(active, run.left_out)
-            # What a parent's change breaks gets a turn, even if the plan had used all of its own.
-            may_repair = run.attempt < config.attempts or (run.kind == RunKind.RESTACK and not run.turns.exists())
+            may_repair = _may_repair(active)
             verdict = verdicts.assess(active, branch, objections, may_repair=may_repair)
             # A run that was only to verify a commit starts no agent for what a person can judge.
             has_news = checkout is not None and not objections.paths <= told
@@ -52,6 +51,14 @@ def work(active: ActiveRun) -> Ending:
                     return ending
             told |= objections.paths
             _send_back(active, verdict.feedback, objections)
+
+
+def _may_repair(active: ActiveRun) -> bool:
+    run = active.run
+    if run.kind == RunKind.VERIFY:
+        return False
+    # What a parent's change breaks gets a turn, even if the plan had used all of its own.
+    return run.attempt < active.base.config.attempts or (run.kind == RunKind.RESTACK and not run.turns.exists())
 
 
 def _check_consent(active: ActiveRun, ending: Ending) -> None:
