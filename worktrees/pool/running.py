@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tendril.core import processes
+from tendril.core.network.hosts import Grant, current_observer
 from tendril.core.processes import Access, Command, Outcome
 from worktrees.config import Config
 from worktrees.git import private_git
@@ -21,6 +22,7 @@ class Runner:
         self._env = {**config.variables(), **(env or {})}
         self.secrets = copies.secrets(pooled.clone, config)
         self._repositories = user_checkouts.registered()  # now, since commands may run in other threads
+        self._observer = current_observer()  # likewise
         checkouts, _ = user_checkouts.find(self._repositories)
         self._linked = [target for top in checkouts for target in checkout_files.linked_from(str(top))]
 
@@ -36,10 +38,18 @@ class Runner:
         home_links: Sequence[str | Path] = (),
         secrets: Sequence[str] = (),
         read_only: bool = False,
+        hosts: Sequence[str] = (),
+        serves: int | None = None,
+        avoids_root: bool = False,
         on_line: Callable[[str, str], None] | None = None,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> Outcome:
-        """Run shell text or an argument list in the sandbox. Several may run at once."""
+        """Run shell text or an argument list in the sandbox. Several may run at once.
+
+        `hosts` are an agent's own. `serves` is a port of the command's that is to answer on the host's loopback.
+        """
+        if hosts:
+            self._observer(Grant(tuple(hosts), "the agent's own hosts"))
         self.is_collected = False
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(map(str, command))
         env = env or {}
@@ -59,6 +69,10 @@ class Runner:
                 home_links=home_links,
                 read_only=read_only,
                 cache=self._pooled.purpose,  # what an agent does to a package cache never reaches the gates
+                hosts=(*self.config.sandbox.hosts, *hosts),
+                serves=serves,
+                avoids_root=avoids_root,
+                observer=self._observer,
             )
             return processes.run(described, on_line=on_line, should_stop=should_stop)
 

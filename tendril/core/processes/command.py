@@ -7,6 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from tendril.core.network.hosts import Observer, current_observer
 from tendril.core.processes.limits import Excess, Limits
 
 
@@ -42,6 +43,10 @@ class Command:
     read_only: bool = False
     subfolder: str = ""  # where in `cwd` to start; it may be a link that an agent made, so it grants nothing
     cache: str = "agent"  # commands with the same name here share package caches
+    hosts: Sequence[str] = ()  # that it may reach beyond the automatic grants; "*" opens the network
+    serves: int | None = None  # a port of its own that is to answer on the host's loopback too
+    avoids_root: bool = False  # under root, it runs as `nobody`: databases refuse root
+    observer: Observer = field(default_factory=current_observer, repr=False)
 
     @property
     def home(self) -> Path:
