@@ -5,17 +5,25 @@ from typing import Any
 
 from django.db.models import Q
 
-from tasks.models import Task
+from tasks.models import TENDRIL, Task
 from tendril.core.auth.callers import ADMIN, Caller
 from tendril.core.db.sql import AnyOf, Param
 from tendril.core.errors import Conflict, Forbidden, Invalid
 
-# The same rule twice: for lists, which take `viewer(caller)`, and for a task in hand.
-VISIBLE = (
-    Q(assignee=Param("agent"))
-    | Q(claimed_by=Param("agent"))
-    | Q(AnyOf("repo", "scope"), assignee=None, claimed_by=None)
-)
+# The same rules twice: for lists, which take `viewer(caller)`, and for a task in hand.
+_OWN = Q(assignee=Param("agent")) | Q(claimed_by=Param("agent"))
+VISIBLE = {
+    "admin": Q(),
+    "team": _OWN | Q(AnyOf("repo", "scope")),
+    "agent": _OWN | Q(AnyOf("repo", "scope"), assignee=None, claimed_by=None),
+}
+
+
+def reach(caller: Caller, *, for_work: bool = False) -> str:
+    """The caller's key in VISIBLE. A team's agent sees its teammates' tasks, but is not offered them as work."""
+    if caller.is_admin:
+        return "admin"
+    return "team" if caller.team and not for_work else "agent"
 
 
 def viewer(caller: Caller) -> dict[str, Any]:
@@ -23,7 +31,11 @@ def viewer(caller: Caller) -> dict[str, Any]:
 
 
 def can_see(caller: Caller, task: Task) -> bool:
-    return caller.is_admin or owns(caller, task) or (task.claimed_by is None and in_pool_of(caller, task))
+    if caller.is_admin or owns(caller, task):
+        return True
+    if caller.team:
+        return task.repo in (caller.repos or ())
+    return task.claimed_by is None and in_pool_of(caller, task)
 
 
 def owns(caller: Caller, task: Task) -> bool:
@@ -47,6 +59,17 @@ def require_admin(caller: Caller, to: str) -> None:
 def require_sight(caller: Caller, task: Task) -> None:
     if not can_see(caller, task):
         raise Forbidden("NOT_YOUR_TASK", f"Task {task.id} belongs to another agent, or is outside this token's repos.")
+
+
+def require_write(caller: Caller, task: Task) -> None:
+    require_sight(caller, task)
+    if caller.team and TENDRIL in (task.assignee, task.claimed_by):
+        raise Forbidden("NOT_YOUR_TASK", f"Task {task.id} is Tendril's, and a team token can only read it.")
+
+
+def require_no_handover(caller: Caller, assignee: str | None) -> None:
+    if assignee == TENDRIL:
+        require_admin(caller, f"assign a task to {TENDRIL}")
 
 
 def require_repo(caller: Caller, repo: str | None) -> None:

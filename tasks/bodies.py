@@ -50,17 +50,18 @@ TASK_TYPES = {
 }
 
 
-def _task_body(name: str, *, required: Collection[str] = (), without: Collection[str] = ()) -> type[Body]:
+def _task_body(name: str, *, required: Collection[str] = (), without: Collection[str] = (), **more: Any) -> type[Body]:
     fields: dict[str, Any] = {
         field.attname: (column_type(field, TASK_TYPES), ... if key in required else None)
         for key, field in wire.task.fields.items()
         if key not in without
     }
-    return create_model(name, __base__=ClosedBody, **fields)
+    return create_model(name, __base__=ClosedBody, **fields, **more)
 
 
 NewTask = _task_body("NewTask", required=("title", "status"), without=_SET_BY_THE_STORE)
-TaskChanges = _task_body("TaskChanges", without=_SET_BY_THE_STORE)
+_AS_SEEN = Field(None, description="Keys of the task, with the values last seen. If one differs, the reply is 409.")
+TaskChanges = _task_body("TaskChanges", without=_SET_BY_THE_STORE, if_unchanged=(dict[str, Any] | None, _AS_SEEN))
 ImportedTask = _task_body("ImportedTask", required=("id", "title", "status"))
 
 
@@ -82,6 +83,7 @@ class Failure(Body):
 
 class Answer(ClosedBody):
     answer: Text | None = Field(None, description="Added to the task's description, for whoever works on it.")
+    question: Text | None = Field(None, description="As `why` gave it. If another is asked by now, the reply is 409.")
 
 
 class TokenFields(ClosedBody):
@@ -91,3 +93,5 @@ class TokenFields(ClosedBody):
     scopes: Annotated[list[Name], Field(max_length=1_000)] | None = Field(
         None, description="What it may do under /api/v1."
     )
+    team: bool = Field(False, description="Its agent reads and writes every task of its repos, and reads Tendril's.")
+    clears_hitl: bool = Field(False, description="With team: it may clear hitl on the tasks that it can write.")

@@ -15,7 +15,7 @@ RELEASED: dict[str, Any] = {"status": Status.PENDING, **rows.UNCLAIMED}
 
 _next_up = Task.objects.next_up(sql.Param("cutoff")).select_for_update()
 _assigned = Q(assignee=sql.Param("holder"))
-_next_visible = sql.Query(_next_up.filter(access.VISIBLE))
+_next_visible = sql.Query(_next_up.filter(access.VISIBLE["agent"]))
 _next_assigned = sql.Query(_next_up.filter(_assigned))
 _next_assigned_or_pooled = sql.Query(_next_up.filter(_assigned | Q(assignee=None)))
 
@@ -24,7 +24,7 @@ _next_assigned_or_pooled = sql.Query(_next_up.filter(_assigned | Q(assignee=None
 def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch: int | None = None) -> Task:
     task = rows.lock(task_id)
     if not access.in_pool_of(caller, task):  # losing the race for a pool task is a conflict, not a trespass
-        access.require_sight(caller, task)
+        access.require_write(caller, task)
     holder = access.claimant(caller, claimed_by)
     rows.require_epoch(task, epoch)
     if task.claimed_by is not None:
@@ -116,4 +116,6 @@ def _take(task: Task, holder: str, caller: Caller) -> Task:
         "started_at": changes["claimed_at"] if task.started_at is None else task.started_at,
         **NOT_WAITING,
     }
+    if task.blocked_reason is not None:  # such as why dispatch held it back
+        changes["reason_is_old"] = True
     return rows.change(task, "claimed", caller.name, changes, holder=holder, epoch=changes["claim_epoch"])

@@ -49,6 +49,9 @@ def unsaved(fields: dict[str, Any]) -> Task:
     moment = now()
     task = sql.build(Task, **{"created_at": moment, "updated_at": moment, "position": 0} | fields)
     task.heard_at = rows.last_heard(task)
+    task.reason_is_old = task.blocked_reason is not None and not task.is_blocked
+    if task.cost_usd is not None:
+        task.cost_by, task.cost_at = task.claimed_by or task.assignee, task.heard_at or task.updated_at
     task.ended_claims = late_calls.of_new_task(task)
     return task
 
@@ -78,7 +81,9 @@ def _new_task(body: object, caller: Caller) -> Task:
             access.require_admin(caller, "set allowProtected")
         if claim := wire.body(**{name: None for name in rows.UNCLAIMED if fields.get(name) is not None}):
             raise Invalid("INVALID_FIELD", f"{', '.join(claim)}: an agent token gets a claim only by claiming.")
-        fields["assignee"] = caller.agent_id
+        if not caller.team:
+            fields["assignee"] = caller.agent_id
+        access.require_no_handover(caller, fields.get("assignee"))
     return unsaved(fields)
 
 

@@ -29,6 +29,12 @@ def refuse(row: Claimable, caller: Caller, of: str, *, as_holder: bool) -> None:
         raise Conflict("STALE_CLAIM", detail, "Stop working on it. Only a new claim lets you go on.")
 
 
+def is_handed_in_by_another(task: Task, caller: Caller) -> bool:
+    """A teammate may then review, patch or deploy that work, even one that once lost its own claim on the task."""
+    is_handed_in = task.status not in (Status.PENDING, Status.IN_PROGRESS, Status.CANCELLED)
+    return is_handed_in and task.claimed_by not in (None, caller.agent_id)
+
+
 def ended_claims(row: Claimable, changes: dict[str, Any], ending: Ending) -> dict[str, str] | None:
     """What the row must remember once these changes are written."""
     ended = dict(row.ended_claims or {})

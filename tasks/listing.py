@@ -95,7 +95,8 @@ def tasks(asked: TaskFilters, caller: Caller) -> Json:
     if not caller.is_admin and not caller.repos:
         unused.add("assignee")
     names = frozenset(values.keys() - unused - {"state", "agent", "scope"})
-    query = _task_query(state, names, not caller.is_admin, asked.sort == "desc" and state != "ready")
+    reach = access.reach(caller, for_work=state == "ready")
+    query = _task_query(state, names, reach, asked.sort == "desc" and state != "ready")
     found, total = _fetch(query, page, values | {"cutoff": claim_cutoff()})
     records = [wire.task(task) for task in found] if state == "ready" else with_blocked_by(found)
     return {"tasks": records, "total": total, **page}
@@ -111,7 +112,7 @@ def with_blocked_by(found: list[Task]) -> list[Json]:
 
 def distinct(caller: Caller) -> Json:
     sessions, repos = (
-        _distinct(column, not caller.is_admin).all(**access.viewer(caller)) for column in ("session", "repo")
+        _distinct(column, access.reach(caller)).all(**access.viewer(caller)) for column in ("session", "repo")
     )
     found = {
         "sessions": {session for (session,) in sessions},
@@ -153,8 +154,8 @@ def _fetch(query: Query[Any], page: dict[str, int], values: dict[str, Any]) -> t
 
 
 @lru_cache(maxsize=256)
-def _task_query(state: str | None, filters: frozenset[str], scoped: bool, newest_first: bool) -> Query[Task]:
-    found = Task.objects.filter(access.VISIBLE) if scoped else Task.objects.all()
+def _task_query(state: str | None, filters: frozenset[str], reach: str, newest_first: bool) -> Query[Task]:
+    found = Task.objects.filter(access.VISIBLE[reach])
     if state == "ready":
         found = found.ready(Param("cutoff"))
     elif state == "blocked":
@@ -180,6 +181,6 @@ def _query(found: QuerySet[Any], filters: Collection[str], newest_first: bool) -
 
 
 @lru_cache
-def _distinct(column: str, scoped: bool) -> Query[tuple[Any, ...]]:
-    found = Task.objects.filter(access.VISIBLE) if scoped else Task.objects.all()
+def _distinct(column: str, reach: str) -> Query[tuple[Any, ...]]:
+    found = Task.objects.filter(access.VISIBLE[reach])
     return Query(found.exclude(**{column: None}).values_list(column).distinct())

@@ -98,9 +98,14 @@ class Claimable(models.Model):
     position = models.BigIntegerField(default=next_position, editable=False)  # orders the rows of one millisecond
     heard_at = models.DateTimeField(null=True, editable=False)  # heartbeat_at, or else claimed_at, to compare
     ended_claims = models.JSONField(null=True, editable=False)  # by agent; see `tasks.late_calls`
+    reason_is_old = models.BooleanField(default=False, editable=False)  # blocked_reason is of a block that has ended
 
     class Meta:
         abstract = True
+
+    @property
+    def is_blocked(self) -> bool:
+        raise NotImplementedError
 
 
 class TaskQuerySet(models.QuerySet["Task"]):
@@ -131,6 +136,12 @@ class TaskQuerySet(models.QuerySet["Task"]):
     def next_up(self, cutoff: Any = None, unmet: "DependencyQuerySet | None" = None) -> Self:
         """The ready tasks that nobody holds, in claim-next's order: by priority, then age."""
         return self.ready(cutoff, unmet).filter(claimed_by=None).order_by("rank", *OLDEST_FIRST)
+
+    def with_outside_cost(self) -> Self:
+        """Those whose cost an outside agent ran up. Tendril's own repeat the cost of their turns."""
+        return self.filter(cost_at__isnull=False, cost_by__isnull=False, cost_usd__isnull=False).exclude(
+            cost_by=TENDRIL
+        )
 
     def oldest_first(self) -> Self:
         return self.order_by(*OLDEST_FIRST)
@@ -194,6 +205,8 @@ class Task(Claimable):
     waiting_code = models.CharField(max_length=30, default="", editable=False)  # set by dispatch, with the next
     waiting_reason = models.TextField(default="", editable=False)  # why Tendril cannot start it, or follow its PR
     dispatch_override = models.BooleanField(default=False, editable=False)  # a person let it through anyway
+    cost_by = models.TextField(null=True, editable=False)  # who spent cost_usd; it outlasts the claim
+    cost_at = models.DateTimeField(null=True, editable=False)
     rank = models.GeneratedField(
         expression=Case(
             *(When(In(Lower("priority"), names), then=rank) for rank, names in enumerate(PRIORITIES)),
@@ -223,10 +236,27 @@ class Task(Claimable):
                 fields=["claimed_by", "status", "cost_usd", "heard_at"],
                 condition=Q(claimed_by__isnull=False),
             ),
+            models.Index(
+                name="task_by_cost",
+                fields=["cost_at", "cost_by", "repo", "cost_usd"],
+                condition=Q(cost_at__isnull=False),
+            ),
         ]
 
     def __str__(self) -> str:
         return f"{self.id}: {self.title}"
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.status == Status.BLOCKED
+
+    @property
+    def question(self) -> str | None:
+        """What an agent asks of a person. Without one, the description says what the task waits for."""
+        if not self.hitl:
+            return None
+        reason = self.blocked_reason if self.is_blocked else None
+        return "\n\n".join(dict.fromkeys(filter(None, (reason, self.note)))) or None
 
 
 class DependencyQuerySet(models.QuerySet["Dependency"]):
@@ -305,6 +335,10 @@ class PullRequest(Claimable):
 
     def __str__(self) -> str:
         return f"{self.repo}#{self.pr_number}"
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.blocked
 
 
 class Finding(models.Model):

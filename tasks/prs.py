@@ -19,6 +19,7 @@ State, ReviewState, Phase = PullRequest.State, PullRequest.ReviewState, PullRequ
 
 FREED: dict[str, Any] = {**rows.UNCLAIMED, "phase": None}
 REVIEWED = (ReviewState.POSTED, ReviewState.APPROVED)
+OF_THE_CLAIM = ("claimed_by", "phase", "commit_sha", "review_state")  # no other agent's PATCH may change these
 CI_FAILURES_THAT_BLOCK = 3
 NEXT_PHASE: dict[str, str] = {
     ReviewState.PENDING: Phase.REVIEW,
@@ -94,6 +95,8 @@ def update(pr_id: str, body: object, caller: Caller) -> PullRequest:
         late_calls.refuse(pr, caller, str(pr), as_holder=True)
     if changes.get("review_state") in REVIEWED or changes.get("state") in (State.MERGED, State.CLOSED):
         changes |= FREED
+    if any(changes[name] != getattr(pr, name) for name in OF_THE_CLAIM if name in changes):
+        access.require_no_other_holder(caller, pr.claimed_by, str(pr))
     if changes.get("review_state") == ReviewState.APPROVED:
         changes.setdefault("ready_for_deploy_at", pr.ready_for_deploy_at or stamp())
     return _change(pr, "update", None, caller, changes, _ending_by_update(pr, changes, caller))
@@ -132,7 +135,8 @@ def patch(pr_id: str, body: object, caller: Caller) -> PullRequest:
         count = pr.consecutive_ci_failure_count + 1 if signature == pr.last_ci_failure_signature else 1
         changes |= {"last_ci_failure_signature": signature, "consecutive_ci_failure_count": count}
         if count >= CI_FAILURES_THAT_BLOCK:
-            changes |= {"blocked": True, "blocked_reason": f"CI failed the same way {count} times: {signature}"}
+            reason = rows.auto_blocked(f"{count} consecutive patch cycles hitting the same CI failure ({signature})")
+            changes |= {"blocked": True, "blocked_reason": reason}
     return _change(pr, "patch", _holder(pr), caller, changes, _ending_by_result(pr, caller))
 
 

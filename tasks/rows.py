@@ -30,18 +30,27 @@ def lock(task_id: str) -> Task:
     return _find(_lock, task_id)
 
 
-def lock_for(task_id: str, caller: Caller, epoch: int | None, *, as_holder: bool = False) -> Task:
-    """The task, if this caller may change it now."""
+def lock_for(
+    task_id: str, caller: Caller, epoch: int | None, *, as_holder: bool = False, as_editor: bool = False
+) -> Task:
+    """The task, if this caller may change it now. An editor leaves the status and the claim as they are."""
     task = lock(task_id)
-    access.require_sight(caller, task)
-    access.require_no_other_holder(caller, task.claimed_by, f"Task {task.id}")
+    access.require_write(caller, task)
+    uses_claim = as_holder or epoch is not None or (task.status == Status.IN_PROGRESS and not as_editor)
+    if uses_claim or not caller.team:  # a holder stays on a task that it has handed in, or that is blocked
+        require_no_other_holder(task, caller)
     require_epoch(task, epoch)
     refuse_late_call(task, caller, as_holder=as_holder)
     return task
 
 
+def require_no_other_holder(task: Task, caller: Caller) -> None:
+    access.require_no_other_holder(caller, task.claimed_by, f"Task {task.id}")
+
+
 def refuse_late_call(task: Task, caller: Caller, *, as_holder: bool) -> None:
-    late_calls.refuse(task, caller, f"the {task.status} task {task.id}", as_holder=as_holder)
+    if as_holder or not (caller.team and late_calls.is_handed_in_by_another(task, caller)):
+        late_calls.refuse(task, caller, f"the {task.status} task {task.id}", as_holder=as_holder)
 
 
 def require_epoch(task: Task, epoch: int | None) -> None:
@@ -54,7 +63,7 @@ def require_no_hitl(task: Task, caller: Caller) -> None:
     if task.hitl and not caller.is_admin:
         raise Forbidden(
             "WAITS_FOR_A_PERSON",
-            f"Task {task.id} waits for a person, and only an admin can clear hitl.",
+            f"Task {task.id} waits for a person, and this token cannot clear hitl.",
             "Until then an agent can only fail or release it.",
         )
 
@@ -64,8 +73,13 @@ def claimed_by(holder: str) -> dict[str, Any]:
     return {"claimed_by": holder, "claimed_at": moment, "heartbeat_at": moment}
 
 
+def auto_blocked(cause: str) -> str:
+    """Shipwright's unblock command knows by this beginning that no agent or person wrote the reason."""
+    return f"Auto-blocked after {cause}"
+
+
 def skipped_too_often(count: int) -> str:
-    return f"Blocked after {count} {SKIPPED_TOO_OFTEN}."
+    return auto_blocked(f"{count} {SKIPPED_TOO_OFTEN} (dispatched but found nothing to do)")
 
 
 def last_heard(row: Claimable) -> datetime | None:
@@ -79,7 +93,13 @@ def save(row: Claimable, ending: Ending = Ending.REVOKED, /, **changes: Any) -> 
     if ended_claims != row.ended_claims:
         changes["ended_claims"] = ended_claims
     changes["updated_at"] = max(now(), row.updated_at + timedelta(milliseconds=1))  # it moves on every write
+    if "cost_usd" in changes:
+        changes = {"cost_by": row.claimed_by, "cost_at": changes["updated_at"]} | changes
+    was_blocked = row.is_blocked
     row.__dict__.update(changes)
+    if row.is_blocked != was_blocked or "blocked_reason" in changes:
+        changes |= _age_reason(row, is_new="blocked_reason" in changes)
+        row.__dict__.update(changes)
     if "heartbeat_at" in changes or "claimed_at" in changes:
         row.heard_at = changes["heard_at"] = last_heard(row)
     sql.update(row, changes)
@@ -101,6 +121,15 @@ def change(
 def record(tasks: list[Task], action: str, actor: str, **detail: Any) -> None:
     details = {task.id: {"status": task.status, "assignee": task.assignee, **detail} for task in tasks}
     events.record_each("task", details, action, actor)
+
+
+def _age_reason(row: Claimable, *, is_new: bool) -> dict[str, Any]:
+    """A reason outlasts its block, as clients expect, but must not pass for that of the next one."""
+    if is_new:
+        return {"reason_is_old": False}
+    if not row.is_blocked:
+        return {"reason_is_old": True}
+    return {"reason_is_old": False, "blocked_reason": None} if row.reason_is_old else {}
 
 
 def _find(query: sql.Query[Task], task_id: str) -> Task:

@@ -23,6 +23,7 @@ urlpatterns = [
     path("tasks/<str:id>/skip/reset", tasks({"post": "reset_skips"})),
     path("tasks/<str:id>/why", tasks({"get": "why"})),
     path("tasks/<str:id>/clear-hitl", tasks({"post": "clear_hitl"})),
+    path("tasks/<str:id>/reopen", tasks({"post": "reopen"})),
     path("tasks/<str:id>/let-through", tasks({"post": "let_through"})),
     path("api/v1/tasks/export", TransferViewSet.as_view({"get": "export_all"})),
     path("api/v1/tasks/import", TransferViewSet.as_view({"post": "import_all"})),

@@ -9,7 +9,10 @@ from pydantic.alias_generators import to_camel
 from tasks.models import Finding, PullRequest, PullRequestEvent, Task, stamp
 
 Json = dict[str, Any]
-PRIVATE = {"position", "heard_at", "ended_claims", "rank", "waiting_code", "waiting_reason", "dispatch_override"}
+PRIVATE = {
+    *("position", "heard_at", "ended_claims", "reason_is_old", "rank"),
+    *("waiting_code", "waiting_reason", "dispatch_override", "cost_by", "cost_at"),
+}
 
 
 class Shape:

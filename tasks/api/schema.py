@@ -88,6 +88,7 @@ class TaskReasons(Body):
     id: str
     status: str
     reasons: list[str]
+    question: str | None
 
 
 class TokenRecord(Body):
@@ -96,6 +97,8 @@ class TokenRecord(Body):
     agent_id: str | None
     repos: list[str] | None
     scopes: list[str] | None
+    team: bool
+    clears_hitl: bool
     created_at: str
     revoked_at: str | None
 

@@ -19,7 +19,7 @@ def _task_write(operation_id: str, request: Any = None) -> Any:
 
 @extend_schema(tags=["Tasks"])
 class TaskViewSet(TaskStoreViewSet):
-    admin_only = ("clear_hitl", "let_through")
+    admin_only = ("let_through", "reopen")
     body_limits = {"bulk": MAX_BULK_BYTES}
 
     @extend_schema(
@@ -44,7 +44,7 @@ class TaskViewSet(TaskStoreViewSet):
     def why(self, request: FastRequest, id: str) -> Reply:
         """Say why a task is not moving, and what would move it."""
         task = rows.get(id, self.caller())
-        return Reply({"id": task.id, "status": task.status, "reasons": why(task)})
+        return Reply({"id": task.id, "status": task.status, "reasons": why(task), "question": task.question})
 
     @extend_schema(operation_id="createTask", request=bodies.NewTask, responses={201: schema.Task, 409: None})
     def create(self, request: FastRequest) -> Reply:
@@ -112,7 +112,12 @@ class TaskViewSet(TaskStoreViewSet):
     @_task_write("clearTaskHitl", bodies.Answer)
     def clear_hitl(self, request: FastRequest, id: str) -> Reply:
         """Let a task that waits for a person go on."""
-        return self._apply(editing.clear_hitl, id, answer=parse(bodies.Answer, request.data).answer)
+        return self._apply(editing.clear_hitl, id, **parse(bodies.Answer, request.data).sent())
+
+    @_task_write("reopenTask")
+    def reopen(self, request: FastRequest, id: str) -> Reply:
+        """Return a cancelled or done task to the queue."""
+        return self._apply(editing.reopen, id)
 
     @_task_write("letTaskThrough")
     def let_through(self, request: FastRequest, id: str) -> Reply:

@@ -46,6 +46,8 @@ def _record(token: Token) -> Json:
         "agentId": token.agent_id,
         "repos": token.repos,
         "scopes": token.scopes,
+        "team": token.team,
+        "clearsHitl": token.clears_hitl,
         "createdAt": stamp(token.created_at),
         "revokedAt": stamp(token.revoked_at) if token.revoked_at else None,
     }

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, FileBinaryRead, Option
 
 from tendril import plain
-from tendril.cli import common, output, plans, repos
+from tendril.cli import common, output, plans, repos, task_editing
 from tendril.cli.common import AsJson, TaskId, api
 from tendril.client import Json, Priority, expecting, task_path
 from tendril.core.errors import Invalid, NotFound, TooLarge
@@ -74,8 +74,9 @@ def why(task: TaskId, as_json: AsJson = False) -> None:
     held = False
     with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
         held = any(plan["standing"] == "held" for plan in api().get("/api/v1/plans", task=task))
+    asked = [f"It asks: {reply['question']}"] if reply["question"] else []
     next_step = [f"Land it: tendril tasks merge {shlex.quote(task)}"] if held else []
-    output.result(reply, as_json, "\n".join([*reply["reasons"], *next_step]))
+    output.result(reply, as_json, "\n".join([*reply["reasons"], *asked, *next_step]))
 
 
 @app.command()
@@ -122,6 +123,9 @@ def add(
         _mention_waits(repository)
 
 
+app.command()(task_editing.edit)
+
+
 def added(inserted: int, skipped: int) -> str:
     return f"Added {plain.counted(inserted, 'task')}." + (f" Skipped {skipped:,} that existed." if skipped else "")
 
@@ -163,10 +167,11 @@ def _mention_waits(repository: Json) -> None:
 def clear(
     task: TaskId,
     answer: Annotated[str | None, Argument(help="An answer, which is added to its description.")] = None,
+    question: Annotated[str | None, Option(help="Refuse unless this is still what it asks.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Let a task that waits for a person's word go on."""
-    _step(task, "clear-hitl", as_json, answer=answer and common.or_stdin(answer))
+    _step(task, "clear-hitl", as_json, answer=answer and common.or_stdin(answer), question=question)
 
 
 app.command("approve", help="The same as `clear`.")(clear)
@@ -176,6 +181,12 @@ app.command("approve", help="The same as `clear`.")(clear)
 def release(task: TaskId, as_json: AsJson = False) -> None:
     """Return a task to the queue, for another try."""
     _step(task, "release", as_json)
+
+
+@app.command()
+def reopen(task: TaskId, as_json: AsJson = False) -> None:
+    """Return a cancelled or done task to the queue."""
+    _step(task, "reopen", as_json)
 
 
 @app.command()

@@ -34,13 +34,16 @@ def create(
     scope: Annotated[
         list[str] | None, Option(help="plans:read, plans:write, worktrees:read or worktrees:write. May be repeated.")
     ] = None,
+    team: Annotated[bool, Option("--team", help="That agent reaches other agents' tasks in its repos too.")] = False,
+    clears_hitl: Annotated[bool, Option("--clears-hitl", help="With --team: it may answer for a person.")] = False,
     admin: Annotated[bool, Option("--admin", help="A token that may do everything.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Create a token, and print its secret this once."""
     if admin == (agent is not None or bool(scope)):
         raise BadParameter("Say what it may do: --agent, --scope or both, or else --admin.")
-    token = api().post(TOKENS, label=label, agentId=agent, repos=repo or None, scopes=scope or None)
+    powers = {"repos": repo or None, "scopes": scope or None, "team": team, "clearsHitl": clears_hitl}
+    token = api().post(TOKENS, label=label, agentId=agent, **powers)
     output.result(token, as_json, token["rawToken"])
     output.note(f"Token {token['id']} ({_powers(token)}). Its secret is not shown again.")
 
@@ -57,4 +60,5 @@ def _powers(token: Json) -> str:
     if token["agentId"] is None and token["scopes"] is None:
         return "admin"
     agent = [f"agent {token['agentId']}"] if token["agentId"] else []
-    return ", ".join([*agent, *(token["repos"] or ()), *(token["scopes"] or ())])
+    wider = [words for key, words in (("team", "team"), ("clearsHitl", "clears HITL")) if token[key]]
+    return ", ".join([*agent, *wider, *(token["repos"] or ()), *(token["scopes"] or ())])

@@ -4,10 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tendril.client import Json, Priority, task_path
+from tendril.client import Json, Priority, expecting, task_path
 from tendril.mcp import replies
 from tendril.mcp.common import Limit, Offset, TextOffset, api
 
+TENDRIL = "tendril"
 TASK_ROW = ("id", "title", "status", "repo", "assignee", "claimedBy", "priority", "hitl", "blockedReason")
 
 # The claims made here. Writes carry the epoch, so that they are refused once the task has gone to another.
@@ -38,27 +39,28 @@ def task_create(
     description: str | None = None,
     task_id: Annotated[str | None, Field(description="Default: generated")] = None,
     repo: Annotated[str | None, Field(description="Such as acme/shop")] = None,
-    assignee: Annotated[str | None, Field(description="`tendril` has Tendril work it (admin tokens only)")] = None,
+    assignee: Annotated[str | None, Field(description="Default: tendril. Or an outside agent, or '' for any")] = None,
     dependencies: Annotated[list[str] | None, Field(description="Ids of tasks that must be closed first")] = None,
     acceptance_criteria: list[str] | None = None,
     priority: Priority | None = None,
     base: Annotated[str | None, Field(description="The branch that it lands on. Default: the repository's")] = None,
 ) -> Json:
-    """Queue a task. One that an agent's token creates is assigned to that agent."""
-    task = api().post(
-        "/tasks",
-        id=task_id,
-        title=title,
-        status="pending",
-        description=description,
-        repo=repo,
-        assignee=assignee,
-        dependencies=dependencies,
-        acceptanceCriteria=acceptance_criteria,
-        priority=priority,
-        base=base,
-    )
-    return replies.row(task, TASK_ROW)
+    """Queue a task for Tendril. With an agent's token it goes to that agent instead, and with a team's to the pool."""
+    fields = {
+        "id": task_id,
+        "title": title,
+        "status": "pending",
+        "description": description,
+        "repo": repo,
+        "dependencies": dependencies,
+        "acceptanceCriteria": acceptance_criteria,
+        "priority": priority,
+        "base": base,
+    }
+    if assignee is None:
+        with expecting("ADMIN_ONLY"):
+            return replies.row(api().post("/tasks", assignee=TENDRIL, **fields), TASK_ROW)
+    return replies.row(api().post("/tasks", assignee=assignee or None, **fields), TASK_ROW)
 
 
 def task_update(
@@ -104,6 +106,11 @@ def task_release(task_id: str) -> Json:
     return _write(task_id, "release")
 
 
+def task_reopen(task_id: str) -> Json:
+    """Return a cancelled or done task to the queue. It needs an admin token."""
+    return replies.row(api().post(task_path(task_id, "reopen")), TASK_ROW)
+
+
 def _write(task_id: str, step: str, body: Json | None = None, method: str = "POST") -> Json:
     headers = {"Claim-Epoch": str(_epochs[task_id])} if task_id in _epochs else {}
     task = api().call(method, task_path(task_id, step), body, headers=headers)
@@ -113,4 +120,13 @@ def _write(task_id: str, step: str, body: Json | None = None, method: str = "POS
 
 
 READS = (task_list, task_get)
-WRITES = (task_create, task_update, task_claim_next, task_heartbeat, task_complete, task_fail, task_release)
+WRITES = (
+    task_create,
+    task_update,
+    task_claim_next,
+    task_heartbeat,
+    task_complete,
+    task_fail,
+    task_release,
+    task_reopen,
+)

@@ -103,7 +103,7 @@ def test_the_admin_password_follows_its_variable_and_is_hashed_once(monkeypatch)
         bootstrap.prepare()
         admin = User.objects.get(username="admin", is_superuser=True, is_staff=True)
         assert admin.check_password(password)
-    monkeypatch.setattr(User, "check_password", lambda *_: pytest.fail("hashed again"))
+    monkeypatch.setattr(bootstrap, "check_password", lambda *_: pytest.fail("hashed again"))
     bootstrap.prepare()
     assert User.objects.get().password == admin.password
 
@@ -114,3 +114,20 @@ def test_another_hosts_start_keeps_the_admin_signed_in(settings, tmp_path):
     settings.TENDRIL_HOME = tmp_path
     bootstrap.prepare()
     assert User.objects.get().password == hashed
+
+
+def test_a_password_that_admin_chose_lasts_until_another_is_configured(monkeypatch, settings, tmp_path):
+    monkeypatch.setenv("TENDRIL_ADMIN_PASSWORD", "configured")
+    bootstrap.prepare()
+    assert not bootstrap.admin_has_own_password()
+    admin = User.objects.get()
+    admin.set_password("chosen")
+    admin.save()
+    bootstrap.prepare()
+    settings.TENDRIL_HOME = tmp_path  # another host
+    bootstrap.prepare()
+    assert User.objects.get().check_password("chosen") and bootstrap.admin_has_own_password()
+
+    monkeypatch.setenv("TENDRIL_ADMIN_PASSWORD", "forgot it")
+    bootstrap.prepare()
+    assert User.objects.get().check_password("forgot it")

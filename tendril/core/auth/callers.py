@@ -28,6 +28,8 @@ class Caller:
     scopes: frozenset[str] = frozenset()
     repos: tuple[str, ...] | None = None  # None: the token has no list of its own
     credential: str = ""  # what the rate limit counts by
+    team: bool = False  # an agent that reaches every task of its repos
+    clears_hitl: bool = False
 
     # The rule of /api/v1, for a row in hand and for a list: without `repos`, scopes hold for every repository.
     def reaches(self, repository_name: str) -> bool:
@@ -42,7 +44,7 @@ ADMIN = Caller("admin", is_admin=True, scopes=scopes.ALL, credential="admin")
 _minted = Query(
     Token.objects.filter(hash=Param("hash"), revoked_at=None)
     .order_by()
-    .values_list("id", "label", "agent_id", "repos", "scopes")
+    .values_list("id", "label", "agent_id", "repos", "scopes", "team", "clears_hitl")
 )
 
 
@@ -61,7 +63,15 @@ def _admin_digest() -> str:
 
 
 @lru_cache(maxsize=4096)
-def _holder(token_id: str, label: str | None, agent_id: str | None, repos: str | None, granted: str | None) -> Caller:
+def _holder(
+    token_id: str,
+    label: str | None,
+    agent_id: str | None,
+    repos: str | None,
+    granted: str | None,
+    team: bool,
+    clears_hitl: bool,
+) -> Caller:
     """Remembered by the whole row, so an edited token is simply another key."""
     token = Token(id=token_id, label=label, agent_id=agent_id, scopes=granted and orjson.loads(granted))
     return Caller(
@@ -71,6 +81,8 @@ def _holder(token_id: str, label: str | None, agent_id: str | None, repos: str |
         scopes=scopes.ALL if token.is_admin else frozenset(token.scopes or ()),
         repos=None if repos is None else tuple(orjson.loads(repos)),
         credential=token_id,
+        team=bool(team),  # SQLite gives 0 or 1
+        clears_hitl=bool(clears_hitl),
     )
 
 

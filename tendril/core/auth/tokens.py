@@ -32,10 +32,14 @@ def mint(
     agent_id: str | None = None,
     repos: Iterable[str] | None = None,
     scopes: Iterable[str] | None = None,
+    team: bool = False,
+    clears_hitl: bool = False,
 ) -> tuple[Token, str]:
     """Return a new token and its secret. Without `agent_id` and `scopes` it is an admin token."""
     raw = secrets.token_hex(32)
-    token = Token(label=label, agent_id=agent_id, repos=repos, scopes=scopes, hash=digest(raw))
+    token = Token(
+        label=label, agent_id=agent_id, repos=repos, scopes=scopes, team=team, clears_hitl=clears_hitl, hash=digest(raw)
+    )
     _normalise(token)
     token.save(force_insert=True)
     events.record("token", token.pk, "minted", actor, **_powers(token))
@@ -44,7 +48,7 @@ def mint(
 
 @transaction.atomic
 def edit(token_id: str, *, actor: str, **changes: Any) -> Token:
-    """Change any of `label`, `agent_id`, `repos` and `scopes`. No edit makes an admin token."""
+    """Change any of the fields that `mint` takes. No edit makes an admin token."""
     if "agent_id" in changes:
         changes["agent_id"] = changes["agent_id"] or ""  # null is refused as an empty id is
     if "scopes" in changes:
@@ -77,9 +81,14 @@ def _normalise(token: Token) -> None:
         if token.agent_id is None:
             raise Invalid("INVALID_AGENT", "repos limits only an agent's token.", "Send agentId too.")
         token.repos = list(token.repos)
+    if token.team and token.agent_id is None:
+        raise Invalid("INVALID_AGENT", "team widens only an agent's token.", "Send agentId too.")
+    if token.clears_hitl and not token.team:
+        raise Invalid("INVALID_AGENT", "clearsHitl is only for a team token.", "Set team too, or leave it off.")
     if token.scopes is not None:
         token.scopes = known_scopes.checked(token.scopes)
 
 
 def _powers(token: Token) -> dict[str, Any]:
-    return {"label": token.label, "agent_id": token.agent_id, "repos": token.repos, "scopes": token.scopes}
+    powers = {"label": token.label, "agent_id": token.agent_id, "repos": token.repos, "scopes": token.scopes}
+    return powers | ({"team": True, "clears_hitl": token.clears_hitl} if token.team else {})
