@@ -105,7 +105,7 @@ def test_what_set_up_compiled_is_built_again_for_each_change():
         ("yarn.lock", "mocha", "yarn install", True),
         ("pnpm-lock.yaml", "node --test", "npx --yes pnpm install", True),
         ("README.md", "vitest && tsd", "npm install --no-package-lock", False),
-        ("README.md", "jest", "npm install --no-package-lock", False),
+        ("README.md", "jest", "npm install --no-package-lock", True),
     ],
 )
 def test_node_set_up_follows_the_lock_file(lock, script, setup, reports):
@@ -135,7 +135,7 @@ def test_nested_projects_get_gates_for_their_folder_and_what_they_build_on():
         "engine-tests": ("engine", "/engine/**"),
         "my-web-tests": ("my web", "/my web/**"),
     }
-    assert gates["cli-build"].run == "go build ./..."
+    assert gates["cli-build"].run == "go build -o /dev/null ./..."
 
 
 def test_a_workspace_is_installed_once_and_any_change_in_it_runs_every_package():

@@ -1,16 +1,13 @@
-"""Per-test results from JUnit XML. The files are written by untrusted code and read outside the sandbox."""
+"""Per-test results from a gate's `junit` reports. The files are written by untrusted code and read outside the sandbox."""
 
 import os
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
-
-from junitparser import JUnitXml, JUnitXmlError, TestCase
 
 from verification.excerpts import excerpt
-from verification.gates.runs import FAILED, PASSED, SKIPPED, TestResults
+from verification.gates import report_formats
+from verification.gates.runs import FAILED, TestResults
 
 MAX_BYTES = 50 * 2**20  # for all the reports of one gate
 MAX_ID_CHARS = 500
@@ -33,10 +30,9 @@ def read(root: Path, folder: str, pattern: str, mask: Callable[[str], str]) -> T
         room -= len(content)
         for case in _cases(content, name):
             # A test's id must not depend on which checkout it ran in.
-            test = mask("::".join(filter(None, (case.classname, case.name))).replace(f"{root}/", ""))
-            outcome = FAILED if case.is_failure or case.is_error else SKIPPED if case.is_skipped else PASSED
-            message = "\n".join(result.text or result.message or "" for result in case.result)
-            results.add(test[:MAX_ID_CHARS], outcome, excerpt(mask(message)) if outcome == FAILED else "")
+            test = mask("::".join(filter(None, (case.group, case.name))).replace(f"{root}/", ""))
+            message = excerpt(mask(case.message)) if case.outcome == FAILED else ""
+            results.add(test[:MAX_ID_CHARS], case.outcome, message)
     if room == MAX_BYTES:
         raise BadReport(f"wrote no JUnit report at {pattern}")
     return results
@@ -69,11 +65,8 @@ def _read_file(directory: int, name: str, room: int) -> bytes:
     return content
 
 
-def _cases(content: bytes, name: str) -> list[TestCase]:
+def _cases(content: bytes, name: str) -> list[report_formats.Case]:
     try:
-        root: Any = ElementTree.fromstring(content.strip())
-        JUnitXml.fromroot(root)  # refuses XML of another kind
-        # Not suite by suite: Node's runner puts tests directly under the root.
-        return [TestCase.fromelem(element) for element in root.iter("testcase")]
-    except (SyntaxError, ValueError, LookupError, JUnitXmlError) as error:
+        return report_formats.cases(content)
+    except ValueError as error:
         raise BadReport(f"wrote a JUnit report that cannot be read: {name}: {error}") from None

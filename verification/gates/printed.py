@@ -11,12 +11,18 @@ GO_TEST = re.compile(r"\s*--- (?P<outcome>PASS|FAIL|SKIP): (?P<test>\S{1,500}) \
 RUST_TEST = re.compile(
     r"test (?P<test>.{1,500}?)(?: \(line \d+\))?(?: - [a-z ]+)? \.\.\. (?P<outcome>ok|FAILED|ignored)\b"
 )
-OUTCOMES = {"PASS": PASSED, "ok": PASSED, "FAIL": FAILED, "FAILED": FAILED, "SKIP": SKIPPED, "ignored": SKIPPED}
+MINITEST = re.compile(r"(?P<test>[^#]{1,200}#.{1,300}?) = \d+\.\d+ s = (?P<outcome>[.FES])$")
+OUTCOMES = {
+    **dict.fromkeys(["PASS", "ok", "."], PASSED),
+    **dict.fromkeys(["FAIL", "FAILED", "F", "E"], FAILED),
+    **dict.fromkeys(["SKIP", "ignored", "S"], SKIPPED),
+}
 
-# pytest, cargo, go, node, mocha, jest and vitest: each can exit 0 after running nothing.
+# pytest, cargo, go, node, mocha, jest, vitest and make: each can exit 0 after running nothing.
 NONE_RAN = re.compile(
     r"^[= ]*(no tests ran|\d+ skipped(, \d+ warnings?)?) in |^test result: ok\. 0 passed"
     r"|\[no test files\]$|\[no tests to run\]$|^\W+ pass 0$|^\s+0 passing|^No test(s| files) found"
+    r"|^make: (Nothing to be done for .(tests?|check)'|.(tests?|check)' is up to date)"
 )
 UNITTEST_RAN = re.compile(r"Ran (\d{1,9}) tests? in ")  # which counts the skipped ones too
 UNITTEST_SKIPPED = re.compile(r"OK \(skipped=(\d{1,9})")
@@ -29,11 +35,14 @@ SUMMARY = re.compile(
     r"|[#\N{INFORMATION SOURCE}] (pass|fail|skip|skipped|todo) +\d+"
 )
 TOTAL = re.compile(r"(?P<count>\d{1,9}) (?P<word>[a-z]+)|(?P<first>[a-z]+) +(?P<last>\d{1,9})$")
+# Of Minitest and test-unit.
+RUBY_SUMMARY = re.compile(r"(?P<ran>\d{1,9}) (runs|tests), \d+ assertions(?P<others>(, \d{1,9} [a-z]+)+)")
 UNITTEST_END = re.compile(r"(OK|FAILED)( \(.*=\d+\))?")
 WORDS = {
     **dict.fromkeys(["passed", "passing", "pass"], PASSED),
     **dict.fromkeys(["failed", "failing", "fail", "failures", "error", "errors"], FAILED),
     **dict.fromkeys(["skipped", "skip", "pending", "todo", "xfailed", "expected failures"], SKIPPED),
+    **dict.fromkeys(["skips", "pendings", "omissions"], SKIPPED),
 }
 # How unittest, pytest, Node or TAP, Jest, Vitest and tape head a failure.
 FAILURE = re.compile(
@@ -79,7 +88,8 @@ class Reader:
     def __call__(self, _stream: str, line: str) -> None:
         line = COLOUR.sub("", line[:1000]).rstrip()
         self._add_totals(line)
-        if (found := GO_TEST.match(line) or RUST_TEST.match(line)) and len(self.tests.outcomes) < MAX_TESTS:
+        found = GO_TEST.match(line) or RUST_TEST.match(line) or MINITEST.match(line)
+        if found and len(self.tests.outcomes) < MAX_TESTS:
             self.tests.add(found["test"], OUTCOMES[found["outcome"]])
         elif found := UNITTEST_RAN.match(line):
             self._none_ran, self._unittests = True, self._unittests + int(found[1])
@@ -99,6 +109,15 @@ class Reader:
                 totals[outcome or FAILED] += count
             totals[PASSED] += max(self._just_ran - sum(count for _, count in others), 0)
             self._just_ran = None
+        elif ruby := RUBY_SUMMARY.fullmatch(line):
+            passed = int(ruby["ran"])
+            for count, word in re.findall(r"(\d+) ([a-z]+)", ruby["others"]):
+                if word in WORDS:
+                    totals[WORDS[word]] += int(count)
+                    passed -= int(count)
+            totals[PASSED] += max(passed, 0)
+            self._none_ran = True
+            self._some_ran |= passed > 0
         elif SUMMARY.fullmatch(line):
             for found in TOTAL.finditer(line):
                 if outcome := WORDS.get(found["word"] or found["first"]):

@@ -19,7 +19,7 @@ from worktrees.repositories.clones import Clone
 LITTER = (
     *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
     *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".eslintcache", "*.tsbuildinfo"),
-    *(".nyc_output/", ".DS_Store", ".tendril-junit.xml"),
+    *(".nyc_output/", ".DS_Store", ".tendril-junit.xml", ".tendril-report", ".tendril-build/"),
 )
 # A folder that `setup` made and that holds more than this is an installation. In a smaller one, an agent may add work.
 INSTALLATION_ENTRIES = 200

@@ -6,7 +6,9 @@ from worktrees.detection.projects import Folder, Project
 
 def projects(top: Folder) -> Iterator[Project]:
     for folder in top.with_any("go.mod"):
-        gates = {"build": Gate(run="go build ./...", suite="build"), "vet": Gate(run="go vet ./...", suite="lint")}
+        # Without -o, Go writes a lone program in cmd/ to a file named cmd, where the folder is in its way.
+        gates = {"build": Gate(run="go build -o /dev/null ./...", suite="build")}
+        gates["vet"] = Gate(run="go vet ./...", suite="lint")
         # -v names each test, and -count=1 keeps Go's own cache from answering.
         gates["tests"] = Gate(run="go test -v -count=1 ./...")
         if not any(name.endswith("_test.go") for name in folder.files()):

@@ -6,7 +6,7 @@ import shutil
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import PurePosixPath
 from posixpath import join, relpath
 from typing import Any, Self
@@ -15,7 +15,10 @@ from tendril.core.processes import search_path
 from worktrees.config import Gate
 from worktrees.git.history import History
 
+# Every checkout ignores these three.
 REPORT = ".tendril-junit.xml"
+JSON_REPORT = ".tendril-report"  # with no extension, so that a formatter which runs beside the tests passes it by
+BUILD_FOLDER = ".tendril-build"
 MAX_DEPTH = 4
 AUTOMATION = re.compile(r"\.(pre-commit-config|gitlab-ci|circleci/config|\w+/workflows/[^/]+)\.ya?ml")
 # Manifests in these belong to samples and to other people's code.
@@ -52,6 +55,9 @@ class Folder:
     def holds(self, other: "Folder") -> bool:
         return other.path != self.path and PurePosixPath(other.path).is_relative_to(self.path)
 
+    def covers(self, other: "Folder") -> bool:
+        return other.path == self.path or self.holds(other)
+
     def files(self) -> list[str]:
         prefix = join(self.path, "")
         return [path.removeprefix(prefix) for path in self.all_files if path.startswith(prefix)]
@@ -69,10 +75,7 @@ class Folder:
 
     def manifest(self, name: str) -> "Table":
         """A broken manifest reads as empty here; its own tool will say what is wrong with it."""
-        try:
-            return Table((json.loads if name.endswith(".json") else tomllib.loads)(self.text(name)))
-        except (ValueError, RecursionError):
-            return Table({})
+        return _parsed(self.text(name), is_json=name.endswith(".json"))
 
 
 class Table(dict[str, Any]):
@@ -91,6 +94,14 @@ class Table(dict[str, Any]):
         return [item for item in value if isinstance(item, str)] if isinstance(value := self.get(key), list) else []
 
 
+@lru_cache(maxsize=128)
+def _parsed(text: str, *, is_json: bool) -> Table:
+    try:
+        return Table((json.loads if is_json else tomllib.loads)(text))
+    except (ValueError, RecursionError):
+        return Table({})
+
+
 @dataclass(frozen=True, eq=False)
 class Project:
     language: str
@@ -99,10 +110,19 @@ class Project:
     gates: dict[str, Gate]
     manifests: str  # their text, which names the projects that this one builds on
     workspace: Folder | None = None
+    paths: tuple[str, ...] = ()  # for its gates, if they are not just the folders of the projects that it uses
+
+    @property
+    def has_tests(self) -> bool:
+        return any(gate.suite == "unit" for gate in self.gates.values())
 
     def uses(self, other: "Project") -> bool:
         path = re.escape(relpath(other.folder.path or ".", self.folder.path or "."))
         return other.folder is self.workspace or bool(re.search(rf"(?<![\w./]){path}/?(?![\w./-])", self.manifests))
+
+
+def outermost(folders: list[Folder]) -> list[Folder]:
+    return [folder for folder in folders if not any(other.holds(folder) for other in folders)]
 
 
 def installed(program: str) -> bool:
