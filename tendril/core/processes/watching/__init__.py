@@ -1,0 +1,1 @@
+"""Looking at a running command from outside: whether it is at work, and how much of the machine it takes."""
