@@ -2,35 +2,36 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from tendril.cli import folder, output
 from tendril.cli.common import AsJson
 from tendril.cli.exits import Code
-from tendril.cli.findings import Finding, Verdict, guarded
+from tendril.cli.findings import Finding, Verdict, guarded, show
+from tendril.core.errors import Invalid
 from tendril.ops.boot import load_django
 
 
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    gates: Annotated[bool, typer.Option("--gates", help="Also run the set-up and the gates on the base.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Check git, the agents, the sandbox, Chromium, the config, the database and the workers, and name each fix."""
     top = folder.top()  # loading Django leaves this folder
-    findings = guarded("settings", lambda: _examine(top))
-    output.print_json([asdict(finding) for finding in findings]) if as_json else _show(findings)
+    if gates and not top:
+        raise Invalid("NOT_A_REPOSITORY", "This folder is in no git repository.", "Go to the one whose gates to try.")
+    findings = guarded("settings", lambda: _examine(top, gates))
+    output.print_json([asdict(finding) for finding in findings]) if as_json else show(findings)
     raise typer.Exit(Code.FAILED if any(finding.status == Verdict.FAIL for finding in findings) else Code.OK)
 
 
-def _examine(top: Path | None) -> list[Finding]:
+def _examine(top: Path | None, gates: bool) -> list[Finding]:
     load_django()
-    from tendril.cli import doctor_checks
+    from tendril.cli import doctor_checks, doctor_gates
 
-    return doctor_checks.examine(top)
-
-
-def _show(findings: list[Finding]) -> None:
-    rows: list[tuple[str, str, str]] = []
-    for finding in findings:
-        rows.append((finding.status, finding.check, finding.detail))
-        if finding.fix:
-            rows.append(("", "", f"Fix: {finding.fix}"))
-    output.table((), rows, cut=False)
+    findings = doctor_checks.examine(top)
+    if top and gates:
+        findings += guarded("gates", lambda: doctor_gates.as_edited(top))
+    return findings

@@ -1,4 +1,8 @@
-"""The checks of `tendril doctor`. They need Django, and change nothing."""
+"""The checks of `tendril doctor`. They need Django, and change nothing.
+
+A check is a function that yields findings. Call one about the machine from `examine`, and one about a repository from
+`_config`. A DomainError that it raises inside `guarded` becomes a finding too.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +15,7 @@ from django.db import Error, connection
 from plans import choosing
 from plans.agents import BUILT_IN
 from tendril import client, plain
-from tendril.cli import folder
+from tendril.cli import doctor_hooks, folder
 from tendril.cli.factory import PAUSES
 from tendril.cli.findings import Finding, Verdict, guarded
 from tendril.cli.repos import REPOSITORIES
@@ -22,6 +26,7 @@ from tendril.ops import database
 from verification.visual import pages
 from worktrees import config as config_file
 from worktrees.config import Config
+from worktrees.detection.projects import Folder
 from worktrees.models import Repository
 from worktrees.repositories import clones
 
@@ -90,8 +95,10 @@ def _config_here(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
     if not top:
         yield Finding("config", ABSENT, "This folder is in no git repository.")
         return
-    base = clones.open_clone(Repository(source=str(top))).base(fetch=False)
+    clone = clones.open_clone(Repository(source=str(top)))
+    base = clone.base(fetch=False)
     yield from _config(top.name, base.config, base.note, configs)
+    yield from doctor_hooks.examine(top, Folder.top(clone, base.commit), base.config)
     if (path := top / config_file.FILE_NAME).is_file():  # edits count only once committed, so warn before that
         config_file.parse(path.read_bytes())
 

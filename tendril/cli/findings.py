@@ -1,9 +1,10 @@
-"""What `tendril doctor` finds."""
+"""What `tendril doctor` finds, and how it is shown."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from tendril.cli import output
 from tendril.core.errors import DomainError
 
 
@@ -20,6 +21,7 @@ class Finding:
     status: Verdict
     detail: str
     fix: str = ""
+    output: str = ""  # of a command that failed
 
 
 def guarded(check: str, examine: Callable[[], Iterable[Finding]]) -> list[Finding]:
@@ -30,3 +32,15 @@ def guarded(check: str, examine: Callable[[], Iterable[Finding]]) -> list[Findin
     except DomainError as error:
         found.append(Finding(check, Verdict.FAIL, error.detail, error.hint))
     return found
+
+
+def show(findings: list[Finding]) -> None:
+    rows: list[tuple[str, str, str]] = []
+    for finding in findings:
+        if finding.output:
+            output.section(f"What {finding.check} printed", finding.output)
+            output.say()
+        rows.append((finding.status, finding.check, finding.detail))
+        if finding.fix:
+            rows.append(("", "", f"Fix: {finding.fix}"))
+    output.table((), rows, cut=False)

@@ -42,7 +42,7 @@ def test_init_says_that_no_agent_is_installed(checkout, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/git").symlink_to(shutil.which("git"))
 
-    done = tendril("init", home=tmp_path / "home", cwd=checkout.path, env={"PATH": tmp_path / "bin"})
+    done = tendril("init", "--no-try", home=tmp_path / "home", cwd=checkout.path, env={"PATH": tmp_path / "bin"})
 
     assert "No agent CLI is installed" in done.stdout
 

@@ -1,4 +1,4 @@
-"""Per-test results from a gate's `junit` reports. The files are written by untrusted code and read outside the sandbox."""
+"""Per-test results from a gate's `junit` reports, which are written by untrusted code and read outside the sandbox."""
 
 import os
 import stat

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 
 from tendril.core.network.hosts import WEB_PORTS, Endpoint, in_urls
-from worktrees.config import Gate
+from worktrees.config import Config, Gate
 from worktrees.detection.projects import Folder, installed
 
 PRE_COMMIT = ".pre-commit-config.yaml"
@@ -22,6 +22,13 @@ class Offer:
     name: str
     gate: Gate
     hosts: tuple[str, ...] = ()  # that it downloads from
+
+    def is_among(self, gates: dict[str, Gate]) -> bool:
+        return self.name in gates or any(gate.run == self.gate.run for gate in gates.values())
+
+    def added_to(self, config: Config) -> Config:
+        sandbox = config.sandbox.model_copy(update={"hosts": (*config.sandbox.hosts, *self.hosts)})
+        return config.model_copy(update={"gates": config.gates | {self.name: self.gate}, "sandbox": sandbox})
 
 
 def offer(top: Folder) -> Offer | None:

@@ -14,6 +14,7 @@ OPTIONAL = """\
 # protect = ["migrations/**"]  # changes that always wait for a person
 # attempts = 3                 # agent turns in a run: the first, then repairs
 """
+HOSTS = "[sandbox]\n# What set-up, agents and gates may reach, beside the package registries.\nhosts = {}\n"
 GATES = "# A gate is a shell command that must exit 0 on a clean checkout. Every gate runs, builds first.\n"
 NO_GATES = """\
 # No gate was detected, and Tendril runs no plan without one. Add yours:
@@ -26,7 +27,7 @@ KEYS = {
     "base": "The branch that work starts from and lands on.",
     "remote": "Tendril fetches the base from this remote, and lands by pushing to it.",
     "agent": "The coding agent.",
-    "land": "review: a person presses Merge. merge: automatic. pr: a GitHub pull request.",
+    "land": "review: a person presses Merge. merge: automatic. pr: a pull request.",
     "setup": "Runs once in each checkout, and again when a lock file changes.",
 }
 
@@ -35,7 +36,8 @@ def render(config: Config) -> str:
     """Of `config`, this writes the gates and the keys that `tendril init` detects or asks about."""
     keys = [f"# {why}\n{key} = {_toml(value)}\n" for key, why in KEYS.items() if (value := getattr(config, key))]
     gates = [_gate(name, gate) for name, gate in config.gates.items()]
-    return "\n".join([HEADER, *keys, OPTIONAL, GATES + "\n".join(gates) if gates else NO_GATES])
+    sandbox = [HOSTS.format(_toml(config.sandbox.hosts))] if config.sandbox.hosts else []
+    return "\n".join([HEADER, *keys, OPTIONAL, *sandbox, GATES + "\n".join(gates) if gates else NO_GATES])
 
 
 def _gate(name: str, gate: Gate) -> str:

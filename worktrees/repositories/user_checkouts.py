@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -13,9 +15,23 @@ from worktrees.models import Repository
 
 LONGEST_PATH = 8192
 
+_assumed: ContextVar[list[Path] | None] = ContextVar("assumed_repositories", default=None)
+
+
+@contextmanager
+def assuming(repositories: list[Path]) -> Iterator[None]:
+    """In this thread, take these for the registered ones: `tendril init` runs gates before there is a database."""
+    token = _assumed.set(repositories)
+    try:
+        yield
+    finally:
+        _assumed.reset(token)
+
 
 def registered() -> list[Path]:
     """The repositories that are given by a path or a file: URL."""
+    if (assumed := _assumed.get()) is not None:
+        return assumed
     sources = Repository.objects.order_by().values_list("source", flat=True)
     paths = (unquote(urlsplit(source).path) if source.startswith("file://") else source for source in sources)
     return [Path(path) for path in paths if path.startswith("/")]

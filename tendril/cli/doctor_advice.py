@@ -1,0 +1,92 @@
+"""What to grant or install, going by the output of a set-up or a gate that failed."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from posixpath import normpath
+
+from tendril.cli.findings import Finding, Verdict
+from tendril.core.processes import environment
+from verification.excerpts import COLOUR
+from worktrees.config import Config
+from worktrees.repositories.bases import Base
+from worktrees.repositories.clones import Clone
+
+MOST = 5  # of each kind
+SANDBOX_NOTE = re.compile(r"^\[tendril\] (.+)", re.MULTILINE)
+LACKING = re.compile(
+    r"not (set|defined|found|exist|configured)|no such|missing|required|undefined|unset|must be|KeyError|ENOENT"
+    r"|can(not|'t) (open|find|read)|set the",
+    re.IGNORECASE,
+)
+VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
+FILE = re.compile(r"[\w./-]*\.\w[\w.-]*")
+INSTALL = "Install {0}, on the PATH that Tendril starts with and outside any virtual environment."
+# What shells, runtimes and compilers say of something that the host or the set-up lacks.
+LACKS = {
+    r"\b(?:ba|da|z)?sh: (?:(?:line )?\d+: )?([\w.+-]+): (?:command )?not found": INSTALL,
+    r"\bmake(?:\[\d+\])?: ([\w.+-]+): (?:No such file or directory|[Cc]ommand not found)": INSTALL,
+    r"\benv: \W?([\w.+-]+)\W?: No such file or directory": INSTALL,
+    r"bundler: command not found: (\S+)": "Add {0} to the Gemfile.",
+    r"No module named '?([\w.]+)": "Have `setup` install the package that has the Python module {0}.",
+    r"Cannot find (?:module|package) '([@\w][^']*)'": "Have `setup` install the Node package {0}.",
+    r"fatal error: '?([\w./+-]+\.h\w*)'?:? (?:No such file|file not found)": "Install the library that has {0}.",
+    r"Could NOT find (\w+)": "Install {0} with its development files.",
+    r"""(?:required: \{ node: '|Expected version:? "?)([\^~>=\d][^'"\n]*)""": "Install a Node that matches {0}.",
+    r"requires a different Python: \S+ not in '([^']+)'": "Install a Python that matches {0}.",
+    r"requires (go >= [\d.]+|rustc [\d.]+)": "Install {0}.",
+    r"(CMake [\d.]+) or higher is required": "Install {0} or later.",
+}
+
+
+def for_output(said: str, clone: Clone, base: Base) -> list[str]:
+    said = COLOUR.sub("", said)
+    advice = _first(SANDBOX_NOTE.findall(said))
+    for pattern, sentence in LACKS.items():
+        advice += [sentence.format(name) for name in _first(re.findall(pattern, said))]
+    complaints = "\n".join(line[:1000] for line in said.splitlines() if LACKING.search(line))
+    if names := _first(_variables(complaints, base.config)):
+        advice.append(f"If it needs {', '.join(names)}, set {_line('env', *base.config.env, *names)} in .tendril.toml.")
+    if files := _first(_local_files(complaints, clone, base)):
+        line = _line("copy", *base.config.copy_files, *files)
+        advice.append(f"Only your checkout has {', '.join(files)}. If it is needed, set {line} in .tendril.toml.")
+    return advice
+
+
+def for_hosts(refused: list[str], config: Config, *, matters: bool) -> Finding:
+    detail = f"The sandbox refused connections to {', '.join(refused)}."
+    fix = f"To allow them, set {_line('hosts', *config.sandbox.hosts, *refused)} under [sandbox] in .tendril.toml."
+    if matters:
+        return Finding("hosts", Verdict.FAIL, detail, fix)
+    return Finding("hosts", Verdict.WARN, f"{detail} The gates passed without them.", fix)
+
+
+def _variables(complaints: str, config: Config) -> Iterator[str]:
+    """Those that the user's shell has, or that the output calls variables, and that the command did not get."""
+    given = {*config.env, *environment.inherited()}
+    for line in complaints.splitlines():
+        is_about_variables = re.search(r"environment variable|env var|KeyError|parameter not set", line, re.IGNORECASE)
+        for name in VARIABLE.findall(line):
+            if (name in os.environ or is_about_variables) and name not in given and not name.startswith("TENDRIL_"):
+                yield name
+
+
+def _local_files(complaints: str, clone: Clone, base: Base) -> Iterator[str]:
+    """Files in the user's checkout that are in no commit. The output may name them by their place in the trial's."""
+    known = {*clone.files(base.commit), *base.config.copy_files}
+    for word in islice(FILE.findall(complaints), 500):
+        parts = normpath(word.rstrip(".")).split("/")
+        endings = ("/".join(parts[start:]) for start in range(len(parts)) if parts[start] and ".." not in parts[start:])
+        name = next((name for name in endings if os.path.isfile(clone.path / name)), None)  # noqa: PTH113 - any length
+        if name and name not in known and not re.search(r"(^|/)(\.git|\.venv|node_modules|\.tendril\.toml)(/|$)", name):
+            yield name
+
+
+def _first(items: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(items))[:MOST]
+
+
+def _line(key: str, *values: str) -> str:
+    return f"`{key} = {json.dumps(list(dict.fromkeys(values)), ensure_ascii=False)}`"
