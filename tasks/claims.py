@@ -1,10 +1,11 @@
 """Taking a task, keeping it, and giving it up. `epoch` fences a write to the claim that it was meant for."""
 
+from functools import cache
 from typing import Any
 
 from django.db.models import Q
 
-from tasks import access, dependencies, late_calls, rows
+from tasks import access, dependencies, late_calls, pausing, rows
 from tasks.models import CLOSED, NOT_WAITING, TENDRIL, Status, Task, claim_cutoff, stamp
 from tasks.validation import MAX_INTEGER
 from tendril.core.auth.callers import Caller
@@ -15,14 +16,24 @@ RELEASED: dict[str, Any] = {"status": Status.PENDING, **rows.UNCLAIMED}
 
 _next_up = Task.objects.next_up(sql.Param("cutoff")).select_for_update()
 _assigned = Q(assignee=sql.Param("holder"))
-_next_visible = sql.Query(_next_up.filter(access.VISIBLE["agent"]))
-_next_assigned = sql.Query(_next_up.filter(_assigned))
-_next_assigned_or_pooled = sql.Query(_next_up.filter(_assigned | Q(assignee=None)))
+_next_for_tendril = sql.Query(_next_up.filter(_assigned))
+
+
+@cache  # this and the next are built at first use, once pauses are registered
+def _next_for_outsider(*, is_admin: bool) -> sql.Query[Task]:
+    offered = _assigned | Q(assignee=None) if is_admin else access.VISIBLE["agent"]
+    return sql.Query(pausing.unless_paused(_next_up.filter(offered)))
+
+
+@cache
+def _lock_unless_paused() -> sql.Query[Task]:
+    return sql.Query(pausing.unless_paused(Task.objects.filter(pk=sql.Param("id")).select_for_update()))
 
 
 @transactions.writes
 def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch: int | None = None) -> Task:
-    task = rows.lock(task_id)
+    unpaused = None if "\0" in task_id else _lock_unless_paused().first(id=task_id)
+    task = unpaused or rows.lock(task_id)
     if not access.in_pool_of(caller, task):  # losing the race for a pool task is a conflict, not a trespass
         access.require_write(caller, task)
     holder = access.claimant(caller, claimed_by)
@@ -31,6 +42,8 @@ def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch:
         raise Conflict("ALREADY_CLAIMED", f"Task {task.id} is already claimed by {task.claimed_by}.")
     if task.status != Status.PENDING:
         raise Conflict("NOT_PENDING", f"Task {task.id} is {task.status}, and only a pending task can be claimed.")
+    if not unpaused and pausing.stops(holder):
+        raise pausing.refusal()
     if not caller.is_admin:
         if task.hitl:
             raise Conflict("WAITS_FOR_A_PERSON", f"Task {task.id} waits for a person to clear hitl.")
@@ -42,10 +55,7 @@ def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch:
 def claim_next(caller: Caller, claimed_by: str | None = None) -> Task | None:
     """Claim the best ready task that is assigned to the claimant or is in its pool."""
     holder = access.claimant(caller, claimed_by)
-    if not caller.is_admin:
-        candidates = _next_visible
-    else:
-        candidates = _next_assigned if holder == TENDRIL else _next_assigned_or_pooled
+    candidates = _next_for_tendril if holder == TENDRIL else _next_for_outsider(is_admin=caller.is_admin)
     transactions.one_at_a_time("claim-next")  # or two callers could each start a task on one branch
     task = candidates.first(cutoff=claim_cutoff(), holder=holder, **access.viewer(caller))
     return _take(task, holder, caller) if task else None

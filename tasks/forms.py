@@ -1,8 +1,11 @@
 """The console's forms for tasks. What they gather is checked by the same functions as the API's bodies."""
 
 from django import forms
+from django.utils.text import capfirst
 
+from tasks import bodies, wire
 from tasks.models import PRIORITIES, TENDRIL
+from tasks.validation import InvalidFields, parse
 from tendril.core.admin.forms import ActionForm, EditForm, Lines, Prose, Suggesting, optional
 from worktrees.models import Repository
 
@@ -17,7 +20,7 @@ class TaskFields(ActionForm):
     priority = optional(widget=Suggesting([names[0] for names in PRIORITIES]))
     agent_hint = optional(label="Coding agent", help_text="Empty leaves it to the repository's config.")
     base = optional(help_text="The branch that it starts from and lands on. Empty is the repository's base.")
-    branch = optional(help_text="The branch of its pull request. Tasks that name the same one take turns.")
+    branch = optional(help_text="The branch of its pull request, and not where it lands. Tasks on one take turns.")
     session = optional(help_text="A name that groups related tasks.")
     allow_protected = Lines(
         label="Protected paths that it may change",
@@ -29,6 +32,15 @@ class TaskFields(ActionForm):
         super().prepare()
         self.repositories = list(Repository.objects.values_list("name", flat=True))
         self.fields["repo"].widget = Suggesting(self.repositories)
+
+    def clean(self) -> None:
+        given = {name: value for name, value in self.cleaned_data.items() if value}
+        try:
+            parse(bodies.TaskChanges, wire.body(**given))
+        except InvalidFields as error:
+            for (key, *entry), meaning in error.problems:
+                line = f"Line {int(entry[0]) + 1}: " if entry else ""
+                self.add_error(wire.task.fields[key].name, capfirst(f"{line}{meaning}."))
 
 
 class NewTaskForm(TaskFields):
@@ -46,12 +58,3 @@ class EditTaskForm(TaskFields, EditForm):
 
 class AnswerForm(ActionForm):
     answer = Prose(rows=2, required=False, placeholder="Your answer, which the agent receives")
-
-
-class ClaimForm(ActionForm):
-    """Ties a release to the claim that the person saw, and not to a later one."""
-
-    epoch = forms.IntegerField(widget=forms.HiddenInput, required=False)
-
-    def prepare(self) -> None:
-        self.initial["epoch"] = self.row.claim_epoch

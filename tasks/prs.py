@@ -6,7 +6,7 @@ import orjson
 from django.db.models import F
 from django.db.models.functions import Coalesce
 
-from tasks import access, late_calls, pr_bodies, rows, wire
+from tasks import access, late_calls, pausing, pr_bodies, rows, wire
 from tasks.late_calls import Ending
 from tasks.models import OLDEST_FIRST, Finding, PullRequest, PullRequestEvent, claim_cutoff, stamp
 from tasks.validation import parse
@@ -41,6 +41,8 @@ def claim(body: object, caller: Caller) -> tuple[PullRequest, bool]:
     asked = parse(pr_bodies.PrClaim, body)
     access.require_repo(caller, asked.repo)
     holder = access.claimant(caller, asked.claimed_by)
+    if pausing.stops(holder):
+        raise pausing.refusal()
     phase = asked.phase or Phase.REVIEW
     pr, created = PullRequest.objects.select_for_update().get_or_create(repo=asked.repo, pr_number=asked.pr_number)
     reviewed_already = phase == Phase.REVIEW and pr.review_state != ReviewState.PENDING
@@ -60,6 +62,8 @@ def claim(body: object, caller: Caller) -> tuple[PullRequest, bool]:
 def claim_next(body: object, caller: Caller) -> PullRequest | None:
     asked = parse(pr_bodies.PrClaimNext, body)
     holder = access.claimant(caller, asked.agent_id, "agentId")
+    if pausing.stops(holder):
+        return None
     transactions.one_at_a_time("claim-next PR")  # or an agent's racing calls could pass its limit
     if PullRequest.objects.filter(claimed_by=holder, heard_at__gte=claim_cutoff()).count() >= asked.max_concurrent:
         return None

@@ -26,9 +26,23 @@ _REPO = r"^[^\x00/]*[^\x00/\s][^\x00/]*/[^\x00/]*[^\x00/\s][^\x00/]*$"
 _PATTERN_MEANINGS = {
     _NO_NUL: "text cannot hold a NUL character",
     _NO_SLASH: "an id cannot hold / or a NUL character",
-    _REPO: "expected org/repo",
+    _REPO: "expected org/repo, such as acme/shop",
 }
-_MEANINGS = {"missing": "this is required", "extra_forbidden": "there is no such key"}
+_MEANINGS = {
+    "missing": "this is required",
+    "extra_forbidden": "there is no such key",
+    "string_too_short": "this cannot be empty",
+    "string_too_long": "at most {max_length:,} characters are allowed",
+    "too_long": "at most {max_length:,} entries are allowed",
+}
+
+
+class InvalidFields(Invalid):
+    """`problems` has the place and the meaning of each, so that a form can put it beside its field."""
+
+    def __init__(self, problems: list[tuple[list[str], str]]) -> None:
+        super().__init__("INVALID_FIELD", " ".join(f"{'.'.join(place)}: {meaning}." for place, meaning in problems))
+        self.problems = problems
 
 
 def read_time(text: str) -> datetime:
@@ -146,10 +160,10 @@ def parse(shape: type[Parsed], data: object) -> Parsed:
     try:
         return shape.model_validate(data)
     except ValidationError as error:
-        raise Invalid("INVALID_FIELD", " ".join(map(_explain, error.errors(include_input=False)[:10]))) from None
+        raise InvalidFields([_explain(problem) for problem in error.errors(include_input=False)[:10]]) from None
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
-    where = ".".join(str(part)[:100] for part in problem["loc"])
-    meaning = _MEANINGS.get(problem["type"]) or _PATTERN_MEANINGS.get(problem.get("ctx", {}).get("pattern"))
-    return f"{where}: {meaning or problem['msg'].removeprefix('Value error, ')}."
+def _explain(problem: Mapping[str, Any]) -> tuple[list[str], str]:
+    context = problem.get("ctx", {})
+    meaning = _MEANINGS.get(problem["type"], "").format(**context) or _PATTERN_MEANINGS.get(context.get("pattern"))
+    return [str(part)[:100] for part in problem["loc"]], meaning or problem["msg"].removeprefix("Value error, ")

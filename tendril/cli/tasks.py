@@ -74,7 +74,8 @@ def why(task: TaskId, as_json: AsJson = False) -> None:
     held = False
     with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
         held = any(plan["standing"] == "held" for plan in api().get("/api/v1/plans", task=task))
-    asked = [f"It asks: {reply['question']}"] if reply["question"] else []
+    is_unsaid = reply["question"] and reply["question"] not in " ".join(reply["reasons"])
+    asked = [f"It asks: {reply['question']}"] if is_unsaid else []
     next_step = [f"Land it: tendril tasks merge {shlex.quote(task)}"] if held else []
     output.result(reply, as_json, "\n".join([*reply["reasons"], *asked, *next_step]))
 

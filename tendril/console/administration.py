@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
+from tendril.console import task_filters  # noqa: F401  # it registers the task list
 from tendril.core.admin import filters
 from tendril.core.admin.actions import Action, Secret
 from tendril.core.admin.display import badge, code, column, details, two_lines, url_for, when
@@ -30,17 +31,36 @@ def scopes_field(**options: Any) -> forms.MultipleChoiceField:
     return forms.MultipleChoiceField(choices=choices, widget=forms.CheckboxSelectMultiple, **options)
 
 
-class TokenForm(ActionForm):
+class TokenFields(ActionForm):
     label = optional(max_length=255, help_text="What it is for.")
     agent_id = optional(max_length=255, label="Agent", help_text="The name under which it claims tasks.")
     repos = Lines(
         help_text="One owner/name on each line. The agent may take these repositories' unassigned tasks, "
         "and its scopes hold only for them. With none, its scopes hold for every repository."
     )
+    team = forms.BooleanField(required=False, label="Team: it also reaches other agents' tasks in these repositories")
+    clears_hitl = forms.BooleanField(required=False, label="With team: it may clear HITL, and so answer for a person")
     scopes = scopes_field(required=False, help_text="For the plans API. An agent needs none to work on tasks.")
+
+    def clean(self) -> None:
+        fields = self.cleaned_data
+        if not fields.get("agent_id") and (fields.get("repos") or fields["team"]):
+            self.add_error("agent_id", "Repositories and team are for an agent's token, so name the agent.")
+        if fields["clears_hitl"] and not fields["team"]:
+            self.add_error("clears_hitl", "Only a team token can clear HITL.")
+
+
+class EditTokenForm(TokenFields, EditForm):
+    def arguments(self) -> dict[str, Any]:
+        changes = super().arguments()
+        return changes | ({"repos": None} if changes.get("repos") == [] else {})
+
+
+class TokenForm(TokenFields):
     is_admin = forms.BooleanField(required=False, label="An admin token, which can do everything")
 
     def clean(self) -> None:
+        super().clean()
         fields = self.cleaned_data
         if fields["is_admin"] == bool(fields.get("agent_id") or fields.get("scopes")):
             raise forms.ValidationError("Either name an agent or choose scopes, or else ask for an admin token.")
@@ -54,9 +74,10 @@ def mint(_: None, actor: str, **fields: Any) -> Secret:
 
 
 def powers(token: Token) -> str:
-    return (
-        "everything" if token.is_admin else ", ".join([*(token.repos or ()), *(token.scopes or ())]) or "its own tasks"
-    )
+    if token.is_admin:
+        return "everything"
+    wider = [words for words, has in (("team", token.team), ("clears HITL", token.clears_hitl)) if has]
+    return ", ".join([*(token.repos or ()), *wider, *(token.scopes or ())]) or "its own tasks"
 
 
 @admin.register(Token)
@@ -74,6 +95,14 @@ class TokenAdmin(ActionAdmin):
     list_display = (column("Token", lambda token: two_lines(token, token.pk)), *facts)
     add = Action("Mint a token", mint, "The token is minted", TokenForm)
     page_actions = {
+        "edit": Action(
+            "Edit",
+            lambda token, actor, **changes: tokens.edit(token.pk, actor=actor, **changes),
+            "saved.",
+            EditTokenForm,
+            when=lambda token: not token.revoked_at and not token.is_admin,
+            button="Save",
+        ),
         "revoke": Action(
             "Revoke",
             lambda token, actor: tokens.revoke(token.pk, actor=actor),
@@ -81,7 +110,7 @@ class TokenAdmin(ActionAdmin):
             when=lambda token: not token.revoked_at,
             explain="It stops working at once, in every process. This cannot be undone.",
             bulk=True,
-        )
+        ),
     }
 
 

@@ -120,18 +120,20 @@ def _register(source: str) -> tuple[str, str]:
 
 
 def _supervise(address: Address, notes: list[tuple[str, str]], **others: Callable[[], None]) -> None:
+    from tendril.core.auth import bootstrap
     from tendril.ops import web
     from tendril.ops.supervisor import Supervisor
 
     web.preload()
     children: dict[str, Callable[[], None]] = {"web": partial(web.serve, address.free_ip(), address.port), **others}
+    has_own_password = bootstrap.admin_has_own_password()  # now, as a supervisor must hold no connection
     with home.announcing(address.url), Supervisor(children) as supervisor:
         if supervisor.run(until=address.listening):
-            _greet(notes)
+            _greet(notes, has_own_password=has_own_password)
             supervisor.run()
 
 
-def _greet(notes: list[tuple[str, str]]) -> None:
+def _greet(notes: list[tuple[str, str]], *, has_own_password: bool) -> None:
     from django.conf import settings
 
     def where(variable: str) -> str:
@@ -143,6 +145,8 @@ def _greet(notes: list[tuple[str, str]]) -> None:
     # A terminal is read by its owner; anything else may end up in a log.
     show_password = sys.stdout.isatty() and not os.environ.get("TENDRIL_ADMIN_PASSWORD")
     password = home.secret("TENDRIL_ADMIN_PASSWORD") if show_password else where("TENDRIL_ADMIN_PASSWORD")
+    if has_own_password:
+        password = f"as admin changed it. To reset it, change the one {where('TENDRIL_ADMIN_PASSWORD')}"
     lines = [
         ("Sign in", f"{settings.TENDRIL_URL}/admin/ as admin"),
         ("Password", password),

@@ -138,7 +138,7 @@ def test_clearing_hitl_requeues_the_task_with_the_answer(api, ann, add):
         ({"hitl": True}, "waits for a person"),
         ({"status": "blocked", "blockedReason": "No CI."}, "No CI. Release it"),
         ({"dependencies": ["missing"]}, "missing, which does not exist"),
-        ({"dependencies": ["other"]}, "other, which is in_progress"),
+        ({"dependencies": ["other"]}, "other, which is in progress"),
         ({"branch": "feat"}, "other is being worked on the branch feat"),
         ({"assignee": "ann"}, "waits for ann"),
         ({"assignee": "nobody"}, "nobody has no token"),
@@ -147,7 +147,7 @@ def test_clearing_hitl_requeues_the_task_with_the_answer(api, ann, add):
         ({"repo": None}, "neither assignee nor repo"),
         (
             {"status": "in_progress", "claimedBy": "ann", "claimedAt": LONG_AGO},
-            "last heard from at 2020-01-01T00:00:00.000Z",
+            " d ago",
         ),
         ({"status": "pr_open", "pr": 7}, "#7"),
         ({"status": "done", "hitl": True}, "nothing is left"),
