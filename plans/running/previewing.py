@@ -69,7 +69,13 @@ def _serve(lease: Lease[Preview], checkout: Checkout, server: Gate, should_stop:
     stop = threading.Event()
     with processes.reserve_slot() as slot, ThreadPoolExecutor(1, thread_name_prefix="preview") as pool:
         serving = pool.submit(
-            checkout.run, server.serve, dir=server.dir, env=slot.env, timeout=LONGEST_SECONDS, should_stop=stop.is_set
+            checkout.run,
+            server.serve,
+            dir=server.dir,
+            env=slot.env,
+            serves=slot.port,
+            timeout=LONGEST_SECONDS,
+            should_stop=stop.is_set,
         )
         try:
             if listened := pages.listens(slot.port, serving, pages.START_SECONDS, should_stop):
