@@ -37,6 +37,9 @@ LACKS = {
     r"""(?:required: \{ node: '|Expected version:? "?)([\^~>=\d][^'"\n]*)""": "Install a Node that matches {0}.",
     r"requires a different Python: \S+ not in '([^']+)'": "Install a Python that matches {0}.",
     r"requires (go >= [\d.]+|rustc [\d.]+)": "Install {0}.",
+    r"(?:Could not resolve host:|getaddrinfo (?:ENOTFOUND|EAI_AGAIN)|Unknown host|lookup) ([\w-]+(?:\.[\w-]+)+)": (
+        "It could not look up {0}: see that this machine reaches that host."
+    ),
     r"(CMake [\d.]+) or higher is required": "Install {0} or later.",
 }
 

@@ -56,8 +56,8 @@ def examine(clone: Clone, base: Base, seconds: float = config_file.A_YEAR) -> It
         with _as_if_registered(clone), hosts.observed_by(heard.append):
             runs = run_round(job, base.commit, gates)
     except SetupFailed as error:
-        detail = error.detail.partition("\n")[0]
-        yield _failure("setup", detail, error.output, "Correct `setup` in .tendril.toml.", clone, base)
+        fix = " ".join(doctor_advice.for_output(error.output, clone, base)) or error.hint
+        yield Finding("setup", Verdict.FAIL, error.detail.partition("\n")[0], fix)  # its output has just been shown
     except Stopped:
         detail = f"They were stopped after {seconds / 60:g} minutes."
         yield Finding("gates", Verdict.WARN, detail, "`tendril doctor --gates` waits for them.")
@@ -79,12 +79,8 @@ def _of_gate(name: str, run: GateRun, clone: Clone, base: Base) -> Finding:
     messages = run.tests.messages or printed.failures(run.output)
     said = "\n".join([*(f"{test}\n{message}" for test, message in messages.items()), run.output])
     way_out = f"Mend it on {base.branch}, or correct the gate in .tendril.toml. Until then it fails for every plan."
-    return _failure(check, f"It {run.reason}.{tests}", said, way_out, clone, base)
-
-
-def _failure(check: str, detail: str, said: str, way_out: str, clone: Clone, base: Base) -> Finding:
     fix = " ".join(doctor_advice.for_output(said, clone, base)) or way_out
-    return Finding(check, Verdict.FAIL, detail, fix, excerpt(said, OUTPUT_CHARS))
+    return Finding(check, Verdict.FAIL, f"It {run.reason}.{tests}", fix, excerpt(said, OUTPUT_CHARS))
 
 
 @contextmanager

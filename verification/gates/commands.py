@@ -43,6 +43,8 @@ def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> Gate
 def _why_failed(outcome: Outcome, gate: Gate) -> str:
     if outcome.ok:
         return ""
+    if outcome.excess:
+        return f"was stopped because it {outcome.excess.what}"
     if outcome.ending == Ending.TIMED_OUT:
         return f"timed out after {gate.timeout:g} s"
     return f"failed with exit code {outcome.exit_code}" if outcome.ending == Ending.EXITED else "could not be run"

@@ -9,6 +9,7 @@ from worktrees.detection.projects import BUILD_FOLDER, Folder, Project, outermos
 
 SOLUTIONS = (".sln", ".slnx")
 PROJECT_FILES = (".csproj", ".fsproj", ".vbproj")
+ALONE = "--disable-build-servers -maxcpucount:1"  # MSBuild's helpers would meet in /tmp itself, which is read-only
 TEST_PACKAGES = re.compile(r"Microsoft\.NET\.Test\.Sdk|\b(xunit|[NT]Unit|MSTest)\b|<IsTestProject>true", re.IGNORECASE)
 
 
@@ -18,8 +19,8 @@ def projects(top: Folder) -> Iterator[Project]:
         if tested := _test_projects(folder):
             own = sorted(filter(folder.has, solutions), key=lambda name: (len(name), name))
             targets = [shlex.quote(f"./{name}") for name in own[:1] or tested]
-            restore = " && ".join(f"dotnet restore {target}" for target in targets)
-            build = " && ".join(f"dotnet build {target} --no-restore" for target in targets)
+            restore = " && ".join(f"dotnet restore {target} {ALONE}" for target in targets)
+            build = " && ".join(f"dotnet build {target} --no-restore {ALONE}" for target in targets)
             gates = {"build": Gate(run=build, suite="build"), "tests": _test_gate(top, folder, targets, bool(own))}
             yield Project("dotnet", folder, restore, gates, folder.text(*own))
 
@@ -34,6 +35,6 @@ def _test_gate(top: Folder, folder: Folder, targets: list[str], is_solution: boo
     if "Microsoft.Testing.Platform" in top.text("global.json") + folder.text("global.json"):
         option = "--solution" if is_solution else "--project"  # and it writes a report only with a further package
         return Gate(run=" && ".join(f"dotnet test {option} {target} --no-build" for target in targets))
-    options = f"--no-build --logger trx --results-directory {BUILD_FOLDER}"
+    options = f"--no-build {ALONE} --logger trx --results-directory {BUILD_FOLDER}"
     run = " && ".join(f"dotnet test {target} {options}" for target in targets)
     return Gate(run=run, junit=f"{BUILD_FOLDER}/*.trx")
