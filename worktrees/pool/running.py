@@ -6,6 +6,7 @@ from pathlib import Path
 from tendril.core import processes
 from tendril.core.network.hosts import Grant, current_observer
 from tendril.core.processes import Access, Command, Outcome
+from tendril.core.processes.limits import Limits
 from worktrees.config import Config
 from worktrees.git import private_git
 from worktrees.models import Purpose
@@ -20,6 +21,7 @@ class Runner:
         self.path, self.scratch = pooled.path, pooled.homes.scratch
         self.is_collected = False  # nothing has run since its work was committed
         self._env = {**config.variables(), **(env or {})}
+        self.limits = Limits.of(config.sandbox.memory, config.sandbox.processes, config.sandbox.disk)
         self.secrets = copies.secrets(pooled.clone, config)
         self._repositories = user_checkouts.registered()  # now, since commands may run in other threads
         self._observer = current_observer()  # likewise
@@ -35,6 +37,7 @@ class Runner:
         timeout: float = 3600,
         idle_timeout: float | None = None,
         stdin: str = "",
+        more_stdin: Callable[[], str | None] | None = None,
         home_links: Sequence[str | Path] = (),
         secrets: Sequence[str] = (),
         read_only: bool = False,
@@ -63,7 +66,9 @@ class Runner:
                 env={**self._env, **slot.env, **env},
                 timeout=timeout,
                 idle_timeout=idle_timeout,
+                limits=self.limits,
                 stdin=stdin,
+                more_stdin=more_stdin,
                 access=self._access(read_only) | self._hiding_checkouts(argv, texts),
                 secrets=(*self.secrets, *secrets),
                 home_links=home_links,

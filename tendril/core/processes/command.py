@@ -1,6 +1,6 @@
 """What to run, and what came of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -37,6 +37,7 @@ class Command:
     idle_timeout: float | None = None
     limits: Limits = field(default_factory=Limits.of)
     stdin: str = field(default="", repr=False)
+    more_stdin: Callable[[], str | None] | None = field(default=None, repr=False)  # is asked until it gives None
     access: Access = Access()
     secrets: Sequence[str] = field(default=(), repr=False)
     home_links: Sequence[str | Path] = ()  # a CLI's login and settings, relative to the user's HOME
