@@ -1,0 +1,1 @@
+"""`[schedules]`: a task that is queued at each due time."""
