@@ -185,3 +185,19 @@ def test_no_descriptor_leaks_into_the_command_or_the_worker(sh):
     before = psutil.Process().num_fds()
     assert sh(["ls", "/dev/fd/"]).output.split() == ["0", "1", "2", "3"]  # 3 is the listing itself
     assert psutil.Process().num_fds() <= before
+
+
+def test_more_input_can_follow_the_prompt(sh):
+    heard, later = [], ["two\n" * 50_000, "", "three\n", None]
+    outcome = sh(
+        "cat; echo end",
+        stdin="one\n",
+        more_stdin=lambda: later.pop(0) if heard else "",
+        on_line=lambda _, line: heard.append(line),
+    )
+    assert outcome.ok
+    assert heard == ["one", *["two"] * 50_000, "three", "end"]
+
+
+def test_more_input_that_nobody_reads_blocks_nothing(sh):
+    assert sh("exec <&-; sleep 0.3; echo done", more_stdin=lambda: "more\n").output == "done\n"

@@ -19,6 +19,7 @@ from tendril.core.processes.logins import Logins
 from tendril.core.processes.output import GrowingMasker, Listener, OnLine, Stream, Transcript
 from tendril.core.processes.rules import rules_for
 from tendril.core.processes.secret_values import secrets_with
+from tendril.core.processes.watching.watch import Watch
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
 TICK_SECONDS = 0.1
@@ -50,9 +51,11 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
             "ruleset": ruleset,
             "worker": os.getpid(),
         }
+        watch = Watch(command, launcher.pid)
+        stack.callback(watch.clear_up)
         stack.callback(_dismiss, launcher, channel)  # before its logins and its folder are put away
         channel.sendall(marshal.dumps(order))
-        supervision = Supervision(command, launcher, channel, stdout, stderr)
+        supervision = Supervision(command, launcher, channel, stdout, stderr, watch)
 
         def follow_logins() -> None:
             logins.keep_in_step()
@@ -61,11 +64,14 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
         ending, exit_code = supervision.finish(should_stop, each_tick=follow_logins)
     mask.learn(logins.secrets)  # a login may have been refreshed at the last moment
     output = transcript.text()
-    for note in denials.explain(output, command, rules) if rules else ():
+    notes = denials.explain(output, command, rules) if rules else []
+    if watch.excess:
+        notes.append(f"[tendril] {watch.excess.sentence('The command')}")
+    for note in notes:
         output += ("" if output.endswith("\n") else "\n") + note + "\n"
         if on_line:
             on_line("stderr", note)
-    return Outcome(ending, exit_code, output, time.monotonic() - started, mask.secrets)
+    return Outcome(ending, exit_code, output, time.monotonic() - started, mask.secrets, watch.excess)
 
 
 @contextmanager
@@ -103,9 +109,15 @@ def _ask_to_stop(channel: socket.socket) -> None:
 
 class Supervision:
     def __init__(
-        self, command: Command, launcher: subprocess.Popen[bytes], channel: socket.socket, out: Stream, err: Stream
+        self,
+        command: Command,
+        launcher: subprocess.Popen[bytes],
+        channel: socket.socket,
+        out: Stream,
+        err: Stream,
+        watch: Watch,
     ) -> None:
-        self._idle_timeout = command.idle_timeout
+        self._watch, self._more_stdin = watch, command.more_stdin
         self._launcher, self._channel = launcher, channel
         self._stdin = cast(IO[bytes], launcher.stdin)
         self._unsent = memoryview(command.stdin.encode(errors="replace"))
@@ -114,7 +126,6 @@ class Supervision:
             cast(IO[bytes], launcher.stderr).fileno(): err,
         }
         self._report = b""
-        self._last_heard = time.monotonic()
         self._selector = selectors.PollSelector()
         self._selector.register(channel, selectors.EVENT_READ)
         self._selector.register(self._stdin, selectors.EVENT_WRITE)
@@ -129,10 +140,11 @@ class Supervision:
         while self._exchange():
             if time.monotonic() < next_tick:
                 continue
-            idle = self._idle_timeout and time.monotonic() - self._last_heard > self._idle_timeout
-            if not stopped_as and (idle or should_stop()):
-                stopped_as = Ending.IDLE if idle else Ending.STOPPED
-                _ask_to_stop(self._channel)
+            if not stopped_as:
+                stopped_as = self._watch.look() or (Ending.STOPPED if should_stop() else None)
+                if stopped_as:
+                    _ask_to_stop(self._channel)
+            self._take_more_stdin()
             self._launcher.send_signal(signal.SIGCONT)  # where signals are not confined, the command can freeze it
             each_tick()
             for stream in self._streams.values():
@@ -145,6 +157,8 @@ class Supervision:
             with suppress(BlockingIOError):
                 stream.add(os.read(pipe, LARGEST_PIPE))
             stream.close()
+        if stopped_as is Ending.OVER_LIMIT:  # to the launcher, a command that was killed has only exited
+            return stopped_as, 128 + signal.SIGKILL
         return (stopped_as if stopped_as and ending is Ending.STOPPED else ending), exit_code
 
     def _exchange(self) -> bool:
@@ -158,7 +172,7 @@ class Supervision:
                 self._report += data
             elif data := os.read(key.fd, CHUNK):
                 self._streams[key.fd].add(data)
-                self._last_heard = time.monotonic()
+                self._watch.note_activity()
             else:
                 self._selector.unregister(key.fd)
         return True
@@ -167,10 +181,21 @@ class Supervision:
         try:
             self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent[:CHUNK]) :]
         except BrokenPipeError:
-            self._unsent = self._unsent[:0]
+            self._unsent, self._more_stdin = self._unsent[:0], None
         if not self._unsent:
             self._selector.unregister(self._stdin)
-            self._stdin.close()
+            if not self._more_stdin:
+                self._stdin.close()
+
+    def _take_more_stdin(self) -> None:
+        if not self._more_stdin or (text := self._more_stdin()) == "":
+            return
+        if text is None:
+            self._more_stdin = None
+        else:
+            self._unsent = memoryview(bytes(self._unsent) + text.encode(errors="replace"))
+        if self._stdin not in self._selector.get_map():
+            self._selector.register(self._stdin, selectors.EVENT_WRITE)
 
     def _read_report(self) -> tuple[Ending, int]:
         words = self._report.decode().split()
