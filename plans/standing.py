@@ -140,6 +140,7 @@ MOVES = {
     # How a run ends.
     "complete": Move((RUNNING,), VERIFIED, "completed"),
     "fail": Move((RUNNING,), FAILED, "failed"),
+    "find_nothing": Move((RUNNING,), ICEBOX, "found_nothing"),  # of a scheduled run
     "write_out": Move((RUNNING,), DRAFT, "drafted"),
     "propose": Move((RUNNING,), DRAFT, "proposed"),
     "fail_drafting": Move((RUNNING,), DRAFT, "failed"),  # it has not been approved, so it must not become runnable

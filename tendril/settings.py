@@ -38,6 +38,8 @@ INSTALLED_APPS = [
     "plans.dispatch",
     "plans.merge_queue",
     "plans.pull_requests",
+    "plans.schedules",
+    "plans.troubles",
     "tendril.ops",
 ]
 

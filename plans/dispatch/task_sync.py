@@ -13,6 +13,7 @@ from plans.dispatch.models import Assignment
 from plans.drafting import documents
 from plans.lifecycle import allows, changing, hold
 from plans.models import Plan
+from plans.schedules import quiet_runs
 from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks import access, claims, rows
 from tasks.models import CLOSED, IN_REVIEW, NOT_WAITING, TENDRIL, Dependency, Status, Task, stamp
@@ -186,6 +187,8 @@ def _progress(task: Task, plan: Plan) -> dict[str, Any]:
         landed = {"merge_commit": plan.landed_commit, "merged_at": stamp(plan.landed_at)}
         fixes = {"ci_fix_attempts": task.ci_fix_attempts or 0}
         return fields | NO_REASON | landed | fixes | {"status": Status.MERGED}
+    if quiet_runs.has_ended(plan):
+        return fields | NO_REASON | {"status": Status.DONE, "completed_at": stamp(), "note": plan.detail}
     if plan.standing == Standing.PR_OPEN:
         return fields | NO_REASON | {"status": task.status if task.status in IN_REVIEW else Status.PR_OPEN}
     if plan.standing in UNDER_WAY and (plan.standing, plan.waiting) != (Standing.QUEUED, Waiting.PARENT):

@@ -18,6 +18,7 @@ SECTIONS = {
         "logs": "running.logs",
         "plans": "plans.app",
         "tasks": "tasks.app",
+        "schedules": "schedules.app",
         "mcp": "factory.mcp",
     },
     "Set up": {"init": "init.init", "doctor": "doctor.doctor", "repos": "repos.app", "token": "tokens.app"},
