@@ -45,10 +45,18 @@ def agents_for(wanted: str, config: Config) -> list[Agent]:
     raise Invalid("AGENT_NOT_INSTALLED", "No coding agent is installed on the worker.", hint)
 
 
+def preferred_for(plan: Plan, config: Config) -> list[Agent]:
+    return agents_for(asked_of(plan) or ("" if config.agent else plan.agent), config)
+
+
 def agents_of(plan: Plan, config: Config) -> list[Agent]:
     """The one that has worked on it comes first, since it has the conversation."""
-    wanted = asked_of(plan) or ("" if config.agent else plan.agent)
-    return sorted(agents_for(wanted, config), key=lambda agent: agent.name != plan.agent)
+    return sorted(preferred_for(plan, config), key=lambda agent: agent.name != plan.agent)
+
+
+def most_attempts(plan: Plan, config: Config) -> int:
+    """Each of its agents has `attempts` of its own."""
+    return config.attempts * (len(names_in(asked_of(plan)) or names_in(config.agent)) or 1)
 
 
 def may_use(plan: Plan, names: Collection[str], config: Config) -> bool:
@@ -79,10 +87,6 @@ def check(config: Config, wanted: str = "") -> None:
 def _installed(agents: list[Agent]) -> list[Agent]:
     """If none is, the first is left, to say how to install it."""
     return [agent for agent in agents if agent.installed()] or agents[:1]
-
-
-def agent_for(wanted: str, config: Config) -> Agent:
-    return agents_for(wanted, config)[0]
 
 
 def reviewer_for(config: Config) -> Agent | None:

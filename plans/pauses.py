@@ -31,6 +31,10 @@ def ordered_for(agent: str) -> Pause | None:
     return Pause.objects.exclude(paused_by="").filter(applies).first()
 
 
+def for_failures_of(agent: str) -> Pause | None:
+    return Pause.objects.in_force().filter(kind=PauseKind.AGENT, name=agent, paused_by="").first()
+
+
 def holding(repository: str, *agents: str) -> list[Pause]:
     """The pauses that keep a task of this repository from being dispatched. Any one of its agents is enough."""
     applies = Q(kind=PauseKind.FACTORY) | Q(kind__in=OF_A_REPOSITORY, name=repository)
@@ -95,8 +99,10 @@ def known_agents() -> list[str]:
 
 
 @transaction.atomic
-def pause_for_red_base(repository: str, branch: str, commit: str, gates: Sequence[str]) -> None:
+def pause_for_red_base(repository: str, branch: str, commit: str, gates: Sequence[str], *failed_plans: str) -> None:
+    """`failed_plans` are tried again once the base is green."""
     pause = _row(PauseKind.BASE, repository)
+    pause.failed_plans = list(dict.fromkeys([*pause.failed_plans, *failed_plans]))
     pause.red_commit, pause.red_gates = commit, list(gates)
     _enforce(pause, f"{branch} of {repository} fails {', '.join(gates)} at {commit[:10]}.", events.SYSTEM)
 

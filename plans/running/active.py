@@ -57,7 +57,9 @@ class ActiveRun:
         self.log = RunLog(lease)
         self.cancelled = bool(self.run.cancelled_by)
         self.newest_comment = 0  # the id of the newest open one, as last seen
+        self.stops_for_comments = False
         self.lent_secrets: set[str] = set()  # a login may have been replaced since the agent had it
+        self.fails_on_base: dict[str, bool] = {}  # by gate, for those that the plan has failed
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -67,8 +69,14 @@ class ActiveRun:
     def __exit__(self, *_: object) -> None:
         self._done.set()
 
-    def should_stop(self) -> bool:
+    def must_stop(self) -> bool:
         return self.cancelled or self.lease.lost or lanes.stopping.is_set()
+
+    def should_stop(self) -> bool:
+        return self.must_stop() or (self.stops_for_comments and self.has_unread_comment())
+
+    def has_unread_comment(self) -> bool:
+        return self.newest_comment > self.run.last_comment
 
     def look_for_cancel(self) -> None:
         self.cancelled = Run.objects.filter(pk=self.run.pk).exclude(cancelled_by="").exists()
@@ -118,10 +126,18 @@ class ActiveRun:
             self.log.say(self.present_base.note)
         return self.present_base
 
-    @cached_property
+    @property
     def agent(self) -> Agent:
-        """The one that worked last, or would be the first to. `plans.running.lineup` may hand over to another."""
-        return choosing.agents_of(self.plan, self.base.config)[0]
+        """The author, once `lineup.choose_author` has settled who that is."""
+        return choosing.agent_named(self.plan.agent, self.base.config)
+
+    def read_trusted(self, path: str) -> bytes:
+        """A file as the repository's own base has it. Anybody may have pushed another branch, or a parent's."""
+        return self.clone.read(self._trusted_commit, path) or b""
+
+    @cached_property
+    def _trusted_commit(self) -> str:
+        return self.clone.base(fetch=False).commit if self.plan.base else self.real_base.commit
 
     def look_for_comments(self) -> int:
         self.newest_comment = self.plan.annotations.filter(is_open=True).aggregate(id=Max("id", default=0))["id"]
@@ -131,8 +147,7 @@ class ActiveRun:
         """Every value that may be neither pushed nor shown."""
         given = {*copies.all_secrets(self.clone, self.base.config), *self.lent_secrets}
         if self.plan.agent in choosing.agent_names(self.base.config):
-            agent = choosing.agent_named(self.plan.agent, self.base.config)
-            given.update(agent.secrets(), processes.known_secrets(agent.home_links))
+            given.update(self.agent.secrets(), processes.known_secrets(self.agent.home_links))
         return given
 
     def environment(self, attempt: int) -> dict[str, str]:

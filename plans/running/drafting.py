@@ -7,7 +7,7 @@ from plans import editing
 from plans.drafting.documents import Document, Graph, Outline, problems, read_reply
 from plans.lifecycle import update
 from plans.models import Proposal
-from plans.running import prompts, turns
+from plans.running import lineup, prompts, turns
 from plans.running.active import ActiveRun, Ended
 from plans.runs import Ending
 
@@ -32,9 +32,9 @@ def split(active: ActiveRun) -> Ending:
 
 def _ask(active: ActiveRun, instruction: str, shape: type[Document]) -> Document:
     def prompt(_remembers: bool) -> str:
-        return prompts.for_document(active.plan, instruction, shape, feedback=active.run.feedback)
+        return prompts.for_document(active.plan, active.base.config, instruction, shape, feedback=active.run.feedback)
 
-    turns.wait_unless_allowed(active, active.agent)
+    lineup.choose_author(active)
     with active.borrow_checkout(active.base.commit) as checkout:
         while active.run.attempt < TRIES:
             result = turns.take_turn(active, checkout, prompt, read_only=True)
@@ -42,7 +42,7 @@ def _ask(active: ActiveRun, instruction: str, shape: type[Document]) -> Document
             try:
                 document = read_reply(result.answer, shape)
             except ValidationError as error:
-                turns.count_turn(active, feedback=problems(error))
+                lineup.count_attempt(active, feedback=problems(error))
                 active.log.say(f"The reply cannot be used: {active.run.feedback}")
             else:
                 active.update_plan(session=None)  # the work starts a conversation of its own, in which it may write

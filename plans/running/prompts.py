@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from plans.allowances import task_of
 from plans.drafting.reviews import Reply
 from plans.models import Annotation, Plan
 from tendril.plain import fenced, shorten_middle
@@ -50,7 +51,7 @@ def for_work(plan: Plan, config: Config, *, diff: str, feedback: str) -> str:
     commands = [f"- {name}: {gate.run}" for name, gate in config.gates.items() if gate.run]
     shown = diff if len(diff) <= DIFF_CHARS else f"{diff[:DIFF_CHARS]}\n(cut; git shows the rest)"
     return _join(
-        _task(plan),
+        _task(plan, config),
         _section("How to work", _join(WORKING, ASKING)),
         _section("Checks that will be run", "\n".join(commands)),
         _section("The work so far, already on this branch", shown),
@@ -61,9 +62,9 @@ def for_work(plan: Plan, config: Config, *, diff: str, feedback: str) -> str:
     )
 
 
-def for_document(plan: Plan, instruction: str, shape: type[BaseModel], *, feedback: str) -> str:
+def for_document(plan: Plan, config: Config, instruction: str, shape: type[BaseModel], *, feedback: str) -> str:
     return _join(
-        _task(plan),
+        _task(plan, config),
         _section("What to do", _join(instruction, READING, _reply_as(shape), ASKING)),
         _section("Why your last reply could not be used", feedback),
         _comments(plan),
@@ -80,7 +81,7 @@ def for_review(plan: Plan, config: Config, outcome: Mapping[str, Any], diff: str
     }
     last = {key: plan.review[key] for key in ("commit", "summary", "comments")} if plan.review else None
     return _join(
-        _task(plan),
+        _task(plan, config),
         _section("What people have said since", "\n".join(f"- {note}" for note in plan.annotations.all())),
         _section("What to do", _join(REVIEWING, READING)),
         _section("What this project asks of a review", config.review.instructions if config.review else ""),
@@ -91,6 +92,11 @@ def for_review(plan: Plan, config: Config, outcome: Mapping[str, Any], diff: str
         _section(f"The diff, {plan.base_commit}..{plan.commit}", _fenced(_within_limit(diff), "diff")),
         _section("Your reply", _reply_as(Reply)),
     )
+
+
+def for_steering(comments: Sequence[Annotation]) -> str:
+    advice = "A person has just commented on your task. Take this in, and carry on from where you are."
+    return _join(advice, "\n".join(f"- {comment}" for comment in comments))
 
 
 def with_red_base(feedback: str, gates: Sequence[str]) -> str:
@@ -119,8 +125,15 @@ def question_in(answer: str) -> str:
     return asked[1].strip()[:QUESTION_CHARS] if asked else ""
 
 
-def _task(plan: Plan) -> str:
-    return _join(f"# {plan.title}", plan.description)
+def _task(plan: Plan, config: Config) -> str:
+    task = task_of(plan)
+    return _join(
+        f"# {plan.title}",
+        plan.description,
+        _section("The issue that it comes from", task.issue or "") if task else "",
+        _section("A note on the task", task.note or "") if task else "",
+        _section("This project's instructions", config.instructions),
+    )
 
 
 def _reply_as(shape: type[BaseModel]) -> str:

@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from plans import budgets, choosing
+from plans import budgets
 from plans.agents import Agent, TurnEnding
 from plans.drafting.documents import problems
 from plans.drafting.reviews import Reply, read_review
 from plans.models import Diff, Phase, RunKind, Turn
-from plans.running import prompts, review_checkout, stack_base, turns
+from plans.running import lineup, prompts, review_checkout, stack_base, turns
 from plans.running.active import ActiveRun, Ended
 from plans.runs import Ending
 from plans.standing import Waiting
@@ -33,7 +33,7 @@ def wait_if_still_held(active: ActiveRun) -> None:
     """A run that waits to be reviewed is taken up again and again, and need not repeat its gates each time."""
     is_held = active.plan.waiting in (Waiting.PAUSED, Waiting.BUDGET) and not active.run.needs_turn
     if is_held and active.base.config.review:
-        turns.wait_unless_allowed(active, _reviewer(active))
+        lineup.wait_unless_allowed(active, lineup.reviewers(active))
 
 
 def judge(active: ActiveRun, ending: Ending) -> Ending | None:
@@ -60,10 +60,6 @@ def judge(active: ActiveRun, ending: Ending) -> Ending | None:
     return None
 
 
-def _reviewer(active: ActiveRun) -> Agent:
-    return choosing.reviewer_for(active.base.config) or active.agent
-
-
 def _kept(active: ActiveRun) -> Review | None:
     """The last review, moved to the present commit, if that has the same lines and no agent has worked since."""
     plan, review = active.plan, active.plan.review
@@ -87,7 +83,7 @@ def _person_has_decided(active: ActiveRun, ending: Ending) -> bool:
 def _obtain(active: ActiveRun, ending: Ending) -> Review:
     plan = active.plan
     try:
-        agent = _reviewer(active)
+        agent = lineup.choose(active, lineup.reviewers(active))
         reply = _ask(active, agent, ending)
     except Ended as ended:
         raise NoReview(ended.ending.detail) from None
@@ -111,7 +107,6 @@ def _obtain(active: ActiveRun, ending: Ending) -> Review:
 def _ask(active: ActiveRun, agent: Agent, ending: Ending) -> Reply:
     """No ending counts towards pausing the agent, which may be an author too."""
     plan = active.plan
-    turns.wait_unless_allowed(active, agent)
     if spent := budgets.Allowance(active.run, active.base.config.budget).used_up():
         raise NoReview(f"Nothing is left of the run's budget.{spent}.")
     active.enter(Phase.AGENT, f"{agent.name} is reviewing {plan.commit[:10]}.")
@@ -119,7 +114,7 @@ def _ask(active: ActiveRun, agent: Agent, ending: Ending) -> Reply:
     with review_checkout.borrow(active, review_checkout.commit_to_read(active, agent.name)) as checkout:
         result = turns.consult(active, agent, checkout, mask(prompt, active.secrets()))
     if result.ending is not TurnEnding.DONE:
-        turns.stop_or_wait(active, agent, result)
+        turns.stop_or_wait(active, agent, result, lineup.reviewers(active))
     active.lease.write(rate_limits=0)
     if result.ending is not TurnEnding.DONE:
         raise NoReview(f"The reviewer {result.detail}")
@@ -134,7 +129,7 @@ def _why_no_repair(active: ActiveRun, review: Review) -> str:
     config = active.base.config
     if active.run.kind == RunKind.VERIFY:
         return "this run starts no agent"
-    if active.run.attempt >= config.attempts:
+    if not lineup.has_attempts_left(active):
         return "the agent has no attempt left"
     if spent := budgets.Allowance(active.run, config.budget).used_up():
         return f"nothing is left of the run's budget.{spent}"

@@ -1,9 +1,11 @@
 """What a run makes of the plan's present commit: it passes, it fails, or the agent is to repair it."""
 
+import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from plans import pauses
-from plans.allowances import allowed_paths
+from plans.allowances import allowed_paths, task_of
 from plans.models import Phase, RunKind
 from plans.running import prompts
 from plans.running.active import ActiveRun
@@ -11,6 +13,7 @@ from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
 from plans.standing import Waiting
+from tendril.core.events import SYSTEM
 from tendril.plain import counted
 from verification import protection, verify
 from verification.models import Report, Trigger
@@ -23,6 +26,8 @@ from worktrees.errors import SetupFailed
 from worktrees.models import Purpose
 from worktrees.pool import checkouts
 
+ENDS_WITH_A_QUESTION = re.compile(r"[?\uff1f][*_`\"')]*\Z")
+
 
 class Verdict(NamedTuple):
     """How the run would end now or, without an `ending`, what the agent is to repair."""
@@ -34,8 +39,7 @@ class Verdict(NamedTuple):
 def assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may_repair: bool) -> Verdict:
     plan = active.plan
     if not branch.has_changes():
-        detail = " ".join([f"The branch does not differ from {active.base.branch}.", *objections.sentences()])
-        return Verdict(Ending("NO_CHANGES", detail))
+        return Verdict(_unchanged(active, objections))
     if plan.conflicts:
         remaining = Ending("CONFLICT", f"Conflict markers remain in {', '.join(plan.conflicts)}.")
         return Verdict(None if may_repair else remaining, active.run.feedback)
@@ -51,9 +55,25 @@ def assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may
     except SetupFailed as failure:
         return _setup_failed(active, failure, may_repair=may_repair)
     _require_disk_space(active)
-    if may_repair and report.repairable:
-        return Verdict(feedback=_feedback(active, report))
-    return Verdict(_failed(active, report))
+    if not report.repairable:
+        return Verdict(_looks_different(report))
+    red = _failing_on_base(active, report, anew=not may_repair)
+    if not may_repair or (red and _is_the_bases_own(active) and _is_unattended(active)):
+        return Verdict(_failed(active, report, red))
+    if not red:
+        return Verdict(feedback=report.feedback())
+    # A gate that the base fails may list complaints from all over the project, and an agent would set about them all.
+    active.log.say(_red_base(active, red))
+    return Verdict(feedback=prompts.with_red_base(report.feedback(), red))
+
+
+def _unchanged(active: ActiveRun, objections: Objections) -> Ending:
+    """The agent's last words may say why, or ask what to do. Either way a person can answer them."""
+    words, sentences = active.plan.summary, objections.sentences()
+    if not sentences and ENDS_WITH_A_QUESTION.search(words):
+        return Ending("NO_CHANGES", words, waiting=Waiting.QUESTION)
+    detail = " ".join([f"The branch does not differ from {active.base.branch}.", *sentences])
+    return Ending("NO_CHANGES", f"{detail} The agent's last words: {words}" if words else detail)
 
 
 def _setup_failed(active: ActiveRun, failure: SetupFailed, *, may_repair: bool) -> Verdict:
@@ -91,16 +111,30 @@ def _judge(active: ActiveRun) -> Report | None:
     )
 
 
-def _feedback(active: ActiveRun, report: Report) -> str:
-    # A linter that the base fails lists complaints from all over the project, and an agent would set about them all.
-    if red := verify.failing_on_base(active.clone, active.base, report, suite="lint", **_supervision(active)):
-        active.log.output(_red_base(active, red))
-        return prompts.with_red_base(report.feedback(), red)
-    return report.feedback()
+def _failing_on_base(active: ActiveRun, report: Report, *, anew: bool) -> list[str]:
+    """Asked when a gate first fails, and `anew` before the plan is blamed, since an outage may have begun meanwhile."""
+    known, failed = active.fails_on_base, [gate.name for gate in report.failures]
+    if anew or not known.keys() >= set(failed):
+        red: list[str] = []
+        with suppress(SetupFailed):  # the change may be what mends that
+            red = verify.failing_on_base(active.clone, active.base, report, **_supervision(active))
+        known.update({name: name in red for name in failed})
+    return [name for name in failed if known[name]]
+
+
+def _is_the_bases_own(active: ActiveRun) -> bool:
+    """Otherwise it may take the plans below this one, together, to fail the gate."""
+    return active.base.commit == active.real_base.commit
+
+
+def _is_unattended(active: ActiveRun) -> bool:
+    """Nobody has said that this work is to go ahead on a red base, which it may be meant to mend."""
+    task = task_of(active.plan)
+    return task is not None and not task.dispatch_override and active.run.started_by == SYSTEM
 
 
 def _red_base(active: ActiveRun, gates: list[str]) -> str:
-    if active.base.commit != active.real_base.commit:
+    if not _is_the_bases_own(active):
         return f"{', '.join(gates)} also fails without this change, on {active.base.branch} with the plans below it."
     return (
         f"{', '.join(gates)} also fails on the base, {active.base.branch} at {active.base.commit[:10]}. "
@@ -130,19 +164,27 @@ def _passed(active: ActiveRun, report: Report | None, objections: Objections, te
     return Ending(plan_changes=changes)
 
 
-def _failed(active: ActiveRun, report: Report) -> Ending:
-    verdict, base = _verdict(report), active.base
-    names = ", ".join(gate["name"] for gate in verdict["verification"]["gates"] if not gate["success"])
-    if not report.repairable:
-        detail = f"Pages look different in {names}. Accept the difference if it is intended, or comment and revise."
-        return Ending("GATES_FAILED", detail, verdict, Waiting.VISUAL)
-    detail = f"{names} failed after {counted(active.run.attempt, 'attempt')}."
-    if red := verify.failing_on_base(active.clone, base, report, **_supervision(active)):
+def _looks_different(report: Report) -> Ending:
+    advice = "Accept the difference if it is intended, or comment and revise."
+    detail = f"Pages look different in {_failed_gates(report)}. {advice}"
+    return Ending("GATES_FAILED", detail, _verdict(report), Waiting.VISUAL)
+
+
+def _failed(active: ActiveRun, report: Report, red: list[str]) -> Ending:
+    plan, base = active.plan, active.base
+    detail = f"{_failed_gates(report)} failed after {counted(active.run.attempt, 'attempt')}."
+    if red:
         detail += f" {_red_base(active, red)}"
-        is_the_bases_own = base.commit == active.real_base.commit  # and not only of the plans below it, together
-        if is_the_bases_own and active.plan.lands_on == active.plan.repository.base_branch:
-            pauses.pause_for_red_base(active.plan.repository.name, base.branch, base.commit, red)
-    return Ending("GATES_FAILED", detail, verdict)
+    if red and _is_the_bases_own(active) and plan.lands_on == plan.repository.base_branch:
+        waiting = [plan.pk] if plan.task else []
+        pauses.pause_for_red_base(plan.repository.name, base.branch, base.commit, red, *waiting)
+        if waiting:
+            detail += f" It goes on by itself once {base.branch} is green. To have it repaired now, run the plan."
+    return Ending("GATES_FAILED", detail, _verdict(report))
+
+
+def _failed_gates(report: Report) -> str:
+    return ", ".join(gate["name"] for gate in report.as_result()["gates"] if not gate["success"])
 
 
 def _verdict(report: Report) -> dict[str, Any]:

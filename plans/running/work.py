@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from plans import choosing, pauses
 from plans.merge_queue import already_landed
 from plans.models import Diff, PauseKind, RunKind
-from plans.running import prompts, reviewing, stack_base, turns, verdicts
+from plans.running import lineup, prompts, reviewing, stack_base, steering, turns, verdicts
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
@@ -23,7 +23,7 @@ def work(active: ActiveRun) -> Ending:
     if plan.profile != "none":
         verify.require_runnable(config, plan.profile)  # refuse before any money is spent
     if run.needs_turn:
-        choosing.reviewer_for(config)
+        choosing.reviewers_for(config)
     reviewing.wait_if_still_held(active)
     branch, checkout, told = PlanBranch(active), None, set[str]()
     branch.take_up_unpushed()
@@ -34,23 +34,30 @@ def work(active: ActiveRun) -> Ending:
     with ExitStack() as borrowed:
         while True:
             if run.needs_turn:
-                turns.wait_unless_allowed(active, active.agent)
+                lineup.choose_author(active)
                 checkout = checkout or _check_out(active, branch.catch_up(), borrowed)
                 _let_agent_work(active, branch, checkout)
             branch.publish()
             branch.record()
-            objections = Objections.find(active, run.left_out)
-            may_repair = _may_repair(active)
-            verdict = verdicts.assess(active, branch, objections, may_repair=may_repair)
-            # A run that was only to verify a commit starts no agent for what a person can judge.
-            has_news = checkout is not None and not objections.paths <= told
-            if verdict.ending and not (has_news and may_repair):
-                ending = reviewing.judge(active, verdict.ending)
-                if ending:
-                    _check_consent(active, ending)
+            with steering.unless_a_comment_comes(active):
+                if ending := _judge(active, branch, told, has_worked=checkout is not None):
                     return ending
-            told |= objections.paths
-            _send_back(active, verdict.feedback, objections)
+
+
+def _judge(active: ActiveRun, branch: PlanBranch, told: set[str], *, has_worked: bool) -> Ending | None:
+    """How the run ends, or None if the work has gone back to the agent. `told` has the files that it has heard of."""
+    objections = Objections.find(active, active.run.left_out)
+    may_repair = _may_repair(active)
+    verdict = verdicts.assess(active, branch, objections, may_repair=may_repair)
+    # A run that was only to verify a commit starts no agent for what a person can judge.
+    has_news = has_worked and not objections.paths <= told
+    if verdict.ending and not (has_news and may_repair) and (ending := reviewing.judge(active, verdict.ending)):
+        steering.stop_for_a_late_comment(active)
+        _check_consent(active, ending)
+        return ending
+    told |= objections.paths
+    _send_back(active, verdict.feedback, objections)
+    return None
 
 
 def _may_repair(active: ActiveRun) -> bool:
@@ -58,7 +65,7 @@ def _may_repair(active: ActiveRun) -> bool:
     if run.kind == RunKind.VERIFY:
         return False
     # What a parent's change breaks gets a turn, even if the plan had used all of its own.
-    return run.attempt < active.base.config.attempts or (run.kind == RunKind.RESTACK and not run.turns.exists())
+    return lineup.has_attempts_left(active) or (run.kind == RunKind.RESTACK and not run.turns.exists())
 
 
 def _check_consent(active: ActiveRun, ending: Ending) -> None:
@@ -101,12 +108,11 @@ def _let_agent_work(active: ActiveRun, branch: PlanBranch, checkout: Checkout) -
 
     if checkout.tip != branch.tip:  # its commits were pushed as one
         checkout.switch_to(branch.tip)
-    result = turns.take_turn(active, checkout, prompt)
-    branch.keep_work(checkout)
+    result = turns.take_turn(active, checkout, prompt, keep_work=lambda: branch.keep_work(checkout))
     try:
         turns.conclude(active, result)
     except (Ended, Wait, Stopped):
         with suppress(Ended, DomainError):  # how the turn ended matters more, and the next run pushes its work
             branch.publish()
         raise
-    turns.count_turn(active, needs_turn=False, left_out=checkout.left_out)
+    lineup.count_attempt(active, needs_turn=False, left_out=checkout.left_out)

@@ -32,7 +32,7 @@ def spoil(monkeypatch):
     ("module", "name", "applies"),
     [
         (task_plans, "start", lambda task, *_: task.pk == "BAD"),
-        (choosing, "agent_for", lambda hint, _: hint == "scripted"),
+        (choosing, "agents_for", lambda hint, _: hint == "scripted"),
     ],
     ids=["starting", "explaining"],
 )
