@@ -1,7 +1,12 @@
 """Repositories, worktrees and saved work in the console."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from django import forms
 from django.contrib import admin
+from django.db.models import F, QuerySet
+from django.http import HttpRequest
 from django.template.defaultfilters import filesizeformat
 
 from tendril.core.admin import filters
@@ -9,13 +14,26 @@ from tendril.core.admin.actions import Action
 from tendril.core.admin.display import badge, code, column, two_lines, when
 from tendril.core.admin.forms import ActionForm
 from tendril.core.admin.model_admin import ActionAdmin
+from tendril.core.versions import Shown
 from worktrees.models import Purpose, Repository, SavedWork, Worktree
-from worktrees.on_request import managing
-from worktrees.repositories import registry
+from worktrees.on_request import inspection, managing
+from worktrees.repositories import moving, registry
+
+State = Repository.State
+LOOKS = dict.fromkeys(State, "broken") | {State.VALID: "valid", State.REMOVED: "cancelled"}  # the badges' colours
 
 
 class SourceForm(ActionForm):
     source = forms.CharField(max_length=2000, help_text="A path on the server, or a git URL.")
+
+
+class MoveForm(SourceForm):
+    def prepare(self) -> None:
+        self.initial["source"] = self.row.source
+
+
+def is_registered(repository: Repository) -> bool:
+    return not repository.removed_at
 
 
 @admin.register(Repository)
@@ -23,8 +41,9 @@ class RepositoryAdmin(ActionAdmin):
     subject_type = "repository"
     page_template = "console/repository.html"
     when_empty = "Register a path or a git URL, and Tendril finds its base branch and gates."
+    ordering = (F("removed_at").desc(nulls_first=True), "name")
     facts = (
-        column("Config", lambda repository: badge("broken" if repository.config_error else "valid")),
+        column("State", lambda repository: badge(LOOKS[repository.state], repository.state.label)),
         column("Base", lambda repository: code(f"{repository.base_branch} {repository.base_commit[:10]}".strip())),
         column("Lands by", lambda repository: repository.config.get("land")),
         column("Gates", lambda repository: ", ".join(repository.config.get("gates", ())) or "none"),
@@ -35,7 +54,62 @@ class RepositoryAdmin(ActionAdmin):
         lambda _, actor, source: registry.register(source, actor),
         "The repository is registered.",
         SourceForm,
+        atomic=False,
     )
+    page_actions = {
+        "move": Action(
+            "Move",
+            lambda repository, actor, source: moving.move(repository, source, actor),
+            lambda repository: f"it is now at {repository.source}.",
+            MoveForm,
+            when=is_registered,
+            atomic=False,
+            explain="Say where it is now. It keeps its name, its plans and its tasks. No file of yours is moved.",
+        ),
+        "delete": Action(
+            "Remove",
+            registry.remove,
+            "removed.",
+            needs="delete",
+            when=is_registered,
+            explain="Its tasks wait, and its plans that have not landed go to the icebox. Its history, files and "
+            "branches stay, and registering it again brings it back.",
+        ),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Repository]:
+        return Repository.with_removed.order_by(*self.ordering)
+
+    def reload(self, row: Repository, *, lock: bool) -> None:
+        row.refresh_from_db()  # a move and a removal guard their own writes
+
+    def shown(self, row: Repository) -> Shown:
+        return {"source": row.source, "registration": "Removed" if row.removed_at else "Registered"}
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        for repository in listing.result_list:
+            registry.refreshed(repository)
+        return listing
+
+    def find(self, request: HttpRequest, key: str) -> Repository:
+        return registry.refreshed(super().find(request, key))
+
+
+def files(worktree: Worktree) -> str:
+    if not worktree.branch:
+        return badge("idle")
+    return badge("unknown" if not worktree.reachable else "clean" if worktree.is_clean else "dirty")
+
+
+def look_now(worktrees: Iterable[Worktree]) -> None:
+    """The stored flag may be minutes old."""
+    present = {row.pk: row for row in inspection.survey()}
+    for worktree in worktrees:
+        now = present.get(worktree.pk)
+        worktree.reachable = bool(now and now.reachable)
+        if now:
+            worktree.branch, worktree.is_clean = now.branch, now.is_clean
 
 
 @admin.register(Worktree)
@@ -48,7 +122,7 @@ class WorktreeAdmin(ActionAdmin):
     summary = (
         "repository",
         column("Purpose", Worktree.get_purpose_display),
-        column("Files", lambda worktree: badge("clean" if worktree.is_clean else "dirty"), "is_clean"),
+        column("Files", files),
         column("Disk", lambda worktree: worktree.disk_bytes and filesizeformat(worktree.disk_bytes), "disk_bytes"),
         "host",
     )
@@ -63,10 +137,23 @@ class WorktreeAdmin(ActionAdmin):
             lambda worktree, actor: managing.delete(worktree.pk, actor=actor),
             "removed.",
             needs="delete",
+            shows=lambda worktree: {"path": worktree.path},  # whatever it holds by now is saved
+            atomic=False,
             explain="Uncommitted changes are kept under Saved work first, and the branch stays. Ignored files go, "
             "except those that look like source code.",
         )
     }
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        look_now(listing.result_list)
+        return listing
+
+    def find(self, request: HttpRequest, key: str) -> Worktree:
+        worktree = super().find(request, key)
+        if request.method == "GET":
+            look_now([worktree])
+        return worktree
 
 
 @admin.register(SavedWork)

@@ -2,12 +2,13 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.response import Response
 
+from tendril.core.errors import Invalid
 from tendril.core.http.views import ApiRequest, ApiViewSet
 from worktrees import access
 from worktrees.git import sources
 from worktrees.models import Repository, SavedWork, Worktree
 from worktrees.on_request import inspection, managing
-from worktrees.repositories import registry
+from worktrees.repositories import moving, registry
 
 TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
@@ -51,9 +52,14 @@ class RemovedWorktreeSerializer(serializers.Serializer):
 
 
 class RepositorySerializer(serializers.ModelSerializer):
+    state = serializers.ChoiceField(Repository.State.choices)
+
     class Meta:
         model = Repository
-        fields = ("id", "name", "source", "base_branch", "base_commit", "config", "config_error", "note", "created_at")
+        fields = (
+            *("id", "name", "source", "state", "out_of_reach", "base_branch", "base_commit"),
+            *("config", "config_error", "note", "created_at"),
+        )
 
 
 class RegisterRepositoryRequestSerializer(serializers.Serializer):
@@ -117,3 +123,21 @@ class RepositoryViewSet(ApiViewSet):
         (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
         repository = registry.register(form.validated_data["source"], request.auth.name)
         return Response(RepositorySerializer(repository).data, status=201)
+
+    @extend_schema(
+        operation_id="moveRepository", request=RegisterRepositoryRequestSerializer, responses=RepositorySerializer
+    )
+    def partial_update(self, request: ApiRequest, id: int) -> Response:
+        """Say where a repository is now. It keeps its name, its plans and its tasks."""
+        repository = registry.find(id)
+        (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
+        if others := request.data.keys() - form.fields.keys():
+            detail = f"{min(others)[:100]}: only source can be changed."
+            raise Invalid("INVALID_FIELD", detail, "The name and the rest come from .tendril.toml.")
+        moved = moving.move(repository, form.validated_data["source"], request.auth.name)
+        return Response(RepositorySerializer(moved).data)
+
+    @extend_schema(operation_id="removeRepository", responses=RepositorySerializer)
+    def destroy(self, request: ApiRequest, id: int) -> Response:
+        """Unregister a repository. Its history, files and branches stay, and registering it again brings it back."""
+        return Response(RepositorySerializer(registry.remove(registry.find(id), request.auth.name)).data)

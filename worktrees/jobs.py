@@ -1,10 +1,12 @@
 from tendril.core import events
 from tendril.core.jobs import lanes, sweeps
 from tendril.core.models import Event
-from worktrees import remote_calls, upkeep
+from worktrees import former_places, remote_calls, upkeep
+from worktrees.models import Repository
 
 
 def _tend() -> bool:
+    former_places.tidy()
     upkeep.tend_all(should_stop=lanes.draining.is_set)
     return False
 
@@ -21,6 +23,8 @@ sweeps.every(600)(remote_calls.prune)
 
 
 @events.subscribe("repository")
-def warm_a_new_repository(event: Event) -> None:
-    if event.action == "registered":
+def tend_a_changed_repository(event: Event) -> None:
+    if event.action == "moved":
+        former_places.relink(Repository.with_removed.get(pk=event.subject_id))  # at once, as people work in those
+    if event.action in ("registered", "moved", "removed"):
         upkeep_lane.wake()

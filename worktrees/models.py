@@ -2,6 +2,7 @@ import shlex
 from collections.abc import Sequence
 
 from django.db import models
+from django.db.models import Q
 
 from tendril.core.db.leases import Leased
 from tendril.core.ids import new_id
@@ -15,13 +16,30 @@ class RepositoryQuerySet(models.QuerySet["Repository"]):
         return next((repository for repository in self.all() if name in repository.former_names), None)
 
 
+class RegisteredManager(models.Manager["Repository"]):
+    def get_queryset(self) -> RepositoryQuerySet:
+        return RepositoryQuerySet(self.model, using=self._db).filter(removed_at=None)
+
+    def called(self, name: str) -> "Repository | None":
+        return self.get_queryset().called(name)
+
+
 class Repository(models.Model):
-    name = models.CharField(max_length=200, unique=True)
+    class State(models.TextChoices):
+        VALID = "valid"
+        BROKEN = "broken", "Broken config"
+        NO_BASE = "no_base", "Base is gone"
+        UNREACHABLE = "unreachable"
+        REMOVED = "removed"
+
+    name = models.CharField(max_length=200)
     former_names = models.JSONField(default=list, editable=False)  # newest first
-    source = models.CharField(max_length=2000, unique=True, help_text="A local path, or a git URL without its login.")
+    source = models.CharField(max_length=2000, help_text="A local path, or a git URL without its login.")
     is_url = models.BooleanField(default=False, editable=False)
     login = models.CharField(max_length=2000, blank=True, editable=False)  # the URL's user:password; never shown
     created_at = models.DateTimeField(auto_now_add=True)
+    removed_at = models.DateTimeField(null=True, editable=False)  # the row stays, for the history that refers to it
+    out_of_reach = models.TextField(blank=True, editable=False)  # why its last fetch failed, or its folder is missing
 
     # What the base looked like when a host last saw it change.
     base_branch = models.CharField(max_length=255, blank=True, editable=False)
@@ -32,14 +50,30 @@ class Repository(models.Model):
     base_is_missing = models.BooleanField(default=False, editable=False)  # `note` then says what to do
     defaults = models.JSONField(default=dict, editable=False)  # by remote; see `repositories.default_branches`
 
-    objects = RepositoryQuerySet.as_manager()
+    objects = RegisteredManager()
+    with_removed = RepositoryQuerySet.as_manager()
 
     class Meta:
         ordering = ("name",)
         verbose_name_plural = "repositories"
+        constraints = (
+            models.UniqueConstraint(fields=("name",), condition=Q(removed_at=None), name="one_repository_per_name"),
+            models.UniqueConstraint(fields=("source",), condition=Q(removed_at=None), name="one_repository_per_source"),
+        )
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def state(self) -> "Repository.State":
+        """For a path, call `registry.refreshed` first."""
+        if self.removed_at:
+            return self.State.REMOVED
+        if self.out_of_reach:
+            return self.State.UNREACHABLE
+        if self.config_error:
+            return self.State.BROKEN
+        return self.State.NO_BASE if self.base_is_missing else self.State.VALID
 
 
 class Purpose(models.TextChoices):

@@ -1,5 +1,6 @@
 """`tendril repos`, and which repository the other commands mean."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,9 @@ from tendril.client import Json, expecting
 from tendril.core.errors import Invalid
 
 REPOSITORIES = "/api/v1/repositories"
+Name = Annotated[str, Argument(help="Its name, or the source that it is registered by.")]
 
-app = group("List and register repositories.")
+app = group("List, register, move and remove repositories.")
 
 
 @app.command("list")
@@ -23,8 +25,10 @@ def list_repositories(as_json: AsJson = False) -> None:
         return output.print_json(found)
     if not found:
         return output.note("No repository is registered. Add one with `tendril repos add PATH`.")
-    rows = [(repo["name"], repo["base_branch"], repo["config"].get("land"), repo["source"]) for repo in found]
-    output.table(("NAME", "BASE", "LAND", "SOURCE"), rows, cut=False)
+    rows = [
+        (repo["name"], repo["state"], repo["base_branch"], repo["config"].get("land"), repo["source"]) for repo in found
+    ]
+    output.table(("NAME", "STATE", "BASE", "LAND", "SOURCE"), rows, cut=False)
     for repository in found:
         _mention_problems(repository)
     return None
@@ -35,13 +39,46 @@ def add(
     source: Annotated[str, Argument(help="A path on the server, or a git URL.")] = ".", as_json: AsJson = False
 ) -> None:
     """Register a repository."""
-    repository = api().post(REPOSITORIES, source=str(Path(source).resolve()) if Path(source).exists() else source)
+    repository = api().post(REPOSITORIES, source=_absolute(source))
     output.result(repository, as_json, f"Registered {repository['name']}.")
     _mention_problems(repository)
 
 
+@app.command()
+def move(
+    name: Name,
+    source: Annotated[str, Argument(help="Its new path on the server, or its new git URL.")],
+    as_json: AsJson = False,
+) -> None:
+    """Say where a repository is now. It keeps its name, plans and tasks."""
+    repository = api().call("PATCH", _path_of(name), {"source": _absolute(source)})
+    output.result(repository, as_json, f"{repository['name']} is now at {repository['source']}.")
+    _mention_problems(repository)
+
+
+@app.command()
+def remove(name: Name, as_json: AsJson = False) -> None:
+    """Unregister a repository. Its history, files and branches stay."""
+    repository = api().call("DELETE", _path_of(name))
+    undo = f"tendril repos add {shlex.quote(repository['source'])}"
+    output.result(repository, as_json, f"Removed {repository['name']}. To bring it back: {undo}")
+
+
+def _absolute(source: str) -> str:
+    return str(Path(source).resolve()) if Path(source).exists() else source
+
+
+def _path_of(name: str) -> str:
+    known = api().get(REPOSITORIES)
+    for key, wanted in (("name", name), ("source", _absolute(name))):
+        for repository in known:
+            if repository[key] == wanted:
+                return f"{REPOSITORIES}/{repository['id']}"
+    raise Invalid("UNKNOWN_REPOSITORY", f"No repository is registered as {name!r}.", "`tendril repos list` names them.")
+
+
 def _mention_problems(repository: Json) -> None:
-    if problem := repository["config_error"] or repository["note"]:
+    if problem := repository["out_of_reach"] or repository["config_error"] or repository["note"]:
         output.note(f"{repository['name']}: {problem}", "yellow")
 
 

@@ -9,6 +9,7 @@ from django.conf import settings
 from tendril.core.errors import Invalid, Unavailable
 from worktrees import detection, disk
 from worktrees.config import Config
+from worktrees.errors import GitError
 from worktrees.git import merging, sources
 from worktrees.git.branches import Branches
 from worktrees.git.command import Git
@@ -21,13 +22,20 @@ from worktrees.repositories.bases import Base, BaseMissing
 _detected: dict[tuple[Path, str], tuple[object, Config]] = {}
 
 
+class RepositoryMissing(Unavailable):
+    def __init__(self, repository: Repository) -> None:
+        detail = f"The repository {repository.name} is not at {repository.source} on the host {settings.TENDRIL_HOST}."
+        super().__init__("REPOSITORY_MISSING", detail, "Put it back, or say where it is now with `tendril repos move`.")
+
+
 class Clone(Branches):
     _base_commit = ""  # as last seen
 
     def base(self, fetch: bool = True, *, branch: str = "") -> Base:
         """The repository's base, or the `branch` that a plan lands on in its place."""
+        require_registered(self.repository)
         if fetch and self.repository.is_url:
-            self.fetch_all()
+            self._fetch_and_remember()
         try:
             as_written = bases.find(self, fetch=fetch)
             base = self._completed(as_written)
@@ -73,6 +81,14 @@ class Clone(Branches):
             return Merged(self.tree(commit), [])
         return self.merge_trees(self.commit_tree(onto, [fork], "Stack"), commit)
 
+    def _fetch_and_remember(self) -> None:
+        try:
+            self.fetch_all()
+        except GitError as error:
+            self._remember(out_of_reach=f"The last fetch failed: {error.message}")
+            raise
+        self._remember(out_of_reach="")
+
     def _completed(self, base: Base) -> Base:
         """With what detection adds to its config."""
         key, question = (self.common_dir, base.branch), (base.commit, base.config)
@@ -93,15 +109,25 @@ class Clone(Branches):
         if any(getattr(repository, field) != value for field, value in seen.items()):
             vars(repository).update(seen)
             if repository.pk:
-                rows.filter(pk=repository.pk).update(**seen)
+                rows.filter(pk=repository.pk, source=repository.source).update(**seen)
+
+
+def require_registered(repository: Repository) -> None:
+    if repository.removed_at:
+        detail = f"The repository {repository.name} has been removed."
+        raise Invalid("REPOSITORY_REMOVED", detail, "Register it again to go on with its work.")
+
+
+def is_missing(repository: Repository) -> bool:
+    path = Path(repository.source)
+    return not repository.is_url and not (path / ".git").exists() and not (path / "HEAD").exists()
 
 
 def open_clone(repository: Repository) -> Clone:
     if not repository.is_url:
+        if is_missing(repository):
+            raise RepositoryMissing(repository)
         path = Path(repository.source)
-        if not (path / ".git").exists() and not (path / "HEAD").exists():
-            detail = f"The repository {repository.name} is not at {path} on the host {settings.TENDRIL_HOST}."
-            raise Unavailable("REPOSITORY_MISSING", detail, "Put it back, or register it by its git URL.")
         return Clone(repository, path, *git_dirs(path))
     path = clone_path(repository)
     if not path.exists():

@@ -1,54 +1,69 @@
-"""Registering repositories, and choosing among them."""
+"""Registering and removing repositories, and choosing among them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from tendril.core import events
-from tendril.core.errors import DomainError, Invalid
+from tendril.core.errors import DomainError, Invalid, NotFound
 from worktrees.config import Config
-from worktrees.errors import GitError
 from worktrees.git import sources
-from worktrees.git.command import Git
 from worktrees.git.names import ORIGIN
 from worktrees.models import Repository
-from worktrees.repositories import clones
+from worktrees.repositories import candidates, clones, moving
 from worktrees.repositories.bases import BaseMissing
 
 
 def register(source: str | Path, actor: str) -> Repository:
-    """Register a path or a git URL. Doing it again changes nothing, except a login given with the URL."""
-    location, is_url, login = sources.parse(str(source))
-    location = location if is_url else str(_top_folder(location))
-    known = Repository.objects.filter(source=location).first()
-    if known and login in ("", known.login):
+    """Register a path or a git URL. Doing it again changes nothing, except a login given with the URL.
+
+    One that was removed, or whose folder has moved here, gets its history back.
+    """
+    new = candidates.at(source)
+    known = Repository.objects.filter(source=new.source).first()
+    if known and new.login in ("", known.login):
         return known
-    repository = known or Repository(source=location, is_url=is_url)
-    repository.login = login
-    try:
-        with _first_look(repository) as clone:
-            _read_base(clone)
-            name = (
-                sources.name_in(clone.remote_url(ORIGIN) or "") or f"local/{Path(location).name.removesuffix('.git')}"
-            )
-    except GitError as error:
-        raise sources.bad_source(f"{location} cannot be read: {error.message}") from None
-    repository.name = repository.name or repository.config.get("name") or name[:200]
+    repository = known or new
+    repository.login = new.login
+    with candidates.look_at(repository) as clone:
+        folder_name = f"local/{Path(new.source).name.removesuffix('.git')}"
+        name = sources.name_in(clone.remote_url(ORIGIN) or "") or folder_name
+        repository.name = repository.name or repository.config.get("name") or name[:200]
+        earlier = None if known else _earlier_self(clone)
+    if earlier and not earlier.removed_at:
+        return moving.move(earlier, source, actor)
+    if earlier:
+        repository = _revived(earlier, new)
     try:
         with transaction.atomic():
             repository.save()
-            events.record("repository", repository.pk, "registered", actor, name=repository.name, source=location)
+            events.record("repository", repository.pk, "registered", actor, name=repository.name, source=new.source)
     except IntegrityError:
-        if raced := Repository.objects.filter(source=location).first():
+        if raced := Repository.objects.filter(source=new.source).first():
             return raced
-        detail = f"Another repository is registered as {repository.name}."
-        raise Invalid("REPOSITORY_NAME_TAKEN", detail, "Give this one its own `name` in .tendril.toml.") from None
+        raise Invalid(
+            "REPOSITORY_NAME_TAKEN",
+            f"Another repository is registered as {repository.name}.",
+            "If it has moved here, use `tendril repos move`. Or give this one its own `name` in .tendril.toml.",
+        ) from None
     return repository
+
+
+@transaction.atomic
+def remove(repository: Repository, actor: str) -> Repository:
+    """Stop working on it. Its history stays, and so do its files, its branches and the worktrees that people made."""
+    if Repository.objects.filter(pk=repository.pk).update(removed_at=timezone.now(), login=""):
+        events.record("repository", repository.pk, "removed", actor, name=repository.name, source=repository.source)
+    repository.refresh_from_db()
+    return repository
+
+
+def find(repository_id: int) -> Repository:
+    if repository := Repository.objects.filter(pk=repository_id).first():
+        return repository
+    raise NotFound("REPOSITORY_NOT_FOUND", "There is no such repository.", "GET /api/v1/repositories lists the ids.")
 
 
 def choose(name: str | None, among: QuerySet[Repository] | None = None) -> Repository:
@@ -69,20 +84,27 @@ def choose(name: str | None, among: QuerySet[Repository] | None = None) -> Repos
 
 
 def all_refreshed() -> list[Repository]:
-    """Every repository, with the config of those at a path read anew."""
-    registered = list(Repository.objects.all())
-    for repository in registered:
-        try:
-            known_config(repository)
-        except BaseMissing:
-            pass  # its `note` says so
-        except DomainError as error:
-            repository.config_error = error.detail
-    return registered
+    return [refreshed(repository) for repository in Repository.objects.all()]
+
+
+def refreshed(repository: Repository) -> Repository:
+    """With its config read anew, if it is at a path."""
+    if repository.removed_at:
+        return repository
+    try:
+        known_config(repository)
+    except BaseMissing:
+        pass  # its `note` says so
+    except clones.RepositoryMissing as error:
+        repository.config_error, repository.out_of_reach = error.detail, str(error)
+    except DomainError as error:
+        repository.config_error = error.detail
+    return repository
 
 
 def known_config(repository: Repository) -> Config:
     """The effective config, without the network: current for a path, as a worker last saw it for a URL."""
+    clones.require_registered(repository)
     if not repository.is_url:
         return clones.open_clone(repository).base(fetch=False).config
     if repository.base_is_missing:
@@ -94,35 +116,18 @@ def known_config(repository: Repository) -> Config:
     return Config.model_validate(repository.config)
 
 
-def _top_folder(text: str) -> Path:
-    try:
-        git = Git(Path(text).expanduser().resolve())
-        if not git.folder.is_dir():
-            raise sources.bad_source(f"There is no folder {git.folder}.")
-        top = git.attempt("rev-parse", "--show-toplevel").status == 0
-        found = Path(git.text("rev-parse", "--show-toplevel" if top else "--absolute-git-dir")).resolve()
-    except GitError as error:
-        raise sources.bad_source(f"{text} is not a git repository that can be used: {error.message}") from None
-    except (OSError, RuntimeError) as error:
-        raise sources.bad_source(f"The path cannot be read: {error}") from None
-    return found.parent if found.name == ".git" else found
+def _earlier_self(clone: clones.Clone) -> Repository | None:
+    """The same project, as it was registered before it was removed or its folder moved."""
+    new, rows = clone.repository, Repository.with_removed.order_by("-pk")
+    if new.is_url:  # its shallow clone has no history to compare
+        return rows.filter(source=new.source).exclude(removed_at=None).first()
+    moved = [row for row in rows.filter(name=new.name) if clones.is_missing(row)]
+    removed = rows.filter(source=new.source).exclude(removed_at=None)
+    return next((row for row in (*removed, *moved) if candidates.continues(clone, row)), None)
 
 
-@contextmanager
-def _first_look(repository: Repository) -> Iterator[clones.Clone]:
-    """For a URL, a shallow clone that is thrown away: this may be the web host, which needs none."""
-    if not repository.is_url:
-        yield clones.open_clone(repository)
-        return
-    with TemporaryDirectory(dir=settings.TENDRIL_HOME) as folder:
-        yield clones.make_clone(repository, Path(folder, "look.git"), "--depth=1", "--no-single-branch")
-
-
-def _read_base(clone: clones.Clone) -> None:
-    try:
-        clone.base(fetch=False)
-    except BaseMissing:
-        pass  # a new login may be what lets a worker find it
-    except Invalid as error:
-        if error.code != "BAD_CONFIG":  # that one is on the row now, and runs are refused until it is mended
-            raise
+def _revived(earlier: Repository, new: Repository) -> Repository:
+    for field in moving.OF_THE_SOURCE:
+        setattr(earlier, field, getattr(new, field))
+    earlier.removed_at = None
+    return earlier
