@@ -20,6 +20,7 @@ from worktrees.config import Config, Gate
 from worktrees.errors import Stopped
 from worktrees.pool import checkouts
 from worktrees.pool.checkouts import Checkout
+from worktrees.pool.services import ServiceFailed
 from worktrees.repositories.clones import Clone
 
 POLL_SECONDS = 0.1
@@ -42,7 +43,7 @@ def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
     with checkouts.borrow(
         job.clone, commit, job.config, purpose="gates", env=job.env, log=job.log, should_stop=job.should_stop
     ) as checkout:
-        runs = Stage(job, checkout).run(first)
+        runs = Stage(job, checkout).run(first) if first else {}
         if broken := [name for name, run in runs.items() if run.failed]:
             return {name: runs.get(name) or _not_run(broken[0]) for name in gates}
         if len(rest) < 2:
@@ -79,6 +80,11 @@ class Stage:
         self.lines: SimpleQueue[str] = SimpleQueue()
 
     def run(self, gates: Gates) -> dict[str, GateRun]:
+        try:
+            self.checkout.start_services(self.job.should_stop)
+        except ServiceFailed as failure:  # the change may have broken it
+            reason = f"could not be run, because the {failure.what}"
+            return {name: GateRun(Status.FAILED, reason, output=failure.output) for name in gates}
         runs: dict[str, GateRun] = {}
         with ThreadPoolExecutor(max(settings.TENDRIL_GATE_PARALLEL, 1), thread_name_prefix="gate") as pool:
             pending = {pool.submit(self._run_chain, chain) for chain in _chains(gates)}

@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import socket
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from django.conf import settings
@@ -17,6 +16,7 @@ from tendril.core import processes
 from tendril.core.errors import Unavailable
 from tendril.core.masking import mask
 from tendril.core.processes import Access, Command, Outcome
+from tendril.core.processes.servers import listens
 from tendril.plain import some_of
 from verification.excerpts import excerpt
 from verification.gates.runs import GateRun, Shot
@@ -55,6 +55,7 @@ def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> Gate
             gate.serve,
             dir=gate.dir,
             env=slot.env,
+            serves=slot.port,
             timeout=gate.timeout + GRACE_SECONDS,
             should_stop=lambda: finished.is_set() or should_stop(),
         )
@@ -85,19 +86,6 @@ def _visit(
     return [], f"has a server that did not answer on $PORT within {patience:g} s"
 
 
-def listens(port: int, server: Future[Outcome], seconds: float, should_stop: Callable[[], bool]) -> bool:
-    """Wait until the server answers on its port, and return whether it did."""
-    deadline = time.monotonic() + seconds
-    while not server.done() and not should_stop() and time.monotonic() < deadline:
-        try:
-            socket.create_connection(("localhost", port), timeout=1).close()
-        except OSError:
-            wait([server], 0.05)
-        else:
-            return True
-    return False
-
-
 def _photograph(
     port: int, gate: Gate, seconds: float, scratch: Path, should_stop: Callable[[], bool]
 ) -> tuple[list[Shot], str]:
@@ -112,6 +100,7 @@ def _photograph(
             scratch=Path(name),
             stdin=json.dumps(order),
             timeout=seconds,
+            hosts=[f"localhost:{port}"],
             access=Access(readable=(BROWSER_PROGRAM.parent, Path(sys.prefix))),
         )
         outcome = processes.run(command, should_stop=should_stop)

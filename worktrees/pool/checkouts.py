@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from django.conf import settings
 
@@ -11,7 +11,7 @@ from worktrees import disk, manifests
 from worktrees.config import Config
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import Purpose
-from worktrees.pool import allocation, preparing
+from worktrees.pool import allocation, preparing, services
 from worktrees.pool.collecting import Collector
 from worktrees.pool.pooled_worktree import Phase, PooledWorktree
 from worktrees.pool.running import Runner
@@ -29,6 +29,15 @@ class Checkout(Runner):
     ) -> None:
         super().__init__(pooled, config, env)
         self._collector = Collector(pooled, log)
+        self._log, self._services = log, ExitStack()
+
+    def start_services(self, should_stop: Callable[[], bool], *, read_only: bool = False) -> None:
+        """Unless they run already. They end with the borrowing, or sooner. Raises ServiceFailed or Stopped."""
+        if not self.service_ports:
+            self._services.enter_context(services.running(self, self._log, should_stop, read_only=read_only))
+
+    def end_services(self) -> None:
+        self._services.close()
 
     def commit_work(self, message: str) -> str:
         """Import the agent's commits, commit what it left, and return the tip. No branch moves.
@@ -97,7 +106,9 @@ def borrow(
             pooled.lend_submodules()
             if branch and purpose == Purpose.AGENT:
                 allocation.show(pooled)
-            yield checkout
+            with ExitStack() as stack:
+                stack.callback(checkout.end_services)
+                yield checkout
         finally:
             if saves_work:
                 reason = "The run ended before it was on a branch."

@@ -21,6 +21,7 @@ class Runner:
         self.path, self.scratch = pooled.path, pooled.homes.scratch
         self.is_collected = False  # nothing has run since its work was committed
         self._env = {**config.variables(), **(env or {})}
+        self.service_ports: dict[str, int] = {}  # of those that are running
         self.limits = Limits.of(config.sandbox.memory, config.sandbox.processes, config.sandbox.disk)
         self.secrets = copies.secrets(pooled.clone, config)
         self._repositories = user_checkouts.registered()  # now, since commands may run in other threads
@@ -57,13 +58,14 @@ class Runner:
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(map(str, command))
         env = env or {}
         texts = [stdin, *map(str, {**self._env, **env}.values())]
+        ports = {f"{name.upper().replace('-', '_')}_PORT": str(port) for name, port in self.service_ports.items()}
         with processes.reserve_slot() as slot:
             described = Command(
                 argv=argv,
                 cwd=self.path,
                 subfolder=dir,
                 scratch=self.scratch,
-                env={**self._env, **slot.env, **env},
+                env={**self._env, **slot.env, **ports, **env},
                 timeout=timeout,
                 idle_timeout=idle_timeout,
                 limits=self.limits,
@@ -74,7 +76,7 @@ class Runner:
                 home_links=home_links,
                 read_only=read_only,
                 cache=self._pooled.purpose,  # what an agent does to a package cache never reaches the gates
-                hosts=(*self.config.sandbox.hosts, *hosts),
+                hosts=(*self.config.sandbox.hosts, *hosts, *(f"localhost:{port}" for port in ports.values())),
                 serves=serves,
                 avoids_root=avoids_root,
                 observer=self._observer,

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -162,8 +163,17 @@ _observer: ContextVar[Observer | None] = ContextVar("network_observer", default=
 
 @contextmanager
 def observed_by(observer: Observer) -> Iterator[None]:
-    """Hear the grants and refusals of every checkout that this thread borrows meanwhile. Any thread may call back."""
-    token = _observer.set(observer)
+    """Hear each grant and refusal once, of every checkout that this thread borrows meanwhile. Any thread may call."""
+    heard: set[Grant | Refusal] = set()
+    lock = threading.Lock()
+
+    def once(news: Grant | Refusal) -> None:
+        with lock:
+            if news not in heard:
+                heard.add(news)
+                observer(news)
+
+    token = _observer.set(once)
     try:
         yield
     finally:

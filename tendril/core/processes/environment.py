@@ -32,6 +32,8 @@ ALLOWED = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+PROXY = re.compile(r"(HTTPS?|ALL|NO|FTP|PIP|CARGO_HTTP|YARN_\w+)_PROXY|NPM_CONFIG_\w*PROXY", re.IGNORECASE)
+
 # Not for gates: a test suite that is green on a CI service may depend on any of these being unset.
 FOR_AGENTS = {
     "PAGER": "cat",
@@ -57,6 +59,7 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
         "HOME": str(command.home),
         "TMPDIR": str(tmp),
         "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={tmp}" "-Duser.home={command.home}"',  # Java reads neither variable
+        "DOTNET_CLI_TELEMETRY_OPTOUT": "1",  # its reports would show as refused connections
         "TAR_OPTIONS": "--no-same-owner",  # root's tar would chown, which takes a capability
         # These win over a cache that the user's own settings name.
         "PIP_CACHE_DIR": str(cache / "pip"),
@@ -71,6 +74,11 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
         "PIPENV_VENV_IN_PROJECT": "1",
         **{name: str(value) for name, value in command.env.items() if not is_own_secret(name)},
     }
+
+
+def for_launcher() -> dict[str, str]:
+    """It is not confined, so the command's environment (LD_PRELOAD, say) must not be its own."""
+    return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
 
 
 def inherited() -> dict[str, str]:

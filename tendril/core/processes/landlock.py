@@ -30,7 +30,7 @@ def problem() -> str | None:
 def ruleset() -> Iterator[int]:
     """One that allows nothing yet."""
     scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET if get_abi_version() >= SCOPES_SINCE_ABI else 0
-    descriptor = create_ruleset(RulesetAttr(handled_access_fs=_every_right(), scoped=scopes))
+    descriptor = create_ruleset(RulesetAttr(handled_access_fs=all_rights(), scoped=scopes))
     try:
         yield descriptor
     finally:
@@ -38,7 +38,7 @@ def ruleset() -> Iterator[int]:
 
 
 def add_rules(descriptor: int, rules: Rules, tracked: Iterable[str]) -> None:
-    every_right = _every_right()
+    every_right = all_rights()
 
     def allow(path: str, rights: int) -> None:
         with suppress(OSError):  # it has vanished, or is closed to this user anyway
@@ -59,7 +59,7 @@ def add_rules(descriptor: int, rules: Rules, tracked: Iterable[str]) -> None:
         allow(path.removesuffix("/"), READ_RIGHTS)
 
 
-def _every_right() -> int:
+def all_rights() -> int:
     abi = get_abi_version()
     return sum(right for right in (*Fs, CONNECT) if abi >= SINCE_ABI.get(right, 1))
 

@@ -2,39 +2,89 @@
 
 It is a process of its own so that this still happens when the worker is killed or frozen. It runs as
 `python -I -S launcher.py FD` before every command, so it imports next to nothing. On the socket FD it reads one
-order, stops the command when the worker closes that socket, and reports "PID ENDING EXIT_CODE".
+order, stops the command when the worker closes that socket, and reports "PID ENDING EXIT_CODE". With "try" for FD,
+it only finds out whether a network fence works.
 """
 # ruff: noqa: PTH123, PTH208 (pathlib is slow to import)
 
 import _signal as signal  # `signal` imports enum, which would double the start-up time
+import _socket as socket
 import ctypes
 import marshal
 import os
 import select
 import sys
 import time
+from _collections_abc import Callable
+
+sys.path.append(__file__.rsplit("/", 4)[0])
+
+from tendril.core.network.kernel import Listeners, call
 
 GRACE_SECONDS = 5  # between TERM and KILL
 KILL_SECONDS = 4  # after which a process that is stuck in the kernel is left to it
 LINUX = sys.platform == "linux"
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 36, 38
+PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE = 28, 1 << 2, 47, 2
+CAP_DAC_OVERRIDE = 1
 LANDLOCK_RESTRICT_SELF = 446
 CAPABILITY_VERSION_3 = 0x20080522
 
-libc = ctypes.CDLL(None, use_errno=True)
+
+def keep_capabilities(bits: int) -> None:
+    call("capset", (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)(bits, bits, bits))
 
 
-def call(function: str, *arguments: object) -> None:
-    if getattr(libc, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)):
-        raise OSError(ctypes.get_errno(), f"{function} failed: {os.strerror(ctypes.get_errno())}")
+def leave_root(uid: int) -> None:
+    """Become another user, who can still get at the checkout in root's private folder."""
+    if LINUX:
+        call("prctl", PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0)
+    os.setuid(uid)
+    os.umask(0o002)  # root's other commands have no capabilities, and share only the group
+    if LINUX:
+        keep_capabilities(1 << CAP_DAC_OVERRIDE)
+        call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_DAC_OVERRIDE, 0, 0)
 
 
-def confine(ruleset: int) -> None:
+def confine(order: dict) -> None:
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)  # also keeps root from regaining capabilities at exec
-    call("capset", (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)())
-    call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
+    if order.get("uid") is None:
+        keep_capabilities(0)
+    call("syscall", LANDLOCK_RESTRICT_SELF, order["ruleset"], 0)
+    os.close(order["ruleset"])
+
+
+def raise_fence(fence: dict, ruleset: int | None) -> Callable[[], None]:
+    """Fence this process, and so the command. Return what starts the fence's threads, which must follow the fork."""
+    door = socket.socket(fileno=fence["door"])
+    os.set_inheritable(fence["door"], False)
+    if fence["kind"] == "namespace":
+        from tendril.core.network import namespace
+
+        namespace.enter(fence, ruleset)
+        namespace.open_door(door)
+        return lambda: namespace.keep_door(door)
+    from tendril.core.network import seccomp
+
+    return seccomp.Guard(seccomp.install(), door, descendants).start
+
+
+def try_fence(fence: dict) -> None:
+    """Raise OSError if this kind of fence does not work here."""
+    from tendril.core.network import namespace, seccomp
+
+    Listeners().on(1)
+    if fence["kind"] == "namespace":
+        namespace.enter(fence, None)
+        socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)
+    else:
+        seccomp.try_out()
+
+
+def give_up(order: dict, channel: int, reason: object) -> None:
+    os.write(channel, b"not_found ")
+    os.write(2, os.fsencode(f"[tendril] Cannot start {order['argv'][0]} in {order['cwd']}: {reason}\n"))
 
 
 def become(order: dict, channel: int) -> None:
@@ -48,12 +98,10 @@ def become(order: dict, channel: int) -> None:
         if LINUX:
             call("prctl", PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         if order["ruleset"] is not None:
-            confine(order["ruleset"])
+            confine(order)
         os.execvpe(order["argv"][0], order["argv"], order["env"])
     except (OSError, ValueError) as error:
-        os.write(channel, b"not_found ")
-        reason = getattr(error, "strerror", error)
-        os.write(2, os.fsencode(f"[tendril] Cannot start {order['argv'][0]} in {order['cwd']}: {reason}\n"))
+        give_up(order, channel, getattr(error, "strerror", error))
     finally:
         os._exit(127)
 
@@ -135,6 +183,15 @@ def main(channel: int) -> None:
     os.set_inheritable(channel, False)
     with open(channel, "rb", closefd=False) as orders:
         order = marshal.load(orders)
+    try:
+        if order.get("uid") is not None:
+            leave_root(order["uid"])
+        keep_fence = order.get("fence") and raise_fence(order["fence"], order["ruleset"])
+    except OSError as error:
+        os.write(channel, b"%d " % os.getpid())
+        give_up(order, channel, f"its sandbox could not be set up: {error}")
+        os.write(channel, b"127")
+        return
     if LINUX:
         call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signals, wake = os.pipe()
@@ -149,6 +206,8 @@ def main(channel: int) -> None:
         become(order, channel)
     os.close(0)  # so that the worker learns when the command stops reading
     try:
+        if keep_fence:
+            keep_fence()
         ending = watch(family, order, channel, signals)
     finally:
         family.end()
@@ -157,4 +216,7 @@ def main(channel: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    if sys.argv[1] == "try":
+        try_fence(marshal.load(sys.stdin.buffer))
+    else:
+        main(int(sys.argv[1]))

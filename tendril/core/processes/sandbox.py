@@ -47,6 +47,11 @@ def enforce(rules: Rules, tracked: list[str], ruleset: int | None) -> list[str]:
     return []
 
 
+def write_rights() -> int:
+    """Landlock's, for a folder that the launcher makes."""
+    return landlock.all_rights() if sys.platform == "linux" else 0
+
+
 def _missing() -> str | None:
     if not enabled():
         return None
