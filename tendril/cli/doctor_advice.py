@@ -23,7 +23,7 @@ LACKING = re.compile(
 )
 VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
 FILE = re.compile(r"[\w./-]*\.\w[\w.-]*")
-INSTALL = "Install {0}, on the PATH that Tendril starts with and outside any virtual environment."
+INSTALL = "Install {0} on Tendril's PATH, outside any virtual environment, or have `setup` install it."
 # What shells, runtimes and compilers say of something that the host or the set-up lacks.
 LACKS = {
     r"\b(?:ba|da|z)?sh: (?:(?:line )?\d+: )?([\w.+-]+): (?:command )?not found": INSTALL,

@@ -51,9 +51,8 @@ def _git() -> Finding:
 
 
 def _agents(configs: list[Config]) -> Iterator[Finding]:
-    named = {config.agent for config in configs if config.agent not in config.agents}
     installed = [name for name, agent in BUILT_IN.items() if agent.installed()]
-    needed = named | set(installed[:1] if None in named or not configs else ())
+    needed = {name for config in configs or [Config()] for name in _relied_on(config, installed)}
     for name, agent in BUILT_IN.items():
         if name not in installed:
             yield Finding(name, FAIL if name in needed else ABSENT, "Not installed.", agent.install_hint)
@@ -63,9 +62,20 @@ def _agents(configs: list[Config]) -> Iterator[Finding]:
             yield Finding(
                 name, FAIL if name in needed else WARN, "Installed, but no login was found.", agent.login_hint
             )
-    if not installed and not (configs and all(config.agents for config in configs)):
+    if not installed and not (configs and all(config.custom_agents for config in configs)):
         fix = "Install one of those above, or define your own under [agents] in .tendril.toml."
         yield Finding("agents", FAIL, "There is no coding agent.", fix)
+
+
+def _relied_on(config: Config, installed: list[str]) -> Iterator[str]:
+    """Of a list of agents, one is enough: the first that this host has."""
+    usable = [*config.custom_agents, *installed]
+    workers = choosing.names_in(config.agent) or usable
+    reviewers = choosing.names_in(config.review and config.review.agent)
+    for names in filter(None, (workers, reviewers)):
+        first = next((name for name in names if name in usable), names[0])
+        if first not in config.custom_agents:
+            yield first
 
 
 def _sandbox() -> Finding:
@@ -105,9 +115,7 @@ def _config_here(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
 
 def _config(name: str, config: Config, note: str, configs: list[Config]) -> Iterator[Finding]:
     configs.append(config)
-    if config.agent:
-        choosing.agent_named(config.agent, config)
-    choosing.reviewer_for(config)
+    choosing.check(config)
     if config.gates:
         yield Finding("config", OK, f"{name}: land = {config.land}; gates: {', '.join(config.gates)}.")
     else:
@@ -161,8 +169,11 @@ def _server(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
 def _registered(api: client.Client, top: Path | None, configs: list[Config]) -> Iterator[Finding]:
     if not (known := api.get(REPOSITORIES)):
         yield Finding("repositories", WARN, "None is registered.", "Run `tendril repos add` in one.")
-    for repo in (repo for repo in known if repo["source"] != str(top)):
-        if repo["config_error"]:
+    for repo in known:
+        if repo["source"] == str(top):  # its config has been checked here, all but what only the server knows
+            if (wanted := repo["config"].get("name")) and wanted != repo["name"]:
+                yield Finding("config", WARN, f"Another repository is registered as {wanted}.", "Change `name`.")
+        elif repo["config_error"]:
             fix = "Correct it in the repository, on its base branch."
             yield Finding("config", FAIL, f"{repo['name']}: {repo['config_error']}", fix)
         else:

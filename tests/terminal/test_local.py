@@ -27,7 +27,7 @@ def checkout(tmp_path):
 
 def test_init_without_a_terminal_writes_safe_defaults_and_never_overwrites(checkout, tmp_path):
     path = checkout.path / ".tendril.toml"
-    first = tendril("init", home=tmp_path / "home", cwd=checkout.path / "cmd")
+    first = tendril("init", "--no-try", home=tmp_path / "home", cwd=checkout.path / "cmd")
     assert first.returncode == 0, first.stderr
     written = config.parse(path.read_bytes())
     assert (written.name, written.base, written.land, written.remote) == ("acme/shop", "trunk", "review", None)
@@ -58,7 +58,7 @@ def test_doctor_fails_while_any_repository_has_no_agent(others, monkeypatch):
 
 
 def test_init_asks_about_land_and_remote(checkout, tmp_path):
-    on_terminal(["init"], environment(tmp_path / "home"), checkout.path, typed="sometimes\nmerge\norigin\n")
+    on_terminal(["init", "--no-try"], environment(tmp_path / "home"), checkout.path, typed="sometimes\nmerge\norigin\n")
 
     written = tomllib.loads((checkout.path / ".tendril.toml").read_text())
     assert (written["land"], written["remote"]) == ("merge", "origin")

@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.needs import need
+from verification.gates import selection
 from worktrees import config as configs
 from worktrees import detection
 from worktrees.config import Config
-from worktrees.detection import node, python, starter
+from worktrees.detection import hooks, node, python, starter
+from worktrees.detection.projects import Folder
 
 PACKAGE = "[build-system]\nrequires = []\n[project]\nname = 'shop'\n"
 TEST = {"tests/test_cart.py": ""}
@@ -31,7 +33,7 @@ class Files(dict):
 
 @pytest.fixture(autouse=True)
 def tools(monkeypatch):
-    for language in (python, node):
+    for language in (python, node, hooks):
         monkeypatch.setattr(language, "installed", lambda program: program != "pnpm")
 
 
@@ -102,7 +104,7 @@ def test_what_set_up_compiled_is_built_again_for_each_change():
     ("lock", "script", "setup", "reports"),
     [
         ("package-lock.json", "tsc && vitest run", "npm ci", True),
-        ("yarn.lock", "mocha", "yarn install", True),
+        ("yarn.lock", "mocha", "yarn install --frozen-lockfile", True),
         ("pnpm-lock.yaml", "node --test", "npx --yes pnpm install", True),
         ("README.md", "vitest && tsd", "npm install --no-package-lock", False),
         ("README.md", "jest", "npm install --no-package-lock", True),
@@ -141,6 +143,114 @@ def test_nested_projects_get_gates_for_their_folder_and_what_they_build_on():
 def test_a_workspace_is_installed_once_and_any_change_in_it_runs_every_package():
     config = detect({"package.json": '{"workspaces": ["p/*"]}', "p/a/package.json": package(test="ava")})
     assert (config.setup.count("npm install"), config.gates["p-a-tests"].paths) == (1, ())
+
+
+PNPM = {
+    "package.json": package(test="pnpm -r test"),
+    "pnpm-workspace.yaml": "",
+    "p/types/package.json": '{"name": "types", "dependencies": {"core": "workspace:*"}}',
+    "p/core/package.json": '{"name": "core", "scripts": {"test": "ava", "build": "tsc"}}',
+    "p/app/package.json": '{"scripts": {"test": "ava"}, "devDependencies": {"types": "workspace:*"}}',
+    "p/site/package.json": package(test="ava"),
+}
+
+
+@pytest.mark.parametrize(
+    ("changed", "tested"),
+    [
+        ("p/site/a.js", {"site"}),
+        ("p/types/a.js", {"app"}),
+        ("p/core/src/a.js", {"core", "app"}),
+        ("tsconfig.json", {"core", "app", "site"}),
+        ("p/shared/a.js", {"core", "app", "site"}),
+    ],
+)
+def test_a_change_in_a_pnpm_workspace_runs_the_packages_that_build_on_it(changed, tested):
+    needed, uncovered = selection.needed_for(detect(PNPM).gates, [changed])
+    assert (set(needed), uncovered) == ({"build", *(f"p-{name}-tests" for name in tested)}, [])
+
+
+def test_a_pnpm_workspaces_own_tests_stand_for_its_packages():
+    assert set(detect(PNPM | {"package.json": package(test="vitest")}).gates) == {"build", "tests"}
+
+
+CMAKE = {
+    "CMakeLists.txt": 'option(X_BUILD_TESTS "" OFF)\noption(X_FUZZ_TESTS "" OFF)',
+    "t/CMakeLists.txt": "add_test(a a)",
+}
+JAVA_TEST = {"app/src/test/java/CartTest.java": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "commands"),
+    [
+        ({"Makefile": "test: all\n\t./t"}, ["make test"]),
+        ({"Makefile": "\ufeffcheck \\\r\n lint: ## a=b\r\n\t./t\r\n"}, ["make check"]),
+        ({"Makefile": "test:\n\t./t", "test/a.c": ""}, ["make --always-make test"]),
+        ({"Makefile": ".PHONY: a test\ntest:\n\t./t", "test/a.c": ""}, ["make test"]),
+        ({"Makefile": "test := 1\ntests: CC = cc\n# check:\nunit-test:"}, []),
+        ({"Makefile": "test:", "lib/Makefile": "test:"}, ["make test"]),
+        ({"Makefile": "test:", "Cargo.toml": ""}, ["cargo build", "cargo test"]),
+        ({"Makefile": "test:", "web/package.json": package(test="ava")}, ["npm run test"]),
+        ({"Makefile": "test:", "CMakeLists.txt": "# add_test(a a)"}, ["make test"]),
+        ({"justfile": "@test *args: build", "Makefile": "test:"}, ["just test"]),
+        ({"justfile": "test name:\ntest := 'a'"}, []),
+        (CMAKE | {"Makefile": "test:"}, ["cmake -S . -B .tendril-build -DX_BUILD_TESTS=ON &&", "ctest"]),
+        (CMAKE | {"package.json": package(test="ava")}, ["npm run test"]),
+        ({"pom.xml": "", "app/pom.xml": ""} | JAVA_TEST, ["mvn "]),
+        ({"pom.xml": "", "mvnw": ""} | JAVA_TEST, ["./mvnw "]),
+        ({"settings.gradle.kts": "", "app/build.gradle.kts": "", "gradlew": ""} | JAVA_TEST, ["./gradlew "]),
+        ({"android/build.gradle": "", "Gemfile": "gem 'fastlane'"}, []),
+        ({"Gemfile": "", "spec/models/cart_spec.rb": ""}, ["bundle exec rspec"]),
+        ({"Gemfile": "", "bin/rails": "", "test/cart_test.rb": ""}, ["bin/rails test"]),
+        ({"Rakefile": "", "test/test_cart.rb": ""}, ["rake test"]),
+        ({"A b.sln": "", "t/t.csproj": "xunit"}, ["dotnet build './A b.sln'", "dotnet test './A b.sln'"]),
+        ({"tests/A.Tests.fsproj": ""}, ["dotnet build ./tests/A.Tests.fsproj", "dotnet test ./tests/A.Tests.fsproj"]),
+        ({"A.sln": "", "a/a.csproj": ""}, []),
+    ],
+)
+def test_each_build_tool_gives_its_gates_and_no_tests_run_twice(files, commands):
+    gates = detect(files).gates.values()
+    assert [gate.run[: len(start)] for gate, start in zip(gates, commands, strict=True)] == commands
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({".pre-commit-config.yaml": ""}, "pre-commit run --all-files"),
+        (
+            {".husky/pre-commit": '#!/bin/sh\r\n. "$(dirname "$0")/_/husky.sh"\r\n\r\nnpm run lint\r\n'},
+            "-ec 'npm run lint'",
+        ),
+        ({".husky/pre-commit": "npx lint-staged"}, "npx lint-staged --diff="),
+        ({"package.json": '{"husky": {"hooks": {"pre-commit": "eslint ."}}}'}, "'eslint .'"),
+        ({".husky/pre-commit": "npm run before", "package.json": package(before="lint-staged")}, None),
+        ({".husky/pre-commit": "git diff --cached --check"}, None),
+        ({".husky/commit-msg": "commitlint"}, None),
+    ],
+)
+def test_a_hook_is_offered_as_a_gate_only_if_it_can_fail_with_nothing_staged(files, words):
+    top = Folder.top(Files(files), "commit")
+    offer = hooks.offer(top)
+    assert hooks.declared(top)
+    assert words in offer.gate.run if words else offer is None
+
+
+def test_pre_commits_gate_comes_with_the_hosts_of_its_hooks():
+    listing = "# see https://pre-commit.com\nrepos:\n- repo: https://git.example.com/a/b\n- repo: local\n"
+    offer = hooks.offer(Folder.top(Files({".pre-commit-config.yaml": listing}), "commit"))
+    written = configs.parse(starter.render(offer.added_to(Config())).encode())
+    assert (written.sandbox.hosts, written.gates["pre-commit"].suite) == (("git.example.com",), "lint")
+
+
+@pytest.mark.slow
+def test_a_cmake_project_needs_no_config_and_names_the_test_that_failed(gated_repo):
+    need(shutil.which("ctest") and shutil.which("make"), "CMake and make")
+    lists = "cmake_minimum_required(VERSION 3.10)\nproject(a NONE)\nenable_testing()\n"
+    lists += "add_test(NAME adds COMMAND grep 3 ${CMAKE_SOURCE_DIR}/sum)"
+    project = gated_repo(None, {"CMakeLists.txt": lists, "sum": "3"})
+    assert project.verify().gates.get(name="tests").test_counts == {"passed": 1}
+    assert "Failed test: adds" in project.verify(project.change({"sum": "4"})).feedback()
 
 
 def test_detection_fills_in_only_where_no_gate_is_configured():

@@ -146,3 +146,78 @@ def test_an_excerpt_keeps_to_its_limit_and_to_the_last_line(lines, repeats, limi
     text = excerpts.excerpt("\n".join([*lines * repeats, "the end"]), limit)
     assert len(text.replace("[...]\n", "")) <= limit
     assert text.endswith("the end")
+
+
+JEST = """{"testResults": [
+  {"name": "ROOT/a.test.js", "status": "failed", "message": "", "assertionResults": [
+    {"ancestorTitles": ["cart"], "title": "adds", "status": "passed", "failureMessages": []},
+    {"ancestorTitles": [], "title": "sums", "status": "failed", "failureMessages": ["expected 3"]},
+    {"ancestorTitles": [], "title": "later", "status": "todo", "failureMessages": null}]},
+  {"name": "ROOT/b.test.js", "status": "failed", "message": "SyntaxError", "assertionResults": []}]}"""
+RSPEC = """{"examples": [
+  {"file_path": "./spec/a_spec.rb", "full_description": "Cart sums", "status": "failed",
+   "exception": {"class": "Error", "message": "expected 3"}},
+  {"file_path": "./spec/a_spec.rb", "full_description": "Cart waits", "status": "pending"}]}"""
+TRX = """\ufeff<TestRun xmlns="http://microsoft.com/schemas/VisualStudio/TeamTest/2010"><Results>
+  <UnitTestResult testId="1" testName="Shop.Cart.Adds" outcome="Passed"/>
+  <UnitTestResult testId="2" testName="Sums" outcome="Timeout">
+    <Output><ErrorInfo><Message>expected 3</Message></ErrorInfo></Output></UnitTestResult>
+  <UnitTestResult testId="3" testName="Later" outcome="NotExecuted"/></Results><TestDefinitions>
+  <UnitTest id="1"><TestMethod className="Shop.Cart"/></UnitTest>
+  <UnitTest id="2"><TestMethod className="Shop.Cart"/></UnitTest></TestDefinitions></TestRun>"""
+
+
+@pytest.mark.parametrize(
+    ("report", "outcomes"),
+    [
+        (
+            JEST,
+            {
+                "a.test.js::cart adds": "passed",
+                "a.test.js::sums": "failed",
+                "a.test.js::later": "skipped",
+                "b.test.js": "failed",
+            },
+        ),
+        ("\ufeff" + RSPEC, {"spec/a_spec.rb::Cart sums": "failed", "spec/a_spec.rb::Cart waits": "skipped"}),
+        (TRX, {"Shop.Cart::Adds": "passed", "Shop.Cart::Sums": "failed", "Later": "skipped"}),
+    ],
+)
+def test_the_reports_of_jest_rspec_and_dotnet_name_each_test(tmp_path, report, outcomes):
+    (tmp_path / "report").write_text(report.replace("ROOT", str(tmp_path)))
+    results = read(tmp_path, "report")
+    assert results.outcomes == outcomes
+    assert "expected 3" in results.messages.values()
+
+
+def test_a_test_name_with_half_a_character_does_not_spoil_jests_report(tmp_path):
+    (tmp_path / "report").write_text(JEST.replace("adds", r"adds \ud83d"))
+    assert read(tmp_path, "report").outcomes["ROOT/a.test.js::cart adds ?"] == "passed"
+
+
+@pytest.mark.parametrize("report", ['{"testResults": 3}', "{", "{}", '{"a":' * 5000])
+def test_other_json_is_no_report(tmp_path, report):
+    (tmp_path / "report").write_text(report)
+    with pytest.raises(junit.BadReport, match="cannot be read"):
+        read(tmp_path, "report")
+
+
+@pytest.mark.parametrize(
+    ("lines", "counts", "ran_nothing"),
+    [
+        (["A#test_a = 0.00 s = .", "A#test_b = 0.10 s = S"], {"passed": 1, "skipped": 1}, False),
+        (
+            ["5 tests, 9 assertions, 1 failures, 0 errors, 1 pendings, 0 omissions, 2 notifications"],
+            {"passed": 3, "failed": 1, "skipped": 1},
+            False,
+        ),
+        (["2 runs, 0 assertions, 0 failures, 0 errors, 2 skips"], {"skipped": 2}, True),
+        (["make: 'test' is up to date."], {}, True),
+        (["make: Nothing to be done for 'all'."], {}, False),
+    ],
+)
+def test_what_ruby_and_make_print_is_read(lines, counts, ran_nothing):
+    reader = printed.Reader()
+    for line in lines:
+        reader("stdout", line)
+    assert (reader.tests.counts, reader.ran_nothing) == (counts, ran_nothing)

@@ -1,5 +1,7 @@
 """The test cases in a report: JUnit XML, .NET's TRX, or the JSON that Jest and RSpec write without a plug-in."""
 
+import codecs
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -25,13 +27,15 @@ def cases(content: bytes) -> list[Case]:
     """Raises ValueError for anything else."""
     content = content.strip()
     try:
-        if content.startswith(b"{"):
-            return list(JSON_REPORT.validate_json(content).cases())
+        if content.removeprefix(codecs.BOM_UTF8).startswith(b"{"):
+            # Pydantic's own parser refuses the lone surrogates that JavaScript's strings may hold.
+            whole = json.dumps(json.loads(content), ensure_ascii=False).encode(errors="replace")
+            return list(JSON_REPORT.validate_json(whole).cases())
         root = ElementTree.fromstring(content)
         return list(_trx(root) if root.tag.endswith("}TestRun") else _junit(root))
     except ValidationError:
         raise ValueError("it is neither Jest's JSON nor RSpec's") from None
-    except (SyntaxError, LookupError, JUnitXmlError) as error:
+    except (SyntaxError, LookupError, RecursionError, JUnitXmlError) as error:
         raise ValueError(error) from None
 
 

@@ -9,11 +9,11 @@ from worktrees.models import Repository
 
 def rename(repository: Repository, name: str) -> bool:
     """Return False if another repository has that name."""
-    if Repository.objects.filter(name=name).exclude(source=repository.source).exists():
-        return False
-    if not repository.pk:
+    if not repository.pk:  # there may be no database yet, and registering it checks the name
         repository.name = name
         return True
+    if Repository.objects.filter(name=name).exclude(source=repository.source).exists():
+        return False
     try:
         with transaction.atomic():
             row = Repository.objects.select_for_update(no_key=True).get(pk=repository.pk)
