@@ -145,7 +145,8 @@ def _require_free_base(plan: Plan) -> None:
 
 
 def _require_not_landing(plan: Plan) -> None:
-    in_flight = Repository.objects.filter(pk=plan.repository_id).values_list("merge_queue__in_flight", flat=True).get()
+    repository = Repository.with_removed.filter(pk=plan.repository_id)
+    in_flight = repository.values_list("merge_queue__in_flight", flat=True).get()
     if plan.standing == Standing.QUEUED and plan.pk in (in_flight or ()):
         raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
 

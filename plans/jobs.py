@@ -6,7 +6,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from plans import manual_checks, previews, take_over  # noqa: F401  # two of them only register remote calls
-from plans.dispatch import holds, renaming, starting
+from plans.dispatch import holds, removing, renaming, starting
 from plans.merge_queue import admission, already_landed, queue, reverts
 from plans.merge_queue.models import MergeQueue
 from plans.models import LogLine, Phase, Plan, Preview, Run
@@ -122,6 +122,14 @@ def wake_its_pull_request(event: Event) -> None:
 def follow_rename(event: Event) -> None:
     if event.action == "renamed":
         renaming.follow(event.detail["was"], event.detail["name"])
+
+
+@events.subscribe("repository", in_transaction=True)
+def follow_move_or_removal(event: Event) -> None:
+    if event.action == "moved":
+        removing.require_movable(int(event.subject_id), event.detail)
+    elif event.action == "removed":
+        removing.put_work_away(int(event.subject_id), event.actor)
 
 
 @sweeps.every(5)

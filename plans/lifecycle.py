@@ -27,7 +27,7 @@ NO_VERDICT: dict[str, Any] = {
 ASKED_FOR_ANEW = ("merge", "run", "revise", "verify", "start", "reconsider")
 
 _BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
-_REPOSITORY = Query(Repository.objects.filter(pk=Param("id")))
+_REPOSITORY = Query(Repository.with_removed.filter(pk=Param("id")))
 
 
 def find(reference: str) -> Plan:

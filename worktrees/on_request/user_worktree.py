@@ -129,6 +129,13 @@ class UserWorktree:
         commit = self._everything(f"Save unfinished work\n\n{reason}")
         return saving.keep(self.clone, commit, branch=branch, reason=reason, actor=actor)
 
+    def follow_move(self) -> None:
+        """Find its git directory again, once the repository's folder has moved."""
+        if not self._is_linked() and self.path.is_dir() and (git_dir := linked.git_dir_of(self.clone, self.path)):
+            linked.point_at(self.path, git_dir)
+            self._record["git_dir"] = str(git_dir)
+            disk.write_whole(self.folder / RECORD, json.dumps(self._record).encode())
+
     def discard(self) -> None:
         linked.remove(self.clone, self.path)
         disk.remove(self.folder)
