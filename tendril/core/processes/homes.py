@@ -27,12 +27,17 @@ PACKAGE_SETTINGS = """
     .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .condarc .npmrc .yarnrc .yarnrc.yml .config/pnpm/rc
     .cargo/config.toml .cargo/config .config/go/env
 """.split()  # noqa: SIM905
-# With hard links, an edit in node_modules would edit the store. As a variable, this would make npm warn on each call.
-ADDED_SETTINGS = {".config/pnpm/rc": b"\npackage-import-method=clone-or-copy\n"}
+ADDED_SETTINGS = {
+    # With hard links, an edit in node_modules would edit the store. As a variable, this would make npm warn each time.
+    ".config/pnpm/rc": b"\npackage-import-method=clone-or-copy\n",
+    ".yarnrc": b'\n--cache-folder ".cache/yarn"\n',  # for root, Yarn 1 would use /usr/local/share
+}
+NUGET_MIGRATED = ".local/share/NuGet/Migrations/1"  # without this file, `dotnet` needs a lock in /tmp itself
 # Only downloads are shared. The settings beside them, such as .cargo/config.toml, stay private to one HOME.
 CACHES = """
     .cargo/registry .cargo/git .m2/repository .local/share/pnpm .cache/yarn .yarn/berry .bun/install .cache/node
     .cache/node-gyp .cache/pypoetry .cache/pre-commit .cache/copilot .cache/opencode
+    .m2/wrapper .gradle/wrapper .nuget/packages
 """.split()  # noqa: SIM905
 CACHE_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")
 # Caches of interpreters and browsers. They start with links to those that the user has.
@@ -53,6 +58,7 @@ def prepare(command: Command) -> None:
             _link_caches(command)
             _link_toolchains(home)
             _copy_package_settings(home)
+            home.write(NUGET_MIGRATED, b"")
             home.write(".gitconfig", _git_settings().encode(errors="surrogateescape"))
     # A tool finds a path that the config grants, such as ~/.aws, through HOME.
     user_home = Path.home()
