@@ -148,6 +148,7 @@ def _tasks(count: int, seed: int, repositories: list[Repository], chance: random
         if status != "pending":
             heard = now if status == "in_progress" else at
             fields |= {"claimed_by": agent, "claimed_at": stamp(at), "heard_at": heard, "cost_usd": chance.random()}
+            fields |= {"cost_by": agent, "cost_at": heard}
         if status == "blocked":
             fields["blocked_reason"] = "The staging database refused the migration."
         fields |= {"hitl": number % 100 == 0, "session": f"sprint-{number // 100}", "created_at": at, "updated_at": at}
@@ -238,7 +239,9 @@ def pages() -> dict[str, str]:
     request = HttpRequest()
     request.user = User(is_superuser=True)
     admins = {
-        model: admin.site.get_model_admin(model) for model in apps.get_models() if admin.site.is_registered(model)
+        model: admin.site.get_model_admin(model)
+        for model in apps.get_models()
+        if admin.site.is_registered(model) and model is not Annotation
     }
     lists = {
         str(model._meta.verbose_name_plural): (url_for(model, "changelist"), model_admin.get_queryset(request).first())

@@ -4,19 +4,30 @@ from collections.abc import Iterable
 from typing import Any
 
 from django import forms
+from pydantic import ValidationError
 
 from plans import editing
 from plans.agents import BUILT_IN
-from plans.drafting.documents import MAX_TASKS
+from plans.drafting.documents import MAX_TASKS, ProposedTask
 from plans.models import Plan
 from plans.stack_review import Seen
 from tendril.core.admin.forms import ActionForm, EditForm, Lines, Prose, Suggesting
 from tendril.core.versions import Shown
 from worktrees.models import Repository
 
+KEY_RULE = "A key is up to 40 letters, digits, dots, dashes and underscores, and begins with a letter or a digit."
+
 
 def agent_field(**options: Any) -> forms.CharField:
     return forms.CharField(max_length=100, widget=Suggesting(list(BUILT_IN)), **options)
+
+
+def base_field() -> forms.CharField:
+    return forms.CharField(max_length=255, required=False, help_text="The branch to land on. Empty is the usual one.")
+
+
+def repository_field() -> forms.Field:
+    return forms.ModelChoiceField(Repository.objects.all(), empty_label=None)
 
 
 class PlanFields(ActionForm):
@@ -30,15 +41,28 @@ class PlanFields(ActionForm):
     )
     agent = agent_field(required=False, help_text="Empty leaves it to the repository's config.")
     model = forms.CharField(max_length=200, required=False, help_text="Passed on only to an agent that knows it.")
+    base = base_field()
 
 
 class NewPlanForm(PlanFields):
-    repository = forms.ModelChoiceField(Repository.objects.all(), empty_label=None)
-    field_order = ["title", "description", "repository"]
+    repository = repository_field()
+    field_order = ["title", "description", "repository", "base"]
 
 
 class EditPlanForm(PlanFields, EditForm):
     pass
+
+
+class SubmitForm(ActionForm):
+    repository = repository_field()
+    from_branch = forms.CharField(max_length=255, label="Branch", help_text="Tendril only reads it.")
+    title = forms.CharField(max_length=editing.MAX_TITLE, required=False, help_text="Empty takes the branch's name.")
+    description = Prose(max_length=editing.MAX_DESCRIPTION, required=False)
+    base = base_field()
+
+
+class RevertForm(ActionForm):
+    reason = Prose(max_length=editing.MAX_COMMENT, required=False, help_text="It goes into the commit's message.")
 
 
 class StackConsentForm(forms.Form):
@@ -96,6 +120,10 @@ class CommentForm(ActionForm):
         self.data = {"text": f"On {place} of an earlier commit: {self.cleaned_data['text']}"}
 
 
+class EditCommentForm(EditForm):
+    text = Prose(rows=6, label="Comment", max_length=editing.MAX_COMMENT)
+
+
 class PauseForm(ActionForm):
     from_address = ("agent",)
     agent = agent_field(required=False, help_text="Empty pauses the whole factory.")
@@ -108,6 +136,19 @@ class ProposedTaskForm(ActionForm):
     depends_on = Lines(rows=3, help_text="Keys, one on each line")
     description = Prose(required=False)
     acceptance_criteria = Lines(rows=3, help_text="One on each line")
+
+    def clean(self) -> None:
+        """The rules are the proposal's own. Here each fault is put beside its field, in plain words."""
+        if self.errors:
+            return
+        try:
+            ProposedTask.model_validate(self.cleaned_data)
+        except ValidationError as error:
+            for fault in error.errors():
+                name = str(fault["loc"][0])
+                is_a_key = name in ("key", "depends_on") and fault["type"] == "string_pattern_mismatch"
+                limit = fault.get("ctx", {}).get("max_length")
+                self.add_error(name, KEY_RULE if is_a_key else f"This is too long: the limit is {limit:,}.")
 
 
 class BaseProposalForms(forms.BaseFormSet):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from django.db import transaction
 
 from plans import comments, lifecycle
-from plans.models import Plan, Proposal
+from plans.models import Plan, Preview, Proposal
 from plans.standing import MERGEABLE
 from tendril.core import versions
 from tendril.core.versions import Shown
@@ -20,7 +20,7 @@ def of(plan: Plan) -> Shown:
     return {
         "title": plan.title,
         "description": plan.description,
-        "question": plan.question,
+        "question": plan.question or (plan.summary if lifecycle.allows(plan, "answer") else ""),
         "commit": plan.commit,
         **state(plan),
     }
@@ -43,6 +43,10 @@ def with_comments(plan: Plan) -> Shown:
 
 def with_proposal(plan: Plan) -> Shown:
     return {**of(plan), "_proposed tasks": Proposal.objects.filter(plan=plan).values_list("tasks", flat=True).first()}
+
+
+def preview(plan: Plan) -> Shown:
+    return {"_preview": Preview.objects.filter(plan=plan).values_list("pk", "commit").first()}
 
 
 def version(plan: Plan) -> str:

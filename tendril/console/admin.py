@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group, User
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path, reverse
 
-from tendril.console import administration, views  # noqa: F401  # the first registers its pages
+from tendril.console import administration, audit, views  # noqa: F401  # the first two register their pages
 from tendril.console.people import PeopleAdmin
 from tendril.core import events
 

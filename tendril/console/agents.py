@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Count, Max, Sum
 
 from plans.models import Pause, PauseKind, Plan, Turn
-from plans.standing import STATE_OF, Standing, State
+from plans.standing import STATE_OF, Standing, State, Waiting
 from tasks.models import CLOSED, IN_REVIEW, TENDRIL, PullRequest, Status, Task
 from tendril.core.models import Token
 
@@ -24,7 +24,8 @@ class Agent:
     heard_at: datetime | None = None
     succeeded: int = 0
     failed: int = 0
-    cost: float | None = None
+    cost_usd: float | None = None
+    cost_is_estimate: bool = False
     pause: Pause | None = None
     has_token: bool = False
 
@@ -34,7 +35,7 @@ class Agent:
 
     def add(self, heard_at: datetime | None, cost: float | None = None) -> None:
         self.heard_at = max(filter(None, (self.heard_at, heard_at)), default=None)
-        self.cost = self.cost if cost is None else cost + (self.cost or 0)
+        self.cost_usd = self.cost_usd if cost is None else cost + (self.cost_usd or 0)
 
     @property
     def more(self) -> int:
@@ -44,13 +45,16 @@ class Agent:
 def inside() -> list[tuple[str, Agent]]:
     agents: defaultdict[str, Agent] = defaultdict(Agent)
     plans = Plan.objects.exclude(agent="").order_by()
-    for name, standing, count in plans.values_list("agent", "standing").annotate(n=Count("*")):
+    for name, standing, waiting, count in plans.values_list("agent", "standing", "waiting").annotate(n=Count("*")):
         agent = agents[name]
         agent.holding += count * (standing == Standing.RUNNING)
-        agent.failed += count * (standing in (Standing.FAILED, Standing.REJECTED))
+        has_failed = (standing, waiting) == (Standing.FAILED, Waiting.FAILURE)
+        agent.failed += count * (has_failed or standing == Standing.REJECTED)
         agent.succeeded += count * (STATE_OF[standing] == State.COMPLETED and standing != Standing.REJECTED)
-    for name, *totals in Turn.objects.order_by().values_list("agent").annotate(Max("reported_at"), Sum("cost_usd")):
+    turns = Turn.objects.order_by().values_list("agent", "cost_is_estimate")
+    for name, is_estimate, *totals in turns.annotate(Max("reported_at"), Sum("cost_usd")):
         agents[name].add(*totals)
+        agents[name].cost_is_estimate |= is_estimate
     for plan in plans.filter(standing=Standing.RUNNING).only("title", "agent").order_by("id")[:MOST_HELD]:
         agents[plan.agent].hold(plan)
     for pause in Pause.objects.in_force().filter(kind=PauseKind.AGENT):
@@ -61,12 +65,14 @@ def inside() -> list[tuple[str, Agent]]:
 def outside() -> list[tuple[str, Agent]]:
     agents: defaultdict[str, Agent] = defaultdict(Agent)
     claimed = Task.objects.filter(claimed_by__isnull=False).exclude(claimed_by=TENDRIL)
-    by_status = claimed.values_list("claimed_by", "status").annotate(
-        n=Count("*"), at=Max("heard_at"), usd=Sum("cost_usd")
-    )
-    for name, status, count, *totals in by_status:
+    by_status = claimed.values_list("claimed_by", "status").annotate(n=Count("*"), at=Max("heard_at"))
+    for name, *totals in (
+        Task.objects.with_outside_cost().values_list("cost_by").annotate(Max("cost_at"), Sum("cost_usd"))
+    ):
+        agents[str(name)].add(*totals)
+    for name, status, count, heard_at in by_status:
         agent = agents[str(name)]
-        agent.add(*totals)
+        agent.add(heard_at)
         agent.holding += count * (status == Status.IN_PROGRESS)
         agent.failed += count * (status == Status.BLOCKED)
         agent.succeeded += count * (status in FINISHED)

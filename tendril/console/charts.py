@@ -4,16 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from operator import attrgetter
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Avg, Count, Q, Sum, TextField
+from django.db.models import Avg, Count, Exists, Min, OuterRef, Q, Sum, TextField
 from django.db.models.functions import Cast, Substr
 
 from plans.budgets import start_of_day
-from plans.models import Plan, Turn
-from tasks.models import TENDRIL, Task
-from tendril.core.admin.display import UNKNOWN, dollars, duration
+from plans.labels import NO_FAILURE
+from plans.models import Run, RunKind, Turn
+from tasks.models import Task
+from tendril.console import landings
+from tendril.core.admin.display import ESTIMATE, UNKNOWN, dollars, duration
 from verification.models import GateResult, Report, Status, Trigger
 from worktrees.models import Repository
 
@@ -37,11 +40,18 @@ class Chart:
     top: str = ""  # what a full bar stands for
 
 
+class Spend(NamedTuple):
+    agent: str
+    repo: str
+    usd: float
+    is_estimate: bool = False
+
+
 def over(days: int) -> dict[str, list[Chart]]:
     start = start_of_day() - timedelta(days=days - 1)
     dates = [start.date() + timedelta(days=number) for number in range(days)]
     landed, lead_time = _landings(start, dates)
-    repositories = dict(Repository.objects.values_list("pk", "name"))
+    repositories = dict(Repository.with_removed.values_list("pk", "name"))
     return {
         "daily": [landed, _first_tries(start, dates), lead_time],
         "ranked": [*_costs(start, repositories), *_gates(start, repositories)],
@@ -49,47 +59,66 @@ def over(days: int) -> dict[str, list[Chart]]:
 
 
 def _landings(start: datetime, dates: list[date]) -> tuple[Chart, Chart]:
+    landed = landings.lead_times(start)
+    counts = Counter(moment.date() for moment, _ in landed)
     waits: defaultdict[date, list[float]] = defaultdict(list)
-    for created, landed in Plan.objects.filter(landed_at__gte=start).order_by().values_list("created_at", "landed_at"):
-        assert landed
-        waits[landed.date()].append((landed - created).total_seconds())
+    for moment, seconds in landed:
+        if seconds is not None:
+            waits[moment.date()].append(seconds)
     every = [seconds for day in waits.values() for seconds in day]
-    counts = {day: len(seconds) for day, seconds in waits.items()}
     medians = {day: median(seconds) for day, seconds in waits.items()}
     typical = duration(median(every) if every else None)
     return (
-        _daily("Landed per day", "Plans that reached the base", f"{len(every):,}", dates, counts, "{:,}".format),
+        _daily("Landed per day", "Plans that reached the base", f"{len(landed):,}", dates, counts, "{:,}".format),
         _daily("Lead time", "Median, from a plan's creation to its landing", typical, dates, medians, duration),
     )
 
 
 def _first_tries(start: datetime, dates: list[date]) -> Chart:
+    """Each plan counts once: by its first verdict, or as a miss if its agent failed before there was one."""
+    verdicts = Report.objects.filter(trigger=Trigger.RUN)
+    had_a_verdict = Exists(verdicts.filter(subject=OuterRef("plan"), created_at__lte=OuterRef("ended_at")))
+    had_a_turn = Exists(Turn.objects.filter(run=OuterRef("pk")))
+    failures = Run.objects.filter(kind=RunKind.WORK, ended_at__gte=start).exclude(outcome__in=NO_FAILURE)
+    crashed = failures.filter(had_a_turn, ~had_a_verdict).order_by()
+    is_a_repeat = Exists(verdicts.filter(subject=OuterRef("subject"), created_at__lt=OuterRef("created_at")))
+    firsts = verdicts.filter(~is_a_repeat, created_at__gte=start, attempt=1).exclude(subject__in=crashed.values("plan"))
     # Both databases spell a UTC time with its date first. TruncDate would call Python for every row on SQLite.
-    day = Substr(Cast("created_at", TextField()), 1, 10)
-    reports = Report.objects.filter(created_at__gte=start, trigger=Trigger.RUN, attempt=1)
-    rows = list(reports.annotate(day=day).values_list("day").annotate(Count("id"), ok=Count("id", Q(success=True))))
-    rates = {date.fromisoformat(text): passed / tried for text, tried, passed in rows}
-    overall = f"{sum(row[2] for row in rows) / sum(row[1] for row in rows):.0%}" if rows else UNKNOWN
-    note = "Runs whose first attempt passed the gates"
+    days = firsts.annotate(day=Substr(Cast("created_at", TextField()), 1, 10)).values_list("day")
+    tried = Counter(moment.date() for _, moment in crashed.values_list("plan").annotate(Min("ended_at")))
+    passed = Counter[date]()
+    for text, count, successes in days.annotate(Count("id"), ok=Count("id", Q(success=True))):
+        tried[date.fromisoformat(text)] += count
+        passed[date.fromisoformat(text)] += successes
+    rates = {day: passed[day] / count for day, count in tried.items()}
+    overall = f"{passed.total() / tried.total():.0%}" if tried else UNKNOWN
+    note = "Plans whose first attempt passed the gates. A crash is a miss"
     return _daily("First-try pass rate", note, overall, dates, rates, "{:.0%}".format, top=1)
 
 
 def _costs(start: datetime, repositories: dict[int, str]) -> list[Chart]:
-    turns = Turn.objects.filter(reported_at__gte=start, cost_usd__gt=0).order_by().values_list("agent", "repository")
-    # Tendril's own tasks repeat the cost of their turns.
-    tasks = Task.objects.filter(heard_at__gte=start, claimed_by__isnull=False, cost_usd__gt=0).exclude(
-        claimed_by=TENDRIL
-    )
-    rows: list[Any] = [(agent, repositories[pk], usd) for agent, pk, usd in turns.annotate(Sum("cost_usd"))]
-    by_agent, by_repo = Counter[str](), Counter[str]()
-    for agent, repo, usd in [*rows, *tasks.values_list("claimed_by", "repo").annotate(Sum("cost_usd"))]:
-        by_agent[agent] += usd
-        by_repo[repo or "no repository"] += usd
+    turns = Turn.objects.filter(reported_at__gte=start, cost_usd__gt=0).order_by()
+    inside = turns.values_list("agent", "repository", "cost_is_estimate").annotate(Sum("cost_usd"))
+    outside = Task.objects.with_outside_cost().filter(cost_at__gte=start).values_list("cost_by", "repo")
+    rows = [Spend(agent, repositories[pk], usd, is_estimate) for agent, pk, is_estimate, usd in inside]
+    rows += [Spend(agent, repo or "no repository", usd) for agent, repo, usd in outside.annotate(Sum("cost_usd"))]
+    has_estimates = any(row.is_estimate for row in rows)
     note = "As agents reported it, outside ones too"
+    if has_estimates:
+        note += f". {ESTIMATE} marks an estimate from list prices"
+    total = dollars(sum(row.usd for row in rows), has_estimates)
     return [
-        _ranked("Cost by agent", note, by_agent.items(), dollars, dollars(by_agent.total())),
-        _ranked("Cost by repository", note, by_repo.items(), dollars),
+        Chart("Cost by agent", note, _cost_bars(rows, attrgetter("agent")), total),
+        Chart("Cost by repository", note, _cost_bars(rows, attrgetter("repo"))),
     ]
+
+
+def _cost_bars(rows: list[Spend], name_of: Callable[[Spend], str]) -> list[Bar]:
+    totals: defaultdict[str, float] = defaultdict(float)
+    for row in rows:
+        totals[name_of(row)] += row.usd
+    estimated = {name_of(row) for row in rows if row.is_estimate}
+    return _ranked(totals.items(), lambda name, usd: dollars(usd, name in estimated))
 
 
 def _gates(start: datetime, repositories: dict[int, str]) -> list[Chart]:
@@ -101,8 +130,12 @@ def _gates(start: datetime, repositories: dict[int, str]) -> list[Chart]:
         slow.append((label, mean))
         flaky.append((label, flakes / runs))
     return [
-        _ranked("Slowest gates", "Mean time of a run", slow, duration),
-        _ranked("Flakiest gates", "Runs that failed and then passed on the same tree", flaky, "{:.1%}".format),
+        Chart("Slowest gates", "Mean time of a run", _ranked(slow, lambda _, seconds: duration(seconds))),
+        Chart(
+            "Flakiest gates",
+            "Runs that failed and then passed on the same tree",
+            _ranked(flaky, lambda _, share: f"{share:.1%}"),
+        ),
     ]
 
 
@@ -125,8 +158,6 @@ def _daily(
     return Chart(title, note, bars if values else [], headline, show(top))
 
 
-def _ranked(
-    title: str, note: str, values: Iterable[tuple[str, float]], show: Callable[[float], str], headline: str = ""
-) -> Chart:
+def _ranked(values: Iterable[tuple[str, float]], show: Callable[[str, float], str]) -> list[Bar]:
     ranked = sorted((pair for pair in values if pair[1]), key=lambda pair: -pair[1])[:RANKED]
-    return Chart(title, note, [Bar(name, show(value), 100 * value / ranked[0][1]) for name, value in ranked], headline)
+    return [Bar(name, show(name, value), 100 * value / ranked[0][1]) for name, value in ranked]

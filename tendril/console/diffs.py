@@ -65,6 +65,13 @@ class File:
         said = r"^(new file|deleted file|rename from .*|new mode \d+|Binary)"
         return ", ".join(re.findall(said, self.header, re.MULTILINE)).replace("Binary", "binary")
 
+    @property
+    def edits(self) -> list[str]:
+        """What it does, apart from where: its added and removed lines, and for a binary file what it becomes."""
+        becomes = re.findall(r"^index \w+\.\.(\w+)", self.header, re.MULTILINE) if not self._body else []
+        lines = [line for line in self._body.split("\n")[1:] if line.startswith(("+", "-"))]
+        return [f"({note})" for note in (self.note, *becomes) if note] + lines
+
     def window(self, start: int = 0) -> Window:
         every = self._lines()
         rows = [_row(*line) for line in every[start : start + LINES_AT_ONCE]]

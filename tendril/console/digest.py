@@ -8,7 +8,7 @@ from django.db.models import Sum
 
 from plans.models import Plan, Turn
 from plans.standing import Standing, Waiting
-from tendril.console import inbox
+from tendril.console import inbox, landings
 from tendril.core.admin.display import dollars
 from tendril.core.auth.callers import Caller
 from tendril.plain import counted, shorten
@@ -28,18 +28,21 @@ def of(since: datetime, caller: Caller) -> Json:
     items = [item for item in inbox.items() if _may_see(caller, item)]
     failed = [part for item in items for part in item.parts or [item] if _has_failed(part, since)]
     waiting = [item for item in items if item.parts or not _has_failed(item, since)]
-    cost = caller.within_reach(Turn.objects.filter(reported_at__gte=since)).aggregate(usd=Sum("cost_usd"))["usd"]
+    turns = caller.within_reach(Turn.objects.filter(reported_at__gte=since))
+    cost = turns.aggregate(usd=Sum("cost_usd"))["usd"]
+    is_estimate = turns.filter(cost_is_estimate=True).exists()
     counts = {
-        "landed": landed.count(),
+        "landed": landed.count() + caller.within_reach(landings.of_deleted_plans(since), "detail__repo").count(),
         "pull_requests": pull_requests.count(),
         "waiting": len(waiting),
         "failed": len(failed),
         "running": plans.filter(standing=Standing.RUNNING).count(),
     }
     return {
-        "headline": _headline(counts, cost),
+        "headline": _headline(counts, cost, is_estimate=is_estimate),
         "counts": counts,
         "cost_usd": cost,
+        "cost_is_estimate": is_estimate,
         "landed": list(map(_plan, landed[:MOST_LISTED])),
         "pull_requests": list(map(_plan, pull_requests[:MOST_LISTED])),
         "waiting": list(map(_item, waiting[:MOST_LISTED])),
@@ -59,14 +62,14 @@ def _has_failed(item: inbox.Item, since: datetime) -> bool:
     return is_a_failure and item.kind != inbox.Kind.GIVEN_UP and item.since >= since
 
 
-def _headline(counts: dict[str, int], cost: float | None) -> str:
+def _headline(counts: dict[str, int], cost: float | None, *, is_estimate: bool) -> str:
     parts = [
         f"{counts['landed']:,} landed",
         f"{counted(counts['pull_requests'], 'pull request')} open" if counts["pull_requests"] else "",
         f"{counts['waiting']:,} waiting",
         f"{counts['failed']:,} failed",
         f"{counts['running']:,} unfinished" if counts["running"] else "",
-        "no cost reported" if cost is None else f"{dollars(cost)} spent",
+        "no cost reported" if cost is None else f"{dollars(cost, is_estimate)} spent",
     ]
     return ", ".join(filter(None, parts))
 

@@ -3,10 +3,12 @@
 from typing import Any
 
 from django.db.models import Prefetch, Q, QuerySet
+from django.utils import timezone
 
 from plans.merge_queue.models import Entry
 from plans.models import Plan
-from verification.models import GateResult, Report
+from tendril.core.admin.display import badge
+from verification.models import GateResult, Report, Trigger
 
 REPORTS_SHOWN = 8
 
@@ -20,8 +22,7 @@ def failing_first(gates: Any) -> list[GateResult]:
 
 
 def grid(plan: Plan) -> dict[str, Any]:
-    in_queue = Entry.objects.filter(plan=plan).values("report")
-    about = Report.objects.filter(Q(subject=plan.pk) | Q(pk__in=in_queue)).order_by("-created_at")
+    about = Report.objects.filter(Q(subject=plan.pk) | Q(pk__in=_in_the_queue(plan))).order_by("-created_at")
     reports = list(about.prefetch_related(Prefetch("gates", gates_with_screenshots()))[:REPORTS_SHOWN])[::-1]
     columns = [{gate.name: gate for gate in report.gates.all()} for report in reports]
     names = dict.fromkeys(name for column in reversed(columns) for name in column)
@@ -43,3 +44,20 @@ def grid(plan: Plan) -> dict[str, Any]:
         "noted": [(report, gate, report in (verdict, reports[-1])) for report, gate in noted],
         "screenshots": [shot for gate in verdict.gates.all() for shot in gate.screenshots.all()] if verdict else [],
     }
+
+
+def _in_the_queue(plan: Plan) -> list[str]:
+    """The merge queue's reports on it: the one that it landed on, and every one that failed."""
+    if not (entry := Entry.objects.filter(plan=plan).first()):
+        return []
+    lifetime = (plan.created_at, plan.landed_at or timezone.now())
+    failed = Report.objects.filter(created_at__range=lifetime, trigger=Trigger.MERGE, success=False)
+    own = failed.filter(carries__icontains=plan.pk).order_by("-created_at").values_list("pk", flat=True)
+    return [*own[:REPORTS_SHOWN], *filter(None, [entry.report_id])]
+
+
+def gate_badge(gate: GateResult) -> str:
+    """Accepting a difference makes the gate pass, but the pages did differ."""
+    if gate.success and any(shot.accepted_by for shot in gate.screenshots.all()):
+        return badge("accepted", "Differs, accepted")
+    return badge("flaky" if gate.flaky and gate.success else gate.status)

@@ -16,7 +16,7 @@ from plans.dispatch.models import Assignment
 from plans.models import Pause, PauseKind, Plan
 from plans.standing import Standing, Waiting
 from tasks.models import CLOSED, TENDRIL, PullRequest, Status, Task
-from tendril.console import stacked
+from tendril.console import since_merge, stacked
 from tendril.core.admin.display import url_for, url_of
 from tendril.core.models import Event
 from tendril.plain import counted
@@ -90,7 +90,12 @@ class Item:
     @property
     def doubtful_parts(self) -> list["Item"]:
         """The plans of a stack that passed, but need a closer look."""
-        return [part for part in self.parts if part.kind in TO_REVIEW and part.kind != Kind.REVIEW]
+        return [part for part in self.parts if part.kind in TO_REVIEW and (part.kind != Kind.REVIEW or part.came_back)]
+
+    @property
+    def came_back(self) -> bool:
+        """Whether it was merged before, so that a person should see what has changed before they merge it again."""
+        return bool(getattr(self.subject, "why_sent_back", None))
 
     @property
     def can_pass(self) -> bool:
@@ -144,7 +149,7 @@ def _sources(stacks: stacked.Stacked) -> list[tuple[QuerySet[Any], Callable[[Any
 
 def _to_show(plans: QuerySet[Plan]) -> QuerySet[Plan]:
     lean = plans.defer("verification", "session").prefetch_related("repository", "annotations")
-    return lean.annotate(waiting_since=F("needs_person_since"))
+    return lean.annotate(waiting_since=F("needs_person_since"), why_sent_back=since_merge.why_sent_back())
 
 
 def _of_stacks(stacks: stacked.Stacked) -> list[Item]:
@@ -189,8 +194,7 @@ def _task(task: Task, kind: Kind, reason: str) -> Item:
 
 
 def _hitl(task: Task) -> Item:
-    said = task.blocked_reason if task.status == Status.BLOCKED else None
-    return _task(task, Kind.HITL, said or task.note or task.description or "It waits for a person's word.")
+    return _task(task, Kind.HITL, task.question or task.description or "It waits for a person's word.")
 
 
 def _blocked(task: Task) -> Item:
@@ -216,11 +220,13 @@ def _pause(pause: Pause) -> Item:
     return _item(pause, Kind.PAUSED, titles[PauseKind(pause.kind)], pauses.explain(pause))
 
 
-def _plan(plan: Plan) -> Item:
+def _plan(plan: Any) -> Item:
     kind, reason = kind_of(plan), plan.reason
     if kind == Kind.DRAFT:
         reason = f"Written by {plan.created_by}. It runs once a person approves it."
     elif kind == Kind.REVIEW:
-        reason = f"{'It passed its gates.' if plan.report_id else 'No gates have run on it.'} {reason}"
-        reason = f"{reason} {comments.notice(plan)}".strip()
+        passed = "It has passed its gates again." if plan.why_sent_back else "It passed its gates."
+        reason = f"{passed if plan.report_id else 'No gates have run on it.'} {reason} {comments.notice(plan)}".strip()
+    if plan.why_sent_back and kind != Kind.QUESTION:
+        reason = f"The merge queue sent it back: {plan.why_sent_back} {reason}"
     return _item(plan, kind, plan.title, reason, plan.task)

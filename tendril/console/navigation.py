@@ -32,13 +32,14 @@ SECTIONS = {
         ("People", "group", "auth_user_changelist", "auth.view_user", ""),
         ("Tokens", "key", "core_token_changelist", "core.view_token", ""),
         ("OAuth clients", "passkey", "core_oauthclient_changelist", "core.view_oauthclient", ""),
+        ("API", "api", "api-docs", "plans.view_plan", ""),
     ],
 }
 
 
 def sections(request: HttpRequest) -> dict[str, list[dict[str, Any]]]:
     def link(label: str, icon: str, name: str, key: str) -> dict[str, Any]:
-        url = reverse(f"admin:{name}")
+        url = reverse(name if name == "api-docs" else f"admin:{name}")
         is_here = request.path == url if name == "index" else request.path.startswith(url)
         return {"label": label, "icon": icon, "url": url, "key": key, "is_here": is_here}
 

@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import Count, Q, Sum
 from django.http import HttpRequest
 
+from plans.labels import NO_FAILURE
 from plans.models import Pause, PauseKind, Plan, Run, Turn
-from plans.runs import CANCELLED, NEEDS_ANSWER
-from plans.standing import Standing
+from plans.standing import Standing, Waiting
 from tasks.models import TENDRIL, Task
-from tendril.console import inbox, visits
+from tendril.console import inbox, landings, visits
 from tendril.core.admin.actions import require
 from tendril.core.models import Worker
 from worktrees.models import Repository
@@ -46,10 +46,9 @@ def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _since(left: datetime) -> dict[str, Any]:
-    failed = Run.objects.filter(ended_at__gte=left).exclude(outcome__in=("OK", CANCELLED, NEEDS_ANSWER))
-    return {
-        "left": left,
-        "landed": Plan.objects.filter(landed_at__gte=left).count(),
-        "failed": failed.count(),
-        "spent": Turn.objects.filter(reported_at__gte=left).aggregate(usd=Sum("cost_usd"))["usd"],
-    }
+    failed = (
+        Run.objects.filter(ended_at__gte=left).exclude(outcome__in=NO_FAILURE).exclude(plan__waiting=Waiting.VISUAL)
+    )
+    estimates = Count("id", Q(cost_is_estimate=True))
+    spent = Turn.objects.filter(reported_at__gte=left).aggregate(spent=Sum("cost_usd"), estimates=estimates)
+    return {"left": left, "landed": landings.count(left), "failed": failed.count(), **spent}

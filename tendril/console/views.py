@@ -11,10 +11,11 @@ from django.shortcuts import get_object_or_404, render
 from django.template.loader import render_to_string
 
 from plans import logs
+from plans import previews as plan_previews
 from plans.models import Diff, LogLine, Plan
 from plans.standing import Standing
 from tasks.models import Dependency, Task
-from tendril.console import agents, charts, diffs, graphs
+from tendril.console import agents, charts, diffs, graphs, previews
 from tendril.core.admin.actions import page, require
 from tendril.core.admin.display import url_for, url_of
 from tendril.core.admin.paging import number_in
@@ -56,7 +57,8 @@ def pulse(request: HttpRequest, key: str) -> HttpResponse:
     lines = newest_steps(plan) if skipped else lines
     html = render_to_string("console/parts/steps.html", {"lines": lines}) if lines else ""
     reply = {"html": html, "replace": skipped, "after": lines[-1].pk if lines else after}
-    return JsonResponse(reply | {"mark": mark_of(plan), "running": plan.standing == Standing.RUNNING})
+    marks = {"mark": mark_of(plan), "preview": previews.mark_of(plan_previews.of(plan))}
+    return JsonResponse(reply | marks | {"running": plan.standing == Standing.RUNNING})
 
 
 def newest_steps(plan: Plan) -> list[LogLine]:
@@ -64,7 +66,7 @@ def newest_steps(plan: Plan) -> list[LogLine]:
 
 
 def mark_of(plan: Plan) -> str:
-    shown = (plan.moved_at, plan.detail, plan.commit, plan.attempts)
+    shown = (plan.moved_at, plan.detail, plan.commit, plan.attempts, plan.reverted_commit)
     return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 
 

@@ -15,6 +15,7 @@ from oauth2_provider.models import AccessToken
 
 from benchmarks import made_up
 from plans import pauses
+from plans.models import Annotation, Plan
 from tasks.models import Task
 from tendril.console import guards
 from tendril.console.roles import OPERATOR
@@ -31,12 +32,14 @@ PASSWORD = "a long enough password"
 def changes(db):
     """The address of everything that changes something, by the kind of row."""
     made_up.fill(20, 20)
+    Annotation.objects.create(plan=Plan.objects.first(), text="A comment", author="somebody")
     pauses.pause_factory("test")
     oauth_clients.create("App", scopes=["plans:read"], actor="test")
     User.objects.create_user("somebody")
     found = {}
     for model, model_admin in admin.site._registry.items():
         urls = [url_for(model, "action", model.objects.first().pk, name) for name in model_admin.page_actions]
+        urls += [f"{url_for(model, 'changelist')}new/{name}/" for name in model_admin.other_adds]
         found[model.__name__] = urls + [url_for(model, "add")] * bool(model_admin.add)
     return found
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from plans import jobs, pauses
 from plans.dispatch import holds
+from plans.drafting import proposals
 from plans.models import Plan, Proposal
 from plans.shown import version
 from tasks import access, claims, creation, editing, prs, rows
@@ -50,7 +51,7 @@ def test_a_key_lasts_as_long_as_the_need(operator):
     assert operator.get(first.url).status_code == 200
     operator.do(task, "clear_hitl", answer="Port 8080.")
     assert kinds() == []
-    assert Task.objects.get().description == "## Answer from olga\n\nPort 8080."
+    assert Task.objects.get().description == "## Question\n\nWhich port?\n\n## Answer from olga\n\nPort 8080."
     editing.update(task.pk, {"hitl": True}, PLANNER)
     assert [item.key == first.key for item in inbox.items()] == [False]
 
@@ -169,11 +170,12 @@ def test_bulk_actions_skip_what_they_do_not_apply_to(operator):
 def test_a_release_is_for_the_claim_that_was_shown(operator):
     add_task("a")
     shown = claims.claim("a", PLANNER, "slow-bot")
+    page = operator.see(shown, "release")
     claims.release("a", PLANNER)
     claims.claim("a", PLANNER, "quick-bot")
-    operator.do(shown, "release", epoch=shown.claim_epoch)
+    operator.do(shown, "release", **page)
     assert Task.objects.get().claimed_by == "quick-bot"
-    operator.do(shown, "release", epoch=shown.claim_epoch + 1)
+    operator.do(shown, "release")
     assert Task.objects.get().claimed_by is None
 
 
@@ -215,17 +217,37 @@ def test_a_proposal_is_edited_and_queued(make_factory, operator):
     Proposal.objects.create(plan=plan, tasks=[{"key": key, "title": key, **blank} for key in ("a", "b")])
     Plan.objects.update(waiting="PROPOSAL")
     assert kinds() == ["proposal"]
+    url = url_for(Plan, "proposal", plan.pk)
 
-    def send(*tasks):
+    def load():
+        return dict(re.findall(r'name="(seen|once)" value="([^"]+)"', operator.get(url).text))
+
+    def send(*tasks, seen=None):
         fields = {f"form-{n}-{name}": value for n, task in enumerate(tasks) for name, value in task.items()}
-        fixed = {"form-TOTAL_FORMS": len(tasks), "form-INITIAL_FORMS": 2, "seen": version(plan), "queue": ""}
-        return operator.post(url_for(Plan, "proposal", plan.pk), fields | fixed, follow=True).text
+        fixed = {"form-TOTAL_FORMS": len(tasks), "form-INITIAL_FORMS": 2, "queue": ""} | (seen or load())
+        return operator.post(url, fields | fixed, follow=True).text
 
     a, b, c = ({"key": key, "title": key.upper()} for key in "abc")
     assert "form a cycle" in send(a | {"depends_on": "b"}, b | {"depends_on": "a"}, {})
+    unreadable = send(a | {"key": "no spaces"}, b | {"title": "x" * 501})
+    assert "A key is up to 40 letters" in unreadable and "the limit is 500" in unreadable
+
+    early = load()
+    proposals.edit(plan, "a colleague", [a, b | {"description": "Mind the VAT."}])
+    refused = send(a | {"title": "My own title"}, b, seen=early)
+    assert all(text in refused for text in ("changed since", "Mind the VAT.", 'value="My own title"'))
     assert not Task.objects.exists()
-    assert "2 tasks will wait for a person" in send(a, b | {"DELETE": "on"}, c | {"depends_on": "a"})
+
+    late, last = load(), (a, b | {"DELETE": "on"}, c | {"depends_on": "a"})
+    assert "2 tasks will wait for a person" in send(*last, seen=late)
+    assert "sent twice" in send(*last, seen=late)
+    assert 'value="Too late"' in send(a | {"title": "Too late"}, b, seen=early)
     assert dict(Task.objects.values_list("title", "dependencies")) == {"A": [], "C": ["goal.a"]}
+
+    page = operator.get(url_of(plan)).text
+    assert "See its tasks" in page and "/do/start/" not in page
+    assert "would do their work twice" in operator.do(plan, "start")
+    assert Plan.objects.get().state == "Icebox"
 
 
 def test_a_visual_difference_is_shown_and_accepted(make_factory, operator, client):
@@ -244,6 +266,8 @@ def test_a_visual_difference_is_shown_and_accepted(make_factory, operator, clien
     operator.do(plan, "accept", seen=version(plan))
     shot.refresh_from_db()
     assert (shot.accepted_by, Plan.objects.get().state) == ("olga", "Running")
+    for url in (url_of(plan), url_of(plan.report), "/admin/verification/report/"):
+        assert "Differs, accepted" in operator.get(url).text
 
 
 def test_an_answer_reaches_the_agent_that_asked(make_factory, operator):

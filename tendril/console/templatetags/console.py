@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from types import SimpleNamespace
 from typing import Any
 
 from django import template
@@ -10,20 +11,33 @@ from django.contrib import admin
 from django.db.models import Model
 from django.template import RequestContext
 
-from plans import comments, lifecycle, stacks
+from plans import comments, labels, lifecycle, stacks
 from plans.drafting import proposals
-from plans.models import Annotation, Plan
-from plans.standing import Standing, Waiting
+from plans.models import Annotation, Plan, Proposal
 from tasks.models import Task
 from tendril import plain
-from tendril.console import diffs, evidence, findings, graphs, inbox, markup, navigation, views, visits
+from tendril.console import (
+    buttons,
+    diffs,
+    event_words,
+    evidence,
+    findings,
+    graphs,
+    inbox,
+    markup,
+    navigation,
+    previews,
+    since_merge,
+    views,
+    visits,
+)
 from tendril.core.admin import display, forms
 from verification.models import Report
 from worktrees.models import Repository
 
 register = template.Library()
 
-for name in ("ago", "badge", "details", "dollars", "duration", "link", "url_of"):
+for name in ("ago", "badge", "cost", "details", "dollars", "duration", "link", "link_to", "url_of", "words"):
     register.filter(name, getattr(display, name))
 register.filter("markdown", markup.markdown)
 register.filter("plain", plain.text)
@@ -38,7 +52,11 @@ register.filter("findings_of", findings.of)
 register.filter("open_comments", comments.open_on)
 register.filter("allows", lifecycle.allows)
 register.filter("is_abandoned", stacks.is_abandoned)
+register.filter("gate_badge", evidence.gate_badge)
+register.filter("told", event_words.told)
+register.filter("since_merge", since_merge.account_of)
 register.simple_tag(forms.stamp)
+register.simple_tag(since_merge.for_the_queue, name="queue_steps")
 
 
 @register.inclusion_tag("console/parts/action.html", takes_context=True)
@@ -61,6 +79,7 @@ def action(
         field.field.widget.attrs["aria-label"] = field.label
     return {
         "url": display.url_for(type(row), "action", row.pk, name),
+        "name": name,
         "label": label or wanted.label,
         "look": look or ("danger" if wanted.needs == "delete" and wanted.explain else ""),
         "form": form,
@@ -82,6 +101,16 @@ def changes_of(plan: Plan, annotations: list[Annotation]) -> dict[str, Any]:
 
 
 @register.simple_tag
+def buttons_for(plan: Plan, proposal: Proposal | None, checkout: object) -> list[buttons.Button]:
+    return buttons.for_plan(plan, proposal, is_checked_out=bool(checkout))
+
+
+@register.simple_tag(takes_context=True)
+def preview_of(context: RequestContext, plan: Plan) -> dict[str, Any]:
+    return previews.panel(plan, context["request"].get_host())
+
+
+@register.simple_tag
 def review_notices() -> list[str]:
     return [notice for row in Repository.objects.all()[:20] if (notice := proposals.review_notice(row, 1))]
 
@@ -92,18 +121,27 @@ def standing_badge(plan: Plan) -> str:
     if plan.needs_person_since:
         kind = inbox.kind_of(plan)
         return display.badge(kind.value, kind.label)
-    if plan.waiting == Waiting.PARENT_REJECTED:
-        return display.badge("stopped")
-    standing = Standing.REJECTED if plan.waiting == Waiting.TURNED_DOWN else Standing(plan.standing)
-    return display.badge(standing.value, standing.label)
+    if plan.waiting in labels.AT_A_HALT or plan.reverted_commit:
+        return labels.status(plan)
+    return display.badge(plan.standing, plan.get_standing_display())
 
 
 @register.filter
-def totals(plans: Sequence[Plan]) -> dict[str, Any]:
+def totals(plans: Sequence[Plan]) -> SimpleNamespace:
     sizes = [plan.size for plan in plans if plan.size]
     costs = [plan.cost_usd for plan in plans if plan.cost_usd is not None]
     lines = {name: sum(size[name] for size in sizes) for name in ("added", "removed", "is_cut")}
-    return {"size": lines if sizes else None, "cost_usd": sum(costs) if costs else None}
+    return SimpleNamespace(
+        size=lines if sizes else None,
+        cost_usd=sum(costs) if costs else None,
+        cost_is_estimate=any(plan.cost_is_estimate for plan in plans),
+    )
+
+
+@register.filter
+def came_back(plans: Sequence[Plan]) -> set[str]:
+    left = since_merge.out_of_the_queue().filter(pk__in=[plan.pk for plan in plans])
+    return set(left.values_list("pk", flat=True))
 
 
 @register.filter
@@ -124,11 +162,6 @@ def report_gates(report: Report) -> list[Any]:
 @register.filter
 def as_json(value: object) -> list[str]:
     return list(markup.highlight(json.dumps(value, indent=2, ensure_ascii=False).split("\n"), "value.json"))
-
-
-@register.filter
-def words(code: str) -> str:
-    return code.replace("_", " ").replace("hitl", "HITL")
 
 
 @register.filter

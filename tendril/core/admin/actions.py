@@ -36,6 +36,7 @@ class Action:
     atomic: bool = True  # False for a function that waits for git or another host, and so must hold no lock
     explain: str = ""  # with this, a button leads to a page that says it and asks first
     bulk: bool = False
+    explain_in_bulk: str = ""  # for one that asks first only there
     button: str = ""  # on its own page, if not the label
     template: str = "console/form.html"
 
@@ -48,10 +49,12 @@ class Action:
         return self.form(data, row=row, version=versions.of(self.shown(row)), **options)
 
     def apply(self, row: Any, actor: str, form: ActionForm) -> Any:
-        if row is not None:
-            _admin_of(row).reload(row, lock=self.atomic)
+        def require_as_seen() -> None:
             if names := form.overtaken(versions.changed(form.seen, self.shown(row))):
                 raise versions.Stale(names)
+
+        if row is not None:
+            _admin_of(row).check_afresh(row, require_as_seen, lock=self.atomic)
         if not self.when(row):
             raise Conflict("NOT_APPLICABLE", f"“{self.label}” does not apply to it in its present state.")
         return self.function(row, actor, **form.arguments())
@@ -97,9 +100,9 @@ def submit(request: HttpRequest, action: Action, row: Model | None, home: str, *
             outcome = receipts.once(request, work, atomic=action.atomic)
         except DomainError as error:
             if not form.visible_fields():
-                messages.error(request, about(row, str(error)))
+                messages.error(request, about(row, refusal(error)))
                 return HttpResponseRedirect(url_of(row) if row else home)
-            form.add_error(None, str(error))
+            form.add_error(None, refusal(error))
             if isinstance(error, versions.Stale):
                 form.catch_up(action.shown(row))
         else:
@@ -122,6 +125,11 @@ def gone(request: HttpRequest, action: Action, back: tuple[str, str]) -> HttpRes
     reply = page(request, "console/gone.html", action.label, typed=typed, crumbs=[back])
     reply.status_code = 404
     return reply
+
+
+def refusal(error: DomainError) -> str:
+    """A hint that names a call of the API is no help to someone who has buttons."""
+    return error.detail if "/api/v1/" in error.hint else str(error)
 
 
 def about(row: Model | None, text: str) -> str:

@@ -38,7 +38,8 @@ def run(name: str, model_admin: Any, request: HttpRequest, listed: QuerySet[Any]
         messages.error(request, f"One action takes at most {MAX_ROWS} rows. Nothing was changed.")
         return None
     seen = {row: _seen(request, row, name) for row in rows}
-    if rows and (None in seen.values() or (action.explain and "confirmed" not in request.POST)):
+    must_ask = (action.explain or action.explain_in_bulk) and "confirmed" not in request.POST
+    if rows and (must_ask or None in seen.values()):
         return _ask(request, model_admin, name, rows)
     _apply_to_each(request, action, seen)
     if not takes_all_pages and len(rows) < len(ticked):

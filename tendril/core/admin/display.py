@@ -1,5 +1,6 @@
 """Small pieces of markup for list columns and templates alike."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -10,10 +11,13 @@ from django.db.models import Model
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.text import capfirst
+from django.utils.text import camel_case_to_spaces, capfirst
 
 UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 UNKNOWN = "\N{EN DASH}"
+ESTIMATE = "~"
+ACRONYMS = {name.lower(): name for name in ("HITL", "PR", "URL", "SHA", "CI", "USD")}
+COMMIT_ID = re.compile(r"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
 
 
 def url_for(model: type[Model], view: str, pk: object = None, *args: object) -> str:
@@ -41,17 +45,40 @@ def duration(seconds: float | None) -> str:
 
 
 def ago(moment: datetime | None) -> str:
+    """How long ago it was, or how far off it is."""
     if not moment:
         return UNKNOWN
-    seconds = (timezone.now() - moment).total_seconds()
-    text = f"{duration(int(seconds))} ago" if seconds >= 10 else "just now"
+    seconds = int((timezone.now() - moment).total_seconds())
+    if abs(seconds) < 10:
+        text = "just now"
+    else:
+        text = f"{duration(seconds)} ago" if seconds > 0 else f"in {duration(-seconds)}"
     return format_html('<time title="{} UTC">{}</time>', f"{moment:%Y-%m-%d %H:%M:%S}", text)
 
 
-def dollars(amount: float | None) -> str:
+def dollars(amount: float | None, is_estimate: object = False) -> str:
     if amount is None:
         return UNKNOWN
-    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+    if 0 < amount < 0.005:
+        return "<$0.01"
+    return f"{ESTIMATE if is_estimate else ''}${amount:,.2f}"
+
+
+def cost(spent: Any) -> str:
+    """Of a plan, a turn or a total."""
+    text = dollars(spent.cost_usd, spent.cost_is_estimate)
+    if spent.cost_usd is None or not spent.cost_is_estimate:
+        return text
+    return format_html('<span title="An estimate from list prices, not what was billed">{}</span>', text)
+
+
+def words(name: str) -> str:
+    """A name from the code or the wire, such as `blocked_reason` or `prUrl`, as people would write it."""
+    return " ".join(ACRONYMS.get(word, word) for word in camel_case_to_spaces(name).replace("_", " ").split())
+
+
+def short_ids(text: str) -> str:
+    return COMMIT_ID.sub(lambda found: found[0][:10], text)
 
 
 def code(text: str) -> str:
@@ -78,8 +105,22 @@ def when(title: str, field: str) -> Callable[[Any], object]:
 
 def details(values: dict[str, Any]) -> str:
     """An event's detail, in a line."""
-    said = {key: ", ".join(map(str, value)) if isinstance(value, list) else value for key, value in values.items()}
-    return "; ".join(f"{key}: {value}" for key, value in said.items() if value not in (None, ""))[:300]
+    said = (f"{words(key)}: {_detail(key, value)}" for key, value in values.items() if value not in (None, "", []))
+    return short_ids("; ".join(said))[:300]
+
+
+def _detail(key: str, value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(_detail(key, one) for one in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if key == "seconds" and isinstance(value, int | float):
+        return duration(value)
+    return words(str(value)) if key in ("fields", "status", "was") else str(value)
+
+
+def link_to(row: Model) -> str:
+    return format_html('<a class="link" href="{}">{}</a>', url_of(row), row)
 
 
 def link(url: str | None, text: str = "") -> str:

@@ -28,6 +28,7 @@ class ActionAdmin(ModelAdmin):
 
     page_actions: dict[str, Action] = {}
     add: Action | None = None
+    other_adds: dict[str, Action] = {}  # more ways to make a row
     facts: tuple[Any, ...] = ()  # what a row's page shows, as in `list_display`
     heading = ""
     when_empty = ""
@@ -47,6 +48,7 @@ class ActionAdmin(ModelAdmin):
             "change": ("<str:key>/change/", self.row_page),
             "action": ("<str:key>/do/<str:name>/", self.action_page),
             **self.more_routes(),
+            "new": ("new/<str:name>/", self.add_page),
             "short": ("<str:key>/", lambda request, key: HttpResponseRedirect("change/")),
         }
         prefix = f"{self.opts.app_label}_{self.opts.model_name}"
@@ -59,6 +61,10 @@ class ActionAdmin(ModelAdmin):
     def shown(self, row: Any) -> versions.Shown:
         """What a decision on the row rests on. Name less than this for a row that also changes by itself."""
         return {"_record": [field.value_from_object(row) for field in self.opts.concrete_fields]}
+
+    def check_afresh(self, row: Any, check: Callable[[], None], *, lock: bool) -> None:
+        self.reload(row, lock=lock)
+        check()
 
     def reload(self, row: Any, *, lock: bool) -> None:
         """Read the row afresh before a decision. Override it where other locks must be taken before the row's."""
@@ -103,6 +109,14 @@ class ActionAdmin(ModelAdmin):
                 raise BadRequest("A chosen row has no valid id.") from None
         return super().changelist_view(request, {"title": self.crumb()[0], **(extra_context or {})})
 
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        self.look_up_for(list(listing.result_list))
+        return listing
+
+    def look_up_for(self, rows: list[Any]) -> None:
+        """Give the rows of one page whatever their columns need from other tables, in a few queries for all."""
+
     def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> NearPaginator:
         return NearPaginator(queryset, per_page, max(number_in(request, "p"), 1))
 
@@ -122,11 +136,15 @@ class ActionAdmin(ModelAdmin):
             return row
         raise Http404
 
-    def add_page(self, request: HttpRequest) -> HttpResponse:
-        if not self.add:
+    def crumbs(self, row: Any) -> list[tuple[str, str]]:
+        """The way to the row's page. Deleting the row leads one step back."""
+        return [self.crumb(), (str(row), url_of(row))]
+
+    def add_page(self, request: HttpRequest, name: str = "") -> HttpResponse:
+        if not (action := self.other_adds.get(name) if name else self.add):
             raise Http404
         require(request, self.permission("add"))
-        return submit(request, self.add, None, self.crumb()[1], crumbs=[self.crumb()])
+        return submit(request, action, None, self.crumb()[1], crumbs=[self.crumb()])
 
     def action_page(self, request: HttpRequest, key: str, name: str) -> HttpResponse:
         if not (action := self.page_actions.get(name)):
@@ -138,11 +156,13 @@ class ActionAdmin(ModelAdmin):
             if request.method != "POST":
                 raise
             return gone(request, action, self.crumb())
-        home = self.crumb()[1] if action.needs == "delete" else url_of(row)
-        return submit(request, action, row, home, crumbs=[self.crumb(), (str(row), url_of(row))])
+        crumbs = self.crumbs(row)
+        _, home = crumbs[-2] if action.needs == "delete" else crumbs[-1]
+        return submit(request, action, row, home, crumbs=crumbs)
 
     def row_page(self, request: HttpRequest, key: str) -> HttpResponse:
         row = self.find(request, key)
+        self.look_up_for([row])
         values = [(label_for_field(fact, self.model, self), lookup_field(fact, row, self)[2]) for fact in self.facts]
         context = {
             "row": row,
@@ -151,7 +171,10 @@ class ActionAdmin(ModelAdmin):
             "history": self.history(row).order_by("-id")[:HISTORY_SHOWN],
             **self.page_context(request, row),
         }
-        return page(request, self.page_template, str(row), crumbs=[self.crumb()], **context)
+        return page(request, self.page_template, self.title_of(row), crumbs=[self.crumb()], **context)
+
+    def title_of(self, row: Any) -> str:
+        return str(row)
 
     def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         return {}

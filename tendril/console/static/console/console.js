@@ -1,6 +1,6 @@
 // The console works without this but for live updates, long diffs, line comments and keys.
 (() => {
-  const PULSE_MS = 400, RESTING_PULSE_MS = 1500, REFRESH_MS = 3000, STEPS_KEPT = 600;
+  const PULSE_MS = 400, RESTING_PULSE_MS = 1500, REFRESH_MS = 3000, PATIENCE_MS = 30000, STEPS_KEPT = 600;
   const one = (selector, root = document) => root.querySelector(selector);
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
   const on = (type, selector, handle, capture) =>
@@ -10,25 +10,49 @@
     }, capture);
   const isWriting = (root) => all("textarea", root).some((box) => box.value || box === document.activeElement);
 
+  class SignedOut extends Error {}
+  const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+
   async function get(url) {
-    const reply = await fetch(url, { headers: { "X-Refresh": "1" } });
-    if (reply.redirected) throw new Error("You are signed out. Reload the page.");
-    if (!reply.ok) throw new Error(reply.status === 409 ? await reply.text() : "That did not load. Try again.");
+    const reply = await fetch(url, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (reply.redirected) throw new SignedOut("You are signed out. Reload the page.");
+    if (!reply.ok) throw new Error(reply.status === 409 ? await reply.text() : "That did not load. Try again.", { cause: reply.status });
     return reply;
   }
 
-  // Calls `step` for as long as the page is open, and waits as long as it says. A failure only slows it down.
+  // Calls `step` for as long as the page is open, and waits as long as it says. The page says when that fails.
   async function repeat(step, wait) {
     for (;;) {
       await new Promise((resume) => setTimeout(resume, wait));
-      wait = document.hidden ? RESTING_PULSE_MS : await step().catch(() => REFRESH_MS);
+      try {
+        if (document.hidden) wait = RESTING_PULSE_MS;
+        else {
+          if (document.body.dataset.trouble === "signed-out") await renewTokens();
+          wait = await step();
+          showTrouble("");
+        }
+      } catch (error) {
+        showTrouble(error instanceof SignedOut ? "signed-out" : error.cause === 404 ? "gone" : "no-answer");
+        wait = REFRESH_MS;
+      }
     }
+  }
+
+  function showTrouble(trouble) {
+    document.body.dataset.trouble = trouble;
+    for (const note of all("[data-offline]")) note.hidden = note.dataset.offline !== trouble;
+  }
+
+  // Signing in again changes the token that every form needs.
+  async function renewTokens() {
+    const token = "[name=csrfmiddlewaretoken]", fresh = one(token, parse(await (await get(location.href)).text()));
+    for (const field of all(token)) field.value = fresh.value;
   }
 
   // Live pages
 
   async function refresh(mayReplace) {
-    const fresh = new DOMParser().parseFromString(await (await get(location.href)).text(), "text/html");
+    const fresh = parse(await (await get(location.href)).text());
     for (const region of all("[data-region]").filter(mayReplace)) {
       const replacement = fresh.getElementById(region.id);
       if (!replacement) continue;
@@ -58,11 +82,11 @@
       // All or nothing, so that the Merge button always belongs to the diff beside it.
       if (isWriting(plan)) one("[data-stale]").hidden = false;
       else await refresh((region) => !isWriting(region));
-    }
+    } else if (news.preview !== one("#preview").dataset.mark) await refresh((region) => region.id === "preview");
     return news.running ? PULSE_MS : RESTING_PULSE_MS;
   }
 
-  async function refreshHome() {
+  async function refreshList() {
     // No row moves while it is pointed at or has the focus: the next click might be another plan's Merge.
     const isInUse = (region) => isWriting(region) || one("li:hover, li:focus-within", region);
     await refresh((region) => !isInUse(region));
@@ -96,20 +120,62 @@
   }
 
   // Comments are saved in place, so that a long review keeps its position and its other unsent comments.
-  async function saveComment(form, event) {
-    event.preventDefault();
+  // Returns the plan's page as it is now, or nothing if the comment stays in its box with the reason.
+  async function saveComment(form) {
     const reply = await fetch(form.action, { method: "POST", body: new FormData(form) }).catch(() => null);
-    const page = new DOMParser().parseFromString(reply ? await reply.text() : "", "text/html");
+    const page = parse(reply ? await reply.text() : "");
     const saved = reply?.redirected && all("#comments .comment", page).pop();
-    if (!saved) {
-      const why = one("[role=alert]", page)?.textContent ?? "The comment was not saved. Try again.";
-      form.elements.text.setCustomValidity(why);
-      return form.reportValidity();
+    if (!saved) return void refuse(form.elements.text, one("[role=alert]", page)?.textContent ?? "The comment was not saved. Try again.");
+    if (form.closest(".lines")) {
+      form.closest(".lines").focus({ preventScroll: true });
+      form.replaceWith(Object.assign(saved.cloneNode(true), { id: "" }));
+    } else {
+      form.reset();
+      form.elements.text.blur();
     }
-    form.closest(".lines").focus({ preventScroll: true });
-    form.replaceWith(saved.cloneNode(true));
-    if (one("#plan", page).dataset.mark !== one("#plan").dataset.mark) return;
-    for (const part of [".standing", "#comments"]) if (!isWriting(one(part))) one(part).replaceWith(one(part, page));
+    if (one("#plan", page).dataset.mark !== one("#plan").dataset.mark) return page;
+    for (const part of [".standing", "#comments"]) if (!isWriting(one(part))) one(part).replaceWith(one(part, page).cloneNode(true));
+    return page;
+  }
+
+  function refuse(box, why) {
+    for (let fold = box.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+    box.setCustomValidity(why);
+    box.reportValidity();
+    box.setCustomValidity("");
+  }
+
+  const unsentComments = () => all(".lines form, [data-comment-form] form").filter((form) => form.elements.text.value.trim());
+
+  // The comments that are still in their boxes go with the rest, unless the plan has news that the person has not seen.
+  async function sendToAgent(unsent) {
+    const seen = one("#plan").dataset.mark, expected = all("#comments .comment").length + unsent.length;
+    let page;
+    for (const form of unsent) if (!(page = await saveComment(form))) return;
+    const send = one("form[data-action=revise]", page);
+    if (send && one("#plan", page).dataset.mark === seen && all("#comments .comment", page).length === expected) {
+      document.body.appendChild(Object.assign(send, { hidden: true })).submit();
+    } else one("[data-not-sent]").hidden = false;
+  }
+
+  let isSaving = false;
+  async function submitInPlan(form, event) {
+    const unsent = unsentComments(), action = form.dataset.action;
+    if (action === "comment" && !form.closest(".lines") && unsent.length < 2) return;
+    if (action !== "comment" && !unsent.length) return;
+    event.preventDefault();
+    if (isSaving) return;
+    isSaving = true;
+    try {
+      if (action === "comment") await saveComment(form);
+      else if (action === "revise") await sendToAgent(unsent);
+      else {
+        form.closest("[popover]")?.hidePopover();
+        refuse(unsent[0].elements.text, "This comment is not saved yet. Save it or clear it first.");
+      }
+    } finally {
+      isSaving = false;
+    }
   }
 
   function walkLines(lines, event) {
@@ -127,13 +193,31 @@
     event.preventDefault();
   }
 
+  // A form that is sent while signed out would end at the sign-in page, and its text with it.
+  on("submit", "[data-trouble=signed-out] #content form", (form, event) => {
+    event.preventDefault();
+    one("[data-offline=signed-out] a").focus();
+  });
   on("click", "[data-load]", load);
   on("toggle", ".file[open]", (file) => one("[data-first]", file)?.click(), true);
   on("click", ".line > span", (number) => commentOn(number.parentElement));
   on("click", "[data-discard]", (button) => button.form.remove());
-  on("submit", ".lines form", saveComment);
-  on("input", ".lines textarea", (box) => box.setCustomValidity(""));
+  on("submit", "#plan form", (form, event) => event.defaultPrevented || submitInPlan(form, event));
   on("keydown", ".lines", walkLines);
+
+  // Screenshots
+
+  const slide = (slider) => slider.closest(".compare").style.setProperty("--at", `${slider.value}%`);
+  function drag(pictures, event) {
+    const slider = one("[data-slider]", pictures.closest(".compare")), box = pictures.getBoundingClientRect();
+    if (!slider || !event.buttons) return;
+    slider.value = (100 * (event.clientX - box.left)) / box.width;
+    slide(slider);
+  }
+
+  on("input", "[data-slider]", slide);
+  on("pointerdown", ".pictures", drag);
+  on("pointermove", ".pictures", drag);
 
   // Forms and keys
 
@@ -177,6 +261,6 @@
     for (const button of all("[data-when-seen]")) watcher.observe(button);
     showEndOfLog();
     if (one("[data-pulse]")) repeat(pulse, PULSE_MS);
-    if (one("[data-refresh]")) repeat(refreshHome, REFRESH_MS);
+    if (one("[data-refresh]")) repeat(refreshList, REFRESH_MS);
   });
 })();
