@@ -43,6 +43,7 @@ class DigestSerializer(serializers.Serializer):
         child=serializers.IntegerField(), help_text=f"Of each list, which holds {digest.MOST_LISTED}, and `running`."
     )
     cost_usd = serializers.FloatField(allow_null=True, help_text="Null if no agent reported any.")
+    cost_is_estimate = serializers.BooleanField(help_text="Whether some of that comes from list prices.")
     landed = DigestPlanSerializer(many=True)
     pull_requests = DigestPlanSerializer(many=True, help_text="The plans whose pull request is open now.")
     waiting = DigestItemSerializer(many=True, help_text="The inbox now. Only an admin gets its tasks and pauses.")

@@ -27,6 +27,7 @@ from tendril.core.admin.display import url_for
 from tendril.core.auth import oauth_clients, tokens
 from tests.support.repos import Repo, make_repo
 from verification.models import Flake
+from worktrees import remote_calls
 from worktrees.models import Repository, Worktree
 
 TYPED = "What I typed with care"
@@ -118,6 +119,10 @@ def flaky_report():
     return report
 
 
+def schedule():
+    return Repository.objects.get().schedules.create(name="weekly", cron="0 3 * * 1", timezone="UTC", title="Update")
+
+
 def idle_repository():
     plan("icebox", "").row()
     Worktree.objects.filter(branch="spike").delete()
@@ -177,6 +182,7 @@ def cases(spare_repo, moved_repo):
         "Annotation.delete": comment,
         "Pause.add": {"reason": TYPED},
         "Pause.resume": Case(lambda: pauses.pause_factory("test"), changing(reason="The database is being moved.")),
+        "Schedule.run": Case(schedule, changing(description="Major versions too.")),
         "Report.accept_flakes": Case(flaky_report, lambda report: report.gates.update(flaky_tests=["test_tax"])),
         "Task.add": {"title": TYPED},
         "Task.clear_hitl": task(hitl=True).overtaken_by(note="May I drop the orders table?").typing(answer=TYPED),
@@ -273,14 +279,16 @@ def check_twice(load, row, typed):
 
 
 @pytest.mark.slow
-def test_every_action_refuses_a_stale_page_and_is_done_once(make_factory, signed_in, tmp_path, subtests):
+def test_every_action_refuses_a_stale_page_and_is_done_once(make_factory, signed_in, tmp_path, subtests, monkeypatch):
+    # No worker could see this test's transactions, so what a host is asked to do is done here.
+    monkeypatch.setattr(remote_calls, "ask_slow", lambda host, work, **given: work(**given, should_stop=lambda: False))
     factory = make_factory(top='preview = "true"')
     factory.run()
     jobs.admissions.drain()
     factory.repo.git("branch", "teammate", the_plan().commit)
     factory.api.post("/api/v1/worktrees", {"branch": "spike"})
     boss, actions = signed_in("administrator", "boss"), dict(registered())
-    factory.repo.git("clone", factory.repo.path, tmp_path / "moved")
+    factory.repo.git("clone", "--mirror", factory.repo.path, tmp_path / "moved")
     every_case = cases(make_repo(tmp_path / "spare"), Repo(tmp_path / "moved"))
     assert set(every_case) == set(actions)
 
