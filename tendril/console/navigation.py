@@ -23,6 +23,7 @@ SECTIONS = {
     ],
     "Factory": [
         ("Repositories", "folder_code", "worktrees_repository_changelist", "worktrees.view_repository", ""),
+        ("Schedules", "schedule", "schedules_schedule_changelist", "schedules.view_schedule", ""),
         ("Worktrees", "account_tree", "worktrees_worktree_changelist", "worktrees.view_worktree", ""),
         ("Saved work", "inventory_2", "worktrees_savedwork_changelist", "worktrees.view_savedwork", ""),
         ("Workers", "dns", "core_worker_changelist", "core.view_worker", ""),

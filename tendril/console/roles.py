@@ -15,12 +15,12 @@ VIEWER = _all(
     "view",
     *("plans.plan", "plans.pause", "landing.entry", "tasks.task", "tasks.pullrequest"),
     *("verification.report", "verification.flake", "core.event", "core.worker"),
-    *("worktrees.repository", "worktrees.worktree", "worktrees.savedwork"),
+    *("worktrees.repository", "worktrees.worktree", "worktrees.savedwork", "schedules.schedule"),
 )
 OPERATOR = (
     VIEWER
     | _all("add change delete", "plans.plan", "plans.pause", "tasks.task", "worktrees.worktree")
-    | _all("change", "tasks.pullrequest", "verification.report")
+    | _all("change", "tasks.pullrequest", "verification.report", "schedules.schedule")
 )
 ADMINISTRATOR = OPERATOR | _all(
     "view add change delete", "core.token", "core.oauthclient", "auth.user", "worktrees.repository"

@@ -33,6 +33,7 @@ def changes(db):
     """The address of everything that changes something, by the kind of row."""
     made_up.fill(20, 20)
     Annotation.objects.create(plan=Plan.objects.first(), text="A comment", author="somebody")
+    Repository.objects.first().schedules.create(name="weekly", cron="0 3 * * 1", timezone="UTC", title="Update")
     pauses.pause_factory("test")
     oauth_clients.create("App", scopes=["plans:read"], actor="test")
     User.objects.create_user("somebody")

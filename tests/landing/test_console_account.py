@@ -153,17 +153,15 @@ def test_two_diffs_differ_just_where_their_added_and_removed_lines_do(seed):
     chance = random.Random(seed)
 
     def edits():
-        return {
-            path: chance.choices(["+a", "-a", "+b", "+++ c"], k=chance.randint(1, 2))
-            for path in chance.sample("xyz", 2)
-        }
+        lines = ["+a", "-a", "+b", "+++ c"]
+        return {path: chance.choices(lines, k=chance.randint(1, 2)) for path in chance.sample("xyz", 2)}
+
+    def patch(path, lines):
+        start = [f"diff --git a/{path} b/{path}", f"--- a/{path}", f"+++ b/{path}"]
+        return "\n".join([*start, f"@@ -{chance.randint(1, 99)} +1 @@", f" context {chance.random()}", *lines, ""])
 
     def diff(files):
-        context = f"@@ -{chance.randint(1, 99)} +1 @@\n moved {chance.random()}\n"
-        patches = (
-            f"diff --git a/{p} b/{p}\n--- a/{p}\n+++ b/{p}\n{context}" + "\n".join(files[p]) + "\n" for p in files
-        )
-        return diffs.Changes("".join(patches))
+        return diffs.Changes("".join(patch(*file) for file in files.items()))
 
     merged, present = edits(), edits()
     found = {file.path: file for file in since_merge.changed_files(diff(merged), diff(present))}
