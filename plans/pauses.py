@@ -5,11 +5,12 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, Q, QuerySet
 from django.utils import timezone
 
 from plans import choosing
 from plans.models import Pause, PauseKind, Plan, Turn
+from tasks import pausing
 from tendril.core import events
 from tendril.core.back_off import BackOff
 from tendril.core.errors import DomainError, Invalid
@@ -22,7 +23,11 @@ OF_A_REPOSITORY = (PauseKind.PUSH, PauseKind.SETUP, PauseKind.BASE)
 
 
 def factory() -> Pause | None:
-    return Pause.objects.in_force().filter(kind=PauseKind.FACTORY).first()
+    return _of_the_factory().first()
+
+
+def stop_outside_claims_too() -> None:
+    pausing.register(Exists(_of_the_factory()), lambda: explain(pause) if (pause := factory()) else "")
 
 
 def ordered_for(agent: str) -> Pause | None:
@@ -78,7 +83,7 @@ def explain(pause: Pause) -> str:
 
 
 def pause_factory(actor: str, reason: str = "") -> Pause:
-    """Agents finish the turn that they are in. No other turn, dispatch or merge starts."""
+    """Agents finish the turn that they are in. No other turn, claim, dispatch or merge starts."""
     return _order(PauseKind.FACTORY, "", actor, reason)
 
 
@@ -144,6 +149,10 @@ def follow_rename(old: str, new: str) -> None:
     pauses = Pause.objects.filter(kind__in=OF_A_REPOSITORY)
     pauses.filter(name=new).delete()  # no repository had that name, so they were nobody's
     pauses.filter(name=old).update(name=new)
+
+
+def _of_the_factory() -> QuerySet[Pause]:
+    return Pause.objects.in_force().filter(kind=PauseKind.FACTORY)
 
 
 def _present_name(kind: str, name: str) -> str:

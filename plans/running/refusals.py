@@ -46,9 +46,7 @@ def wait_or_hand_over(active: ActiveRun, agent: Agent, result: TurnResult, other
                 raise Wait(Waiting.WORKER, f"{other.name} is next. {reason}", timedelta(0))
             if until < retry_at:
                 back, retry_at = other, until
-    raise Wait(
-        Waiting.RATE_LIMIT, f"It goes on {_when(retry_at)}, when {back.name} is asked again. {reason}", retry_at - now
-    )
+    raise Wait(Waiting.RATE_LIMIT, f"Trying {back.name} again {_when(retry_at)}. {reason}", retry_at - now)
 
 
 def worked_lately(active: ActiveRun, agent: Agent) -> bool:

@@ -14,7 +14,7 @@ PAUSES = "/api/v1/pauses"
 def pause(
     reason: Annotated[str | None, Argument(help="Why, for whoever finds it paused.")] = None, as_json: AsJson = False
 ) -> None:
-    """Start no new work. Agents finish the turn that they are in."""
+    """Start no new work, and give outside agents no new task. Agents finish the turn that they are in."""
     output.result(api().post(PAUSES, reason=reason), as_json, "Paused. `tendril resume` lets work go on.")
 
 

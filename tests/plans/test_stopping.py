@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from plans import pauses
 from plans.models import Pause, Plan, Run, Turn
+from tendril.core.errors import Invalid
 from tendril.core.jobs import lanes
 from tests.support.waiting import wait_for
 
@@ -230,3 +231,27 @@ def test_a_remote_that_is_down_makes_the_run_wait(make_factory, tmp_path):
     (tmp_path / "away.git").rename(tmp_path / "remote.git")
     Run.objects.update(not_before=None)
     assert factory.work(plan)["state"] == "Completed"
+
+
+def test_only_an_agent_that_tendril_runs_can_be_paused(make_factory):
+    make_factory()
+
+    with pytest.raises(Invalid, match="no agent 'claud'"):
+        pauses.pause_agent("claud", "operator")
+
+    assert not Pause.objects.exists()
+
+
+def test_a_paused_factory_gives_outside_agents_nothing_new(api, transactional_db):
+    api.post("/tasks/bulk", [{"id": name, "title": name, "status": "pending"} for name in "ab"])
+    as_ann = {"claimedBy": "ann"}
+    assert api.post("/tasks/a/claim", as_ann).status_code == 200
+    api.post("/api/v1/pauses", {"reason": "release day"})
+
+    assert api.post("/tasks/claim-next", as_ann).status_code == 204
+    refused = api.post("/tasks/b/claim", as_ann)
+    assert refused.status_code == 409 and "release day" in refused.text
+    assert api.post("/tasks/a/complete", {}).status_code == 200
+
+    api.post("/api/v1/pauses/resume", {})
+    assert api.post("/tasks/claim-next", as_ann).json()["id"] == "b"
