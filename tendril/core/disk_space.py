@@ -11,6 +11,7 @@ from django.conf import settings
 from tendril.core.errors import Unavailable
 
 LEAST_FREE_BYTES = 20_000_000
+ROOM_TO_WORK, SHARE_TO_WORK = 2 * 1024**3, 0.05  # whichever is less
 RESERVE_BYTES = 4_000_000
 RESERVE_FILE = "reserve"
 
@@ -27,6 +28,13 @@ def problem(*others: Path) -> Unavailable | None:
 def require(*others: Path) -> None:
     if full := problem(*others):
         raise full
+
+
+def shortfall() -> int:
+    """How many more bytes the home's disk needs free for work to go on in comfort."""
+    usage = shutil.disk_usage(settings.TENDRIL_HOME)
+    wanted = max(min(ROOM_TO_WORK, int(usage.total * SHARE_TO_WORK)), LEAST_FREE_BYTES)
+    return max(wanted - usage.free, 0)
 
 
 def ran_out_in(output: str) -> bool:
