@@ -7,11 +7,13 @@ from itertools import groupby
 from typing import Any
 
 from django.db import Error
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet, Subquery, Sum
 
 from plans.models import LogLine, Plan, Run
 from tendril.core.db.leases import Lease
 from tendril.core.db.sql import Param, Query
+from tendril.core.masking import mask
+from tendril.core.network.hosts import Grant, Refusal
 
 KB, MB = 1000, 1000_000
 START_BYTES = 15 * MB  # kept from the start of a run,
@@ -20,6 +22,7 @@ LINE_CHARS = 16 * KB
 TAIL_BYTES = 64 * KB
 PAGE_BYTES = 500 * KB
 PAGE_LINES = 500
+MOST_REFUSALS = 10
 CUT = "The log is at its size limit. From here on only its end is kept."
 
 
@@ -48,6 +51,9 @@ class RunLog:
 
     def output(self, text: str) -> None:
         self.write("output", text)
+
+    def network(self, news: Grant | Refusal) -> None:
+        self.write("refusal" if isinstance(news, Refusal) else "notice", mask(str(news)))
 
     def write(self, kind: str, text: str) -> None:
         text = text.replace("\0", "").removesuffix("\n")
@@ -151,6 +157,12 @@ def page(plan: Plan, after: int = 0) -> tuple[list[LogLine], bool]:
 def last_lines(plan: Plan, size: int = TAIL_BYTES) -> list[LogLine]:
     """Just enough of the newest lines to fill `size` bytes, oldest first."""
     return _BACKWARDS.read(size // 8, size, plan=plan.pk)[0][::-1]
+
+
+def refusals(plan: Plan) -> list[str]:
+    """The connections that the sandbox refused in the plan's last run."""
+    last_run = Subquery(plan.log.order_by("-id").values("run")[:1])
+    return list(plan.log.filter(run=last_run, kind="refusal").values_list("text", flat=True)[:MOST_REFUSALS])
 
 
 def tail(plan: Plan) -> str:

@@ -153,7 +153,7 @@ class RevisionSerializer(serializers.Serializer):
 class LogLineSerializer(serializers.Serializer):
     id = serializers.IntegerField()
     at = serializers.DateTimeField()
-    kind = serializers.CharField(help_text="tendril, text, tool, output, notice or error")
+    kind = serializers.CharField(help_text="tendril, text, tool, output, notice, refusal or error")
     text = serializers.CharField()
 
 

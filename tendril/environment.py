@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from tendril.core import home
+from tendril.core import home, sizes
 
 Value = TypeVar("Value")
 _env = environ.Env()
@@ -65,6 +65,7 @@ TENDRIL_CLAIM_TTL_SECONDS = _number("TENDRIL_CLAIM_TTL_SECONDS", 3900, least=0.1
 TENDRIL_RUN_LEASE_SECONDS = _number("TENDRIL_RUN_LEASE_SECONDS", 60, most=86400)
 TENDRIL_DRAIN_SECONDS = _number("TENDRIL_DRAIN_SECONDS", 3600, least=0)
 TENDRIL_RETENTION_DAYS = _number("TENDRIL_RETENTION_DAYS", 90, most=36500)
+TENDRIL_CACHE_SIZE = _read("TENDRIL_CACHE_SIZE", 10 * 1024**3, sizes.to_bytes, "a size such as 10G")
 TENDRIL_SANDBOX = _text("TENDRIL_SANDBOX", "on", "on|off", "on or off")
 TENDRIL_CHROMIUM = _text("TENDRIL_CHROMIUM")
 TENDRIL_GITHUB_TOKEN = _text("TENDRIL_GITHUB_TOKEN")

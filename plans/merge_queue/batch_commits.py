@@ -15,6 +15,7 @@ from tasks.models import Task, stamp
 from tendril import plain
 from tendril.core.masking import mask
 from tendril.plain import printable, some_of
+from worktrees.git import signing
 from worktrees.repositories import copies
 
 MOST_PLANS = 64  # in one batch
@@ -60,7 +61,8 @@ def commits_for(tick: Tick, layers: Sequence[Layer]) -> list[str]:
     """The commits that would land. Each names the last one's tree, since that is the one that the gates judge."""
     commits, secrets = [tick.base.commit], copies.all_secrets(tick.clone, tick.base.config)
     for entry, tree in layers:
-        commits.append(tick.clone.commit_tree(tree, commits[-1:], message_for(entry, layers[-1].tree, secrets)))
+        commit = tick.clone.commit_tree(tree, commits[-1:], message_for(entry, layers[-1].tree, secrets))
+        commits.append(signing.signed(tick.clone, commit))
     return commits[1:]
 
 

@@ -16,6 +16,7 @@ from tendril.core import disk_space
 from tendril.plain import counted, printable, some_of
 from verification.models import Report
 from worktrees.errors import GitError, SetupFailed
+from worktrees.git import signing
 
 MOST_RETRIES = 3
 WATCH_SECONDS = 0.5
@@ -148,6 +149,7 @@ def _blame_for_gates(tick: Tick, layer: Layer, report: Report) -> None:
     else:
         # Pages look different in a way that nobody has seen. A run on the new base shows them to a person.
         merge = tick.clone.commit_tree(layer.tree, [entry.commit, base.commit], f"Merge {base.branch}")
+        merge = signing.for_plan_branch(tick.clone, merge)
         tick.lease.write()
         tick.clone.publish(entry.plan.branch, merge, entry.commit)
         judging.verify_again(tick, entry, report)

@@ -1,12 +1,13 @@
 """A plan's branch during a run. It only ever moves forward, so no attempt is lost."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from plans import pauses, sizes
 from plans.lifecycle import update
 from plans.models import Diff, PauseKind
 from plans.pull_requests import heads
-from plans.running import stack_base, unpushed
+from plans.running import signed_branch, stack_base, unpushed
 from plans.running.active import ActiveRun, Ended
 from plans.runs import PUSH_REFUSED
 from tendril.core.errors import DomainError
@@ -15,6 +16,7 @@ from tendril.plain import printable, some_of
 from verification.protection import markers
 from worktrees.agent_work import scrubbing
 from worktrees.errors import BranchMoved, GitError
+from worktrees.git import signing
 from worktrees.git.merging import Merged
 from worktrees.git.names import OWN_PREFIX
 from worktrees.pool import checkouts
@@ -32,6 +34,7 @@ class PlanBranch:
         self._active, self._clone, self._plan, self._base = active, active.clone, active.plan, active.base
         self._published = self._clone.plan_tip(self._plan.branch)
         self._noted: str | None = None  # the commit that the database knows as unpushed
+        self._signed = ""  # the last tip that this run has signed
         self.tip = self._published or self._base.commit
 
     @property
@@ -94,6 +97,8 @@ class PlanBranch:
     def keep_work(self, checkout: Checkout) -> None:
         """Commit what the agent left. It is safe from here on, but the branch moves only with `publish`."""
         self.tip = self._without_secrets(checkout.commit_work(self._message()))
+        with suppress(signing.SigningFailed):  # the work is kept first; `publish` tries again, and says why not
+            self._sign()
         if self.tip != checkout.tip:
             checkout.switch_to(self.tip)
         self.record()
@@ -172,7 +177,8 @@ class PlanBranch:
         left = checkouts.left_behind(clone, branch)
         start = self._without_secrets(left) if left and clone.is_ancestor(self.tip, left) else self.tip
         try:
-            self._move_to(clone.commit_tree(clone.tree(start), [start], "Take over from a lost worker"))
+            taken = clone.commit_tree(clone.tree(start), [start], "Take over from a lost worker")
+            self._move_to(signing.for_plan_branch(clone, taken, self._base.commit, self._plan.base_commit))
         except BranchMoved:
             if (tip := clone.plan_tip(branch)) == self._published:
                 raise
@@ -187,14 +193,26 @@ class PlanBranch:
             self._active.log.say(f"Took a secret value out of {where}, in every commit, before anything was pushed.")
         return scrubbed.commit
 
+    def _sign(self) -> bool:
+        """Tell whether that gave the tip a new id."""
+        known = (self._base.commit, self._plan.base_commit, self._published or "", self._signed)
+        if not (new_ids := signed_branch.sign(self._clone, self.tip, *known)):
+            return False
+        self.tip = self._signed = new_ids[self.tip]
+        if conflicted := {path: new_ids.get(merge, merge) for path, merge in self._plan.conflicted.items()}:
+            self._active.update_plan(conflicted=conflicted)
+        return True
+
     def _push(self) -> None:
+        if self._sign():
+            self.record()
         try:
             self._move_to(self.tip)
         except Refused:
             if not self._noted:
                 raise
             # A rule may be about a message of the agent's, or about a file that a later commit removed.
-            self._move_to(self._squashed())
+            self._move_to(signing.for_plan_branch(self._clone, self._squashed()))
             self._active.log.say("The remote refused the separate commits, so they were pushed as one.")
 
     def _squashed(self) -> str:

@@ -25,7 +25,7 @@ SOMEBODY_WAS_QUICKER = (
     "OPEN_COMMENTS",
     "NO_OPEN_COMMENTS",
 )
-LOG_STYLES = {"tendril": "cyan", "tool": "dim", "notice": "yellow", "error": "red"}
+LOG_STYLES = {"tendril": "cyan", "tool": "dim", "notice": "yellow", "refusal": "yellow", "error": "red"}
 
 
 class Follower:
