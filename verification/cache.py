@@ -26,6 +26,7 @@ def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
         config.variables(),
         {name: value for name, value in job.env.items() if name not in PER_RUN},
         [gate.model_dump() for gate in builds(gates).values()],
+        *([name, service.run] for name, service in sorted(config.services.items())),
     ]
     return {
         name: digest([shared, name, gate.model_dump(), base_tree if gate.serve else None])

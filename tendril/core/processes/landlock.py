@@ -26,6 +26,10 @@ def problem() -> str | None:
     return None
 
 
+def can_move_files() -> bool:
+    return get_abi_version() >= SINCE_ABI[Fs.REFER]
+
+
 @contextmanager
 def ruleset() -> Iterator[int]:
     """One that allows nothing yet."""
