@@ -19,7 +19,7 @@ State, ReviewState, Phase = PullRequest.State, PullRequest.ReviewState, PullRequ
 
 FREED: dict[str, Any] = {**rows.UNCLAIMED, "phase": None}
 REVIEWED = (ReviewState.POSTED, ReviewState.APPROVED)
-OF_THE_CLAIM = ("claimed_by", "phase", "commit_sha", "review_state")  # no other agent's PATCH may change these
+OF_THE_CLAIM = ("claimed_by", "phase", "commit_sha", "review_state")  # the holder's to change, while it is open
 CI_FAILURES_THAT_BLOCK = 3
 NEXT_PHASE: dict[str, str] = {
     ReviewState.PENDING: Phase.REVIEW,
@@ -97,9 +97,10 @@ def update(pr_id: str, body: object, caller: Caller) -> PullRequest:
         raise Invalid("NOTHING_TO_CHANGE", f"Send at least one of {', '.join(pr_bodies.WRITABLE)}.")
     if changes.get("review_state", pr.review_state) != pr.review_state:
         late_calls.refuse(pr, caller, str(pr), as_holder=True)
-    if changes.get("review_state") in REVIEWED or changes.get("state") in (State.MERGED, State.CLOSED):
+    has_ended = changes.get("state") in (State.MERGED, State.CLOSED)  # a fact of the forge, which anybody may report
+    if has_ended or changes.get("review_state") in REVIEWED:
         changes |= FREED
-    if any(changes[name] != getattr(pr, name) for name in OF_THE_CLAIM if name in changes):
+    if not has_ended and any(changes[name] != getattr(pr, name) for name in OF_THE_CLAIM if name in changes):
         access.require_no_other_holder(caller, pr.claimed_by, str(pr))
     if changes.get("review_state") == ReviewState.APPROVED:
         changes.setdefault("ready_for_deploy_at", pr.ready_for_deploy_at or stamp())

@@ -63,7 +63,8 @@ def _obstacles(task: Task, unmet: list[dependencies.Unmet], on_its_branch: str |
     if task.status == Status.BLOCKED:
         reason = (task.blocked_reason or "no reason was given").rstrip()
         stop = "" if reason.endswith((".", "?", "!")) else "."
-        yield f"It is blocked: {reason}{stop}" + ("" if task.hitl else " Release it to try again.")
+        has_own_way_out = task.hitl or task.claimed_by == TENDRIL  # whose plan may only wait for a review
+        yield f"It is blocked: {reason}{stop}" + ("" if has_own_way_out else " Release it to try again.")
     for need in unmet:
         if need.status is None:
             yield f"It depends on {need.id}, which does not exist. Create that task, or remove the dependency."

@@ -52,5 +52,5 @@ def _require_none(repository_id: int, standings: Collection[Standing]) -> None:
         raise Conflict(
             "REPOSITORY_IN_USE",
             f"Work on it is under way: {', '.join(slugs)}.",
-            "Let that finish, or cancel it; reject a plan whose pull request is open. A pause keeps more from starting.",
+            "Let that finish, or cancel it; reject a plan with an open pull request. A pause keeps more from starting.",
         )

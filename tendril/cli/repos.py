@@ -78,7 +78,10 @@ def _path_of(name: str) -> str:
 
 
 def _mention_problems(repository: Json) -> None:
-    if problem := repository["out_of_reach"] or repository["config_error"] or repository["note"]:
+    if problem := repository["out_of_reach"]:
+        way_out = f"tendril repos move {shlex.quote(repository['name'])} SOURCE"
+        output.note(f"{repository['name']}: {problem} If it is somewhere else now: {way_out}", "yellow")
+    elif problem := repository["config_error"] or repository["note"]:
         output.note(f"{repository['name']}: {problem}", "yellow")
 
 

@@ -28,7 +28,7 @@ def edit(
     hitl: Annotated[bool | None, Option("--hitl/--no-hitl", help="Whether it waits for a person.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a task. Each option replaces a field, and '' clears it. With none, your editor opens on its text."""
+    """Change a task. An option replaces its field, and '' clears a text or a list. With none, your editor opens."""
     texts = {
         "description": description and common.or_stdin(description),
         "assignee": assignee,

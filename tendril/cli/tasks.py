@@ -16,6 +16,7 @@ from tendril.core.http import bodies
 TENDRIL = "tendril"
 FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "base", "branch", "prUrl", "mergeCommit", "createdAt")
 CLOSED = ("merged", "done", "deploying", "deployed", "cancelled")
+NEXT_STEPS = {"held": "Land it: tendril tasks merge", "failed": "Try again: tendril tasks release"}  # by its plan
 
 app = common.group("List, add and steer the tasks of the queue.")
 
@@ -71,12 +72,13 @@ def show(task: TaskId, as_json: AsJson = False) -> None:
 def why(task: TaskId, as_json: AsJson = False) -> None:
     """Say why a task is not moving, and what would move it."""
     reply = api().get(task_path(task, "why"))
-    held = False
-    with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
-        held = any(plan["standing"] == "held" for plan in api().get("/api/v1/plans", task=task))
-    is_unsaid = reply["question"] and reply["question"] not in " ".join(reply["reasons"])
-    asked = [f"It asks: {reply['question']}"] if is_unsaid else []
-    next_step = [f"Land it: tendril tasks merge {shlex.quote(task)}"] if held else []
+    standings = []
+    if reply["status"] == "blocked":
+        with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
+            standings = [plan["standing"] for plan in api().get("/api/v1/plans", task=task)]
+    said = " ".join(reply["reasons"])
+    asked = [part for part in (reply["question"] or "").split("\n\n") if part.strip() not in said]
+    next_step = [f"{words} {shlex.quote(task)}" for standing, words in NEXT_STEPS.items() if standing in standings]
     output.result(reply, as_json, "\n".join([*reply["reasons"], *asked, *next_step]))
 
 

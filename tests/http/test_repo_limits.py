@@ -7,9 +7,12 @@ from types import SimpleNamespace
 import pytest
 from django.db import transaction
 from django.urls import get_resolver
+from django.utils import timezone
 
 from plans import editing, pauses
 from plans.models import Pause, PauseKind, Plan, Proposal
+from plans.schedules import syncing
+from plans.schedules.models import Schedule
 from tendril.core import events
 from tendril.core.auth import agent_repos, scopes
 from tendril.core.models import Event
@@ -19,15 +22,18 @@ from worktrees.models import Repository, Worktree
 from worktrees.repositories import registry
 
 OURS, THEIRS = "acme/shop", "acme/vault"
+SCHEDULE = '[schedules.tidy]\ncron = "0 3 * * 1"\ntitle = "Tidy up"'
 ALL_SCOPES = sorted(scopes.ALL)
 
 # How the walk below names the other repository's rows: in a path, by what comes before the parameter, and in a body.
 IDS = {"plans": "plan", "verifications": "report", "screenshots": "image", "worktrees": "worktree"}
+IDS |= {"annotations": "comment", "repositories": "repository", "schedules": "schedule"}
 BODIES = {
     "POST plans": lambda rows: {"title": "Mine", "repo": THEIRS},
     "PATCH plans/<id>": lambda rows: {"title": "Mine"},
     "POST plans/<id>/answer": lambda rows: {"text": "Yes"},
     "POST plans/<id>/annotations": lambda rows: {"text": "Why?"},
+    "PATCH plans/<id>/annotations/<int:number>": lambda rows: {"text": "Why not?"},
     "POST plans/<id>/reject": lambda rows: {"reason": "No"},
     "PUT plans/<id>/proposal": lambda rows: {"tasks": []},
     "POST verification/run": lambda rows: {"plan_id": rows.plan.slug},
@@ -49,14 +55,16 @@ def operations(patterns=None, prefix=""):
 @pytest.fixture
 def register(db, tmp_path):
     return lambda name: registry.register(
-        make_repo(tmp_path / name, {".tendril.toml": f'name = "{name}"'}).path, "test"
+        make_repo(tmp_path / name, {".tendril.toml": f'name = "{name}"\n{SCHEDULE}'}).path, "test"
     )
 
 
 def fill(repository):
     """Give a repository one row of each kind."""
     plan = editing.create(repository, "test", title=f"Plan of {repository.name}")
+    syncing.sync_all(timezone.now())
     Proposal.objects.create(plan=plan, tasks=[])
+    comment = editing.annotate(plan, "test", text="Why?")
     report = Report.objects.create(repository=repository, subject=plan.pk, commit="c", tree="t", success=True)
     events.record("verification", report.pk, "flake_accepted", "test")
     image = Artifact.objects.store(b"\x89PNG of " + repository.name.encode())
@@ -64,7 +72,8 @@ def fill(repository):
     worktree = Worktree.objects.create(repository=repository, host="gone", path=repository.name, branch="wip")
     events.record("worktree", worktree.pk, "created", "test", repo=repository.name)
     pauses.pause_for_red_base(repository.name, "main", "c" * 40, ["unit"])
-    return SimpleNamespace(plan=plan, report=report, image=image, worktree=worktree)
+    rows = {"repository": repository, "schedule": Schedule.objects.get(repository=repository), "comment": comment}
+    return SimpleNamespace(plan=plan, report=report, image=image, worktree=worktree, **rows)
 
 
 @pytest.fixture

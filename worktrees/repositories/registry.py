@@ -96,7 +96,7 @@ def refreshed(repository: Repository) -> Repository:
     except BaseMissing:
         pass  # its `note` says so
     except clones.RepositoryMissing as error:
-        repository.config_error, repository.out_of_reach = error.detail, str(error)
+        repository.config_error = repository.out_of_reach = error.detail
     except DomainError as error:
         repository.config_error = error.detail
     return repository
