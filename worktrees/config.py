@@ -13,7 +13,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainValidator,
     ValidationError,
     model_validator,
 )
@@ -127,7 +126,7 @@ Text = Annotated[str, Field(strict=True), AfterValidator(_without_nul)]
 Filled = Annotated[Text, AfterValidator(_not_blank)]
 Pattern = Annotated[Filled, AfterValidator(_pattern)]
 Name = Annotated[str, Field(strict=True, max_length=100, pattern=NAME)]
-Agents = Annotated[str | tuple[str, ...], PlainValidator(_agents)]  # one, or several in order of preference
+Agents = Annotated[str | tuple[str, ...], BeforeValidator(_agents)]  # one, or several in order of preference
 RefName = Annotated[Text, AfterValidator(_ref_name)]
 InnerPath = Annotated[Text, AfterValidator(_inside_checkout)]
 InnerGlob = Annotated[InnerPath, AfterValidator(_glob)]

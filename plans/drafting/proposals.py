@@ -5,6 +5,7 @@ from typing import Any
 from django.utils import timezone
 from pydantic import ValidationError
 
+from plans import choosing
 from plans.drafting.documents import Graph, problems
 from plans.lifecycle import announce, changing, move, wait
 from plans.models import Plan, Proposal
@@ -93,7 +94,7 @@ def _as_task(plan: Plan, proposed: dict[str, Any]) -> dict[str, Any]:
         "status": "pending",
         "assignee": TENDRIL,
         "repo": plan.repository.name,
-        "agentHint": plan.agent or None,
+        "agentHint": choosing.asked_of(plan) or None,
         "model": plan.model or None,
         "session": plan.slug,
         "source": f"plan {plan.pk}",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
+from plans import choosing
 from plans.merge_queue import judging, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
@@ -97,7 +98,7 @@ def _return_conflict(tick: Tick, entry: Entry, paths: list[str]) -> None:
     others = tick.entries().filter(under_way).exclude(pk=entry.pk)
     resolving = others.exclude(resolving=[]).values_list("plan__slug", "resolving")
     ahead = next((slug for slug, files in resolving if not set(files).isdisjoint(paths)), None)
-    if ahead and entry.plan.attempts < tick.base.config.attempts:
+    if ahead and entry.plan.attempts < choosing.most_attempts(entry.plan, tick.base.config):
         waiting = f"{problem} It goes back to its agent after the plan {ahead}, which conflicts there too."
         if entry.resolving:  # or the two could wait for each other
             tick.wait([entry], Waiting.CONFLICT, waiting, resolving=[])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from plans import choosing
 from plans.merge_queue import advancing, batch_commits, judging, outcomes, red_base
 from plans.merge_queue.batch_commits import Layer
 from plans.merge_queue.judging import Verdict
@@ -158,7 +159,7 @@ def _blame_for_gates(tick: Tick, layer: Layer, report: Report) -> None:
 def _try_again_later(tick: Tick, entry: Entry, problem: str, output: str) -> None:
     """An outage looks like a broken change. Only time tells them apart, and neither is reason enough to reject."""
     config = tick.base.config
-    if entry.retries >= MOST_RETRIES and entry.plan.attempts < config.attempts:
+    if entry.retries >= MOST_RETRIES and entry.plan.attempts < choosing.most_attempts(entry.plan, config):
         tick.decide(entry, outcomes.send_back, config, problem, output)
     else:
         _put_off(tick, entry, Waiting.ERROR if entry.retries else Waiting.RETRY, problem, output)

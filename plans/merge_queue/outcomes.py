@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from plans import comments, runs, stacks
+from plans import choosing, comments, runs, stacks
 from plans.lifecycle import announce, hold, move
 from plans.merge_queue.models import Entry, MergeQueue
 from plans.models import Diff, Plan
@@ -78,7 +78,7 @@ def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> Non
         advice = f"Bring {plan.from_branch} up to date and verify it again, or comment and revise to call an agent."
         reject(plan, f"{problem} {advice}\n\n{output[:FEEDBACK_CHARS]}".strip())
         return
-    if plan.attempts < config.attempts:
+    if plan.attempts < choosing.most_attempts(plan, config):
         announce(plan, "sent_back", SYSTEM, problem)
         runs.start(plan, SYSTEM, feedback=f"{problem}\n\n{output}".strip(), attempt=plan.attempts)
         return

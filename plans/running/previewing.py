@@ -58,6 +58,7 @@ def _prepare_and_serve(lease: Lease[Preview], should_stop: Callable[[], bool]) -
     with checkouts.borrow(
         clone, commit, config, purpose=Purpose.GATES, env=job.env, should_stop=should_stop
     ) as checkout:
+        checkout.start_services(should_stop)
         for name, run in Stage(job, checkout).run(selection.builds(dict(config.gates))).items():
             if run.failed:
                 raise Invalid("PREVIEW_FAILED", f"The build {name} {run.reason}.\n{excerpt(run.output, OUTPUT_CHARS)}")

@@ -66,8 +66,9 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
     if plan["state"] == "Running":
         yield f"It is running ({plan['phase']}). {plan['phase_detail']}".strip()
         yield f"Follow it: tendril logs -f {slug}"
-    elif plan["question"]:
-        yield f"The agent asks: {plan['question']}"
+    elif "answer" in plan["actions"]:
+        failure = plan["failure"]
+        yield failure["detail"] if plan["question"] else f"{failure['code']}: {failure['detail']}"
         yield f"Answer: tendril plans answer {slug} --seen {short_version(plan)} TEXT"
     elif plan["landing"] == "merged":
         yield f"It is merged as {plan['landed_commit'][:10]}. {plan['landing_detail']}".strip()
@@ -186,9 +187,13 @@ def _gate(gate: Json) -> tuple[str, ...]:
     return gate["name"], gate["status"], f"{gate['seconds']:.1f} s", gate["reason"] or ", ".join(remarks)
 
 
+def dollars(plan: Json) -> str:
+    return output.dollars(plan["cost_usd"]) + (" (estimate)" if plan["cost_is_estimate"] else "")
+
+
 def _cost(plan: Json) -> str:
     parts = [
-        output.dollars(plan["cost_usd"]) or "not reported by the agent",
+        dollars(plan) or "not reported by the agent",
         plain.counted(plan["attempts"], "attempt"),
     ]
     if plan["input_tokens"] is not None or plan["output_tokens"] is not None:

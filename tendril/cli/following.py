@@ -83,7 +83,7 @@ class Follower:
     def _show(self, phase: str, detail: str) -> None:
         doing = plain.line(f"{phase}: {detail}" if detail else phase)
         if self._spinner:
-            spent = output.dollars(self.plan["cost_usd"])
+            spent = describing.dollars(self.plan)
             self._spinner.update(Text(f"{doing}  {spent}"))
         elif doing != self._doing and phase in ("queued", "waiting", "landing"):  # the log tells of the others
             output.note(doing)

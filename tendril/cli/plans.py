@@ -61,7 +61,7 @@ def _show_table(plans: list[Json]) -> None:
         "PLAN": list(slugs.values()),
         "STATE": [describing.standing(plan) for plan in plans],
         "BUILT ON": [plain.some_of([slugs.get(key, key) for key in plan["parents"]], 2) for plan in plans],
-        "COST": [output.dollars(plan["cost_usd"]) for plan in plans],
+        "COST": [describing.dollars(plan) for plan in plans],
         "TITLE": [plan["title"] for plan in plans],
     }
     if not any(columns["BUILT ON"]):
