@@ -6,22 +6,20 @@ import selectors
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import IO, cast
 
 from tendril.core.processes import denials, environment, homes, sandbox
 from tendril.core.processes.command import Command, Ending, Outcome
+from tendril.core.processes.fence import LAUNCHER, Fence
 from tendril.core.processes.logins import Logins
 from tendril.core.processes.output import GrowingMasker, Listener, OnLine, Stream, Transcript
 from tendril.core.processes.rules import rules_for
 from tendril.core.processes.secret_values import secrets_with
 from tendril.core.processes.watching.watch import Watch
 
-LAUNCHER = Path(__file__).with_name("launcher.py")
 TICK_SECONDS = 0.1
 CHUNK = 64 * 1024
 LARGEST_PIPE = 1024 * 1024
@@ -33,7 +31,8 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
     started = time.monotonic()
     with ExitStack() as stack:
         ruleset = stack.enter_context(sandbox.empty_ruleset())
-        launcher, channel = stack.enter_context(_launcher(ruleset))  # first, so that Python starts up meanwhile
+        fence = stack.enter_context(Fence(command))
+        launcher, channel = stack.enter_context(_launcher(ruleset, fence))  # first, so that Python starts up meanwhile
         homes.prepare(command)
         tmp, logins = stack.enter_context(homes.temporary_folder(command)), stack.enter_context(Logins(command))
         env = environment.for_command(command, tmp)
@@ -54,7 +53,7 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
         watch = Watch(command, launcher.pid)
         stack.callback(watch.clear_up)
         stack.callback(_dismiss, launcher, channel)  # before its logins and its folder are put away
-        channel.sendall(marshal.dumps(order))
+        channel.sendall(marshal.dumps(fence.around(order)))
         supervision = Supervision(command, launcher, channel, stdout, stderr, watch)
 
         def follow_logins() -> None:
@@ -63,7 +62,7 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
 
         ending, exit_code = supervision.finish(should_stop, each_tick=follow_logins)
     mask.learn(logins.secrets)  # a login may have been refreshed at the last moment
-    output = transcript.text()
+    output = fence.with_refusals(transcript.text(), mask)
     notes = denials.explain(output, command, rules) if rules else []
     if watch.excess:
         notes.append(f"[tendril] {watch.excess.sentence('The command')}")
@@ -75,20 +74,19 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
 
 
 @contextmanager
-def _launcher(ruleset: int | None) -> Iterator[tuple[subprocess.Popen[bytes], socket.socket]]:
+def _launcher(ruleset: int | None, fence: Fence) -> Iterator[tuple[subprocess.Popen[bytes], socket.socket]]:
     """It runs nothing until it is sent an order."""
     channel, far_end = socket.socketpair()
     with channel:
         with far_end:
-            # The launcher is not confined, so the command's environment (LD_PRELOAD, say) must not be its own.
             launcher = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-X", "utf8", LAUNCHER, str(far_end.fileno())],
-                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                [*LAUNCHER, str(far_end.fileno())],
+                env=environment.for_launcher(),
                 cwd="/",
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=[far_end.fileno()] + ([] if ruleset is None else [ruleset]),
+                pass_fds=[far_end.fileno(), *fence.descriptors] + ([] if ruleset is None else [ruleset]),
                 start_new_session=True,  # a signal to the worker's group must leave it to clean up
             )
         try:
