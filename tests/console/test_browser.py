@@ -1,6 +1,9 @@
 """The console in Chromium, on a real `tendril up` with a scripted agent."""
 
+import json
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -8,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.fixtures.factory import config_text
 from tests.support import landing
 from tests.support.needs import need
-from tests.support.repos import make_repo
+from tests.support.repos import Repo, make_repo
 from tests.support.waiting import wait_for
 
 PATIENCE_MS = 120_000
@@ -101,13 +104,17 @@ def test_a_plan_is_approved_watched_commented_on_sent_back_and_merged(open_conso
     for key in ("ArrowDown", "Enter"):
         page.keyboard.press(key)
     expect(greeting.locator("form [name=line]")).to_have_value("1")
-    press(page, "Discard")
+    page.keyboard.type("And keep it short")
+    press(page, "Merge")  # refused, as it would lose that comment
+    expect(greeting.locator("form textarea")).to_be_focused()
     press(page, "Send to agent")
 
     expect(greeting).to_contain_text("bonjour")
+    expect(page.locator("#comments .comment")).to_contain_text(["Say it in French", "And keep it short"])
+    expect(page.locator("#comments .badge")).to_have_text(["Worked on"] * 2)
     expect(page.locator(".standing")).to_contain_text("merge it")
     press(page, "Merge")
-    expect(page.locator(".standing")).to_contain_text("It landed as")
+    expect(page.locator(".standing")).to_contain_text("It landed on main as")
     assert "bonjour" in shop.show("main", "greeting.py")
     for action in ("Approved", "Commented", "Queued"):
         expect(page.locator(".timeline")).to_contain_text(f"{action} by admin")
@@ -185,3 +192,75 @@ def test_the_morning_review_of_a_stack(open_console, server, shop):
     press(page, "Merge")
     wait_for(lambda: landing.trailers(shop, "Tendril-Task") == [*names[:3], "footer"])
     assert "banner" not in shop.files("main")
+
+
+def start_plan(server, title, *lines):
+    plan = server.client.post("/api/v1/plans", json={"title": title, "description": landing.script(*lines)}).json()
+    for step in ("approve", "run"):
+        server.client.post(f"/api/v1/plans/{plan['id']}/{step}").raise_for_status()
+    return f"{server.url}/admin/plans/plan/{plan['id']}/change/"
+
+
+@pytest.mark.slow
+def test_a_failed_plan_is_taken_over_previewed_landed_and_reverted(open_console, server, shop):
+    preview = json.dumps(f"{sys.executable} -m http.server $PORT --bind 127.0.0.1")
+    shop.commit(
+        {".tendril.toml": config_text(landing.AGENT, top=f"attempts = 1\npreview = {preview}"), "answer": "42\n"}
+    )
+    page = open_console()
+    page.goto(start_plan(server, "Add the price", "echo 41 > answer", "echo 10 > price"))
+    expect(page.locator(".standing .primary").first).to_have_text("Run again")
+
+    press(page, "Check out")
+    worktree = Repo(Path(page.locator("#by-hand code").inner_text()))
+    worktree.write({"answer": "42\n"})
+    press(page, "Verify my changes")
+    expect(page.get_by_text("edits that are not committed: answer")).to_be_visible()
+    worktree.git("commit", "-am", "Mend the answer", "--author", "Ada <ada@shop.invalid>")
+    press(page, "Verify my changes")
+    expect(page.locator(".standing")).to_contain_text("merge it")
+
+    press(page, "Start a preview")
+    address = page.locator("#preview a").get_attribute("href")  # it arrives without a reload
+    assert page.request.get(f"{address}/price").text() == "10\n"
+    press(page, "Stop the preview")
+    press(page, "Merge")
+    expect(page.locator(".standing")).to_contain_text("It landed on main")
+    assert landing.trailers(shop, "Co-authored-by") == ["Ada", "<ada@shop.invalid>"]
+
+    page.get_by_role("link", name="Revert…").click()
+    page.get_by_label("Reason").fill("Too cheap.")
+    page.get_by_role("button", name="Revert").dblclick()
+    expect(page.get_by_role("heading", name='Revert "Add the price"')).to_be_visible()
+    expect(page.locator(".standing")).to_contain_text("It landed on main")
+    assert ("price" in shop.files("main"), len(server.client.get("/api/v1/plans").json())) == (False, 2)
+    page.locator(".facts").get_by_role("link", name="Add the price").click()
+    expect(page.locator(".standing")).to_contain_text("It was reverted by")
+
+
+@pytest.mark.slow
+def test_a_conflict_is_followed_on_the_merge_queues_page(open_console, server, shop):
+    shop.commit({".tendril.toml": config_text(landing.AGENT, gate=landing.GATE)})
+    first = start_plan(server, "Say hello", "echo hello > answer")
+    second = start_plan(server, "Say bye", "grep -q '<<<<' answer && echo hello, bye > answer || echo bye > answer")
+    queue = open_console()
+    expect(queue.locator(".item.is-review")).to_have_count(2)
+    queue.get_by_role("link", name="Merge queue").click()
+    queue.mouse.move(0, 0)
+    page = open_console()
+    for url in (first, second):
+        page.goto(url)
+        press(page, "Merge")
+        expect(page.locator(".timeline").last).to_contain_text("Queued by admin")
+
+    expect(queue.locator("#landed")).to_contain_text("Say hello")  # all without a reload
+    steps = ["Queued by admin", "Sent back by tendril", "Started", "Verified", "Held for a person"]
+    expect(queue.locator("#left .timeline li")).to_contain_text(steps)
+    expect(page.locator("#since-merge .line.add")).to_have_text(["bye", "hello, bye"])
+    press(page, "Merge")
+    expect(queue.locator("#landed")).to_contain_text("Say bye")
+    assert shop.show("main", "answer") == "hello, bye"
+
+    queue.context.clear_cookies()
+    expect(queue.get_by_text("You are signed out")).to_be_visible()
+    expect(queue.get_by_text("Live", exact=True)).to_be_hidden()
