@@ -15,6 +15,7 @@ from plans import comments, pauses
 from plans.dispatch.models import Assignment
 from plans.models import Pause, PauseKind, Plan
 from plans.standing import Standing, Waiting
+from plans.troubles.models import Trouble
 from tasks.models import CLOSED, TENDRIL, PullRequest, Status, Task
 from tendril.console import since_merge, stacked
 from tendril.core.admin.display import url_for, url_of
@@ -41,6 +42,7 @@ class Kind(models.TextChoices):
     HELD = "held", "Held back"
     STUCK = "stuck", "Stuck merge"
     PAUSED = "paused", "Paused"
+    BROKEN = "broken", "Set-up trouble"
 
 
 # Any other reason for which a plan needs a person keeps it from getting through the merge queue.
@@ -72,13 +74,13 @@ class Item:
     since: datetime
     url: str  # a path in the console
     task_id: str  # blank if no task waits on it
-    subject: Task | PullRequest | Plan | Pause
+    subject: Task | PullRequest | Plan | Pause | Trouble
     plans: Sequence[Plan] = ()  # of a stack, or those that a plan has stopped
     parts: Sequence["Item"] = ()  # what each plan of a stack needs
 
     @property
     def repo(self) -> str:
-        if isinstance(self.subject, Plan):
+        if isinstance(self.subject, Plan | Trouble):
             return self.subject.repository.name
         return "" if isinstance(self.subject, Pause) else self.subject.repo or ""
 
@@ -144,6 +146,7 @@ def _sources(stacks: stacked.Stacked) -> list[tuple[QuerySet[Any], Callable[[Any
         (_since(held.exclude(hitl=True), detail__has_key="was"), _held),
         (_since(blocked_prs, "pr", detail__fields__icontains='"blocked"'), _blocked_pr),
         (Pause.objects.in_force().annotate(waiting_since=F("since")), _pause),
+        (Trouble.objects.shown().annotate(waiting_since=F("since")), _trouble),
     ]
 
 
@@ -218,6 +221,10 @@ def _pause(pause: Pause) -> Item:
         PauseKind.BASE: f"The base of {pause.name} is red",
     }
     return _item(pause, Kind.PAUSED, titles[PauseKind(pause.kind)], pauses.explain(pause))
+
+
+def _trouble(trouble: Trouble) -> Item:
+    return _item(trouble, Kind.BROKEN, trouble.title, f"{trouble.detail} {trouble.hint}".strip())
 
 
 def _plan(plan: Any) -> Item:

@@ -15,7 +15,7 @@ VIEWER = _all(
     "view",
     *("plans.plan", "plans.pause", "landing.entry", "tasks.task", "tasks.pullrequest"),
     *("verification.report", "verification.flake", "core.event", "core.worker"),
-    *("worktrees.repository", "worktrees.worktree", "worktrees.savedwork", "schedules.schedule"),
+    *("worktrees.repository", "worktrees.worktree", "worktrees.savedwork", "schedules.schedule", "troubles.trouble"),
 )
 OPERATOR = (
     VIEWER

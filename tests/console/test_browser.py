@@ -204,9 +204,8 @@ def start_plan(server, title, *lines):
 @pytest.mark.slow
 def test_a_failed_plan_is_taken_over_previewed_landed_and_reverted(open_console, server, shop):
     preview = json.dumps(f"{sys.executable} -m http.server $PORT --bind 127.0.0.1")
-    shop.commit(
-        {".tendril.toml": config_text(landing.AGENT, top=f"attempts = 1\npreview = {preview}"), "answer": "42\n"}
-    )
+    config = config_text(landing.AGENT, top=f"attempts = 1\npreview = {preview}")
+    shop.commit({".tendril.toml": config, "answer": "42\n"})
     page = open_console()
     page.goto(start_plan(server, "Add the price", "echo 41 > answer", "echo 10 > price"))
     expect(page.locator(".standing .primary").first).to_have_text("Run again")

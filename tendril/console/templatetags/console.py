@@ -11,7 +11,7 @@ from django.contrib import admin
 from django.db.models import Model
 from django.template import RequestContext
 
-from plans import comments, labels, lifecycle, stacks
+from plans import comments, labels, lifecycle, logs, stacks
 from plans.drafting import proposals
 from plans.models import Annotation, Plan, Proposal
 from tasks.models import Task
@@ -44,6 +44,7 @@ register.filter("plain", plain.text)
 register.filter("opening", plain.shorten)
 register.filter("mark_of", views.mark_of)
 register.filter("newest_steps", views.newest_steps)
+register.filter("refusals", logs.refusals)
 register.filter("graph_around", graphs.around)
 register.filter("graph_of_proposal", graphs.of_proposal)
 register.filter("gate_grid", evidence.grid)
