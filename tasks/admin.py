@@ -191,15 +191,13 @@ class TaskAdmin(ActionAdmin):
         by_words = super().get_search_results(request, queryset, search_term)[0]
         return by_words | queryset.filter(pr_named(search_term, "pr")), False
 
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        listing = super().get_changelist_instance(request)
-        reasons = why.for_each(list(listing.result_list))
-        for task in listing.result_list:
+    def look_up_for(self, rows: list[Any]) -> None:
+        reasons = why.for_each(rows)
+        for task in rows:
             task.reasons = reasons[task.pk]
-        return listing
 
-    def page_context(self, request: HttpRequest, row: Task) -> dict[str, Any]:
-        return {"reasons": why.why(row) if is_open(row) else [], "asks": is_open(row) and row.hitl and row.note}
+    def page_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        return {"reasons": row.reasons if is_open(row) else [], "asks": is_open(row) and row.hitl and row.note}
 
 
 def unblock(pr: PullRequest, actor: str) -> None:

@@ -1,8 +1,5 @@
 """Repositories, worktrees and saved work in the console."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from django import forms
 from django.contrib import admin
 from django.db.models import F, QuerySet
@@ -86,30 +83,15 @@ class RepositoryAdmin(ActionAdmin):
     def shown(self, row: Repository) -> Shown:
         return {"source": row.source, "registration": "Removed" if row.removed_at else "Registered"}
 
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        listing = super().get_changelist_instance(request)
-        for repository in listing.result_list:
+    def look_up_for(self, rows: list[Repository]) -> None:
+        for repository in rows:
             registry.refreshed(repository)
-        return listing
-
-    def find(self, request: HttpRequest, key: str) -> Repository:
-        return registry.refreshed(super().find(request, key))
 
 
 def files(worktree: Worktree) -> str:
     if not worktree.branch:
         return badge("idle")
     return badge("unknown" if not worktree.reachable else "clean" if worktree.is_clean else "dirty")
-
-
-def look_now(worktrees: Iterable[Worktree]) -> None:
-    """The stored flag may be minutes old."""
-    present = {row.pk: row for row in inspection.survey()}
-    for worktree in worktrees:
-        now = present.get(worktree.pk)
-        worktree.reachable = bool(now and now.reachable)
-        if now:
-            worktree.branch, worktree.is_clean = now.branch, now.is_clean
 
 
 @admin.register(Worktree)
@@ -144,16 +126,14 @@ class WorktreeAdmin(ActionAdmin):
         )
     }
 
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        listing = super().get_changelist_instance(request)
-        look_now(listing.result_list)
-        return listing
-
-    def find(self, request: HttpRequest, key: str) -> Worktree:
-        worktree = super().find(request, key)
-        if request.method == "GET":
-            look_now([worktree])
-        return worktree
+    def look_up_for(self, rows: list[Worktree]) -> None:
+        """The stored flag may be minutes old."""
+        present = {row.pk: row for row in inspection.survey()}
+        for worktree in rows:
+            now = present.get(worktree.pk)
+            worktree.reachable = bool(now and now.reachable)
+            if now:
+                worktree.branch, worktree.is_clean = now.branch, now.is_clean
 
 
 @admin.register(SavedWork)

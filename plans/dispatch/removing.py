@@ -8,9 +8,9 @@ from plans import editing
 from plans.dispatch import renaming
 from plans.lifecycle import lock_all
 from plans.merge_queue.models import MergeQueue
-from plans.models import Pause, Plan
+from plans.models import Pause, Plan, Run
 from plans.pauses import OF_A_REPOSITORY
-from plans.standing import UNDER_WAY, UNPARKED, Standing
+from plans.standing import UNDER_WAY, UNPARKED, Standing, Waiting
 from tasks.models import CLOSED, TENDRIL, Task
 from tendril.core.errors import Conflict
 from worktrees.models import Repository
@@ -24,6 +24,12 @@ def require_movable(repository_id: int, move: Mapping[str, object]) -> None:
         _require_none(repository_id, UNDER_WAY)
     elif not move["keeps_remote"]:
         _require_none(repository_id, [Standing.PR_OPEN])
+
+
+def end_waits(repository_id: int) -> None:
+    """What has waited for the repository need not sit out its back-off."""
+    Run.objects.live().filter(plan__repository=repository_id, plan__waiting=Waiting.REPOSITORY).update(not_before=None)
+    MergeQueue.objects.filter(pk=repository_id).update(nudged=True)
 
 
 def put_work_away(repository_id: int, actor: str) -> None:

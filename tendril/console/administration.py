@@ -8,19 +8,14 @@ from django.apps import apps
 from django.contrib import admin
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
-from django.utils.html import format_html
 
 from tendril.console import task_filters  # noqa: F401  # it registers the task list
-from tendril.core.admin import filters
 from tendril.core.admin.actions import Action, Secret
-from tendril.core.admin.display import badge, code, column, details, two_lines, url_for, when
+from tendril.core.admin.display import badge, code, column, two_lines, when
 from tendril.core.admin.forms import ActionForm, EditForm, Lines, optional
 from tendril.core.admin.model_admin import ActionAdmin
 from tendril.core.auth import oauth_clients, scopes, tokens
 from tendril.core.models import Event, OAuthClient, Token, Worker
-
-# Events of these kinds tell as much as the pages that they are about, so they need the same permission.
-ABOUT_ACCESS = {"token": "core.view_token", "client": "core.view_oauthclient", "user": "auth.view_user"}
 
 # The library's own pages would make clients and tokens with no scope check and no audit trail.
 admin.site.unregister(list(filter(admin.site.is_registered, apps.get_app_config("oauth2_provider").get_models())))
@@ -180,36 +175,3 @@ class WorkerAdmin(ActionAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Worker]:
         alive = Worker.objects.alive().filter(pk=OuterRef("pk"))
         return super().get_queryset(request).annotate(is_alive=Exists(alive))
-
-
-def subject(event: Event) -> str:
-    named = two_lines(event.subject_id, event.subject_type)
-    for model in filter(admin.site.is_registered, apps.get_models()):
-        its_type = getattr(admin.site.get_model_admin(model), "subject_type", "")
-        if its_type == event.subject_type and event.action != "deleted":
-            return format_html('<a href="{}">{}</a>', url_for(model, "change", event.subject_id), named)
-    return named
-
-
-@admin.register(Event)
-class EventAdmin(ActionAdmin):
-    heading = "Audit trail"
-    when_empty = "Every change is recorded here, with who made it."
-    ordering = ("-id",)
-    sortable_by = ()
-    list_display = facts = (
-        when("When", "at"),
-        "actor",
-        column("Did", lambda event: event.action.replace("_", " ")),
-        column("To", subject),
-        column("Detail", lambda event: details(event.detail)),
-    )
-    list_filter = (
-        filters.by_text("actor", "actor"),
-        filters.by_text("kind", "subject_type"),
-        filters.by_text("subject", "subject_id"),
-    )
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
-        hidden = [kind for kind, permission in ABOUT_ACCESS.items() if not request.user.has_perm(permission)]
-        return super().get_queryset(request).exclude(subject_type__in=hidden)

@@ -176,3 +176,13 @@ def test_the_console_shows_a_worktree_as_it_is_now(api, admin_client, repo):
     assert all("is-clean" in admin_client.get(url).text for url in pages)
     (path / "edit").write_text("new")
     assert all("is-dirty" in admin_client.get(url).text for url in pages)
+
+
+@pytest.mark.slow
+def test_a_run_that_lost_its_folder_goes_on_after_the_move(make_factory, api, tmp_path):
+    shop = make_factory()
+    plan = shop.start()
+    now_at = shop.repo.path.rename(tmp_path / "store")
+    assert shop.work(plan)["waiting"]["code"] == "REPOSITORY"
+    assert move(api, now_at).status_code == 200
+    assert shop.work(plan)["state"] == "Completed"
