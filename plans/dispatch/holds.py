@@ -16,7 +16,7 @@ from tendril.core import disk_space
 from tendril.core.db.sql import Now
 from tendril.core.errors import DomainError
 from tendril.core.models import Worker
-from tendril.core.processes import sandbox
+from tendril.core.processes import fence, sandbox
 from verification import verify
 from worktrees.config import Config
 from worktrees.models import Repository
@@ -120,6 +120,7 @@ def _outlook(kind: Kind) -> Outlook:
     choosing.reviewers_for(config)
     verify.require_runnable(config)
     sandbox.require()
+    fence.require(config.sandbox.hosts)
     disk_space.require()
     if spent := budgets.day_is_spent(repository.pk, config.budget):
         return Outlook(repository, Waiting.BUDGET, spent)

@@ -17,6 +17,7 @@ from tendril.core.db import leases
 from tendril.core.db.leases import LeaseLost
 from tendril.core.errors import DomainError
 from tendril.core.masking import mask
+from tendril.core.network.hosts import observed_by
 from tendril.plain import shorten_middle, storable
 from worktrees.errors import GitError, SetupFailed, Stopped, Temporary
 
@@ -40,7 +41,7 @@ def execute_next() -> bool:
     lease = leases.take(Run.objects.due())
     if not lease:
         return False
-    with lease, ActiveRun(lease) as active:
+    with lease, ActiveRun(lease) as active, observed_by(active.log.network):
         try:
             _finish(active, _attempt_on_this_disk(active))
         except Wait as wait:

@@ -7,6 +7,7 @@ from plans.models import ParentLink, Plan
 from plans.stacks import Stacks
 from plans.standing import Standing
 from tasks.models import Dependency
+from worktrees.git import signing
 from worktrees.git.merging import with_plain_markers
 from worktrees.repositories.clones import Clone
 
@@ -35,7 +36,8 @@ def build(clone: Clone, base: str, graph: Stacks, plan: Plan) -> StackBase:
     if plan.base_commit and clone.git.commit_id(plan.base_commit) and tree == clone.tree(plan.base_commit):
         return StackBase(plan.base_commit, parents)
     message = f"Combine {', '.join(parent.slug for parent in parents)} with the base"
-    commit = clone.commit_tree(tree, [base, *(parent.commit for parent in parents)], message)
+    below = [base, *(parent.commit for parent in parents)]
+    commit = signing.for_plan_branch(clone, clone.commit_tree(tree, below, message), *below)
     return StackBase(commit, parents, sorted(conflicts))
 
 

@@ -7,7 +7,7 @@ from plans import agents, budgets, pauses, runs
 from plans.agents import Agent, Session, TurnEnding, TurnResult
 from plans.allowances import task_of
 from plans.models import PauseKind, Phase
-from plans.running import lineup, prompts, refusals, steering
+from plans.running import lineup, prompts, refusals, steering, turn_services
 from plans.running.active import ActiveRun, Ended, Wait
 from plans.running.metering import Meter, day_is_spent
 from plans.standing import Waiting
@@ -143,25 +143,26 @@ def _metered(
     left = budgets.Allowance(active.run, budget)
     if spent := left.used_up():
         raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, spent))
-    meter = Meter(active, agent, attempt)
-    turn = replace(
-        turn,
-        env=active.environment(attempt),
-        usd_left=left.usd_for(on_subscription=meter.on_subscription),
-        timeout=left.seconds,
-        idle_timeout=budget.idle_seconds,
-        read_base=active.read_trusted,
-    )
-    result = agents.take_turn(
-        agent,
-        turn,
-        checkout,
-        on_step=lambda step: active.log.write(step.kind, step.text),
-        on_usage=meter.report,
-        on_session=on_session,
-        should_stop=lambda: meter.spent or active.should_stop(),
-        steering=next_message,
-    )
+    with turn_services.running(active, checkout, read_only=turn.read_only):
+        meter = Meter(active, agent, attempt)
+        turn = replace(
+            turn,
+            env=active.environment(attempt),
+            usd_left=left.usd_for(on_subscription=meter.on_subscription),
+            timeout=left.seconds,
+            idle_timeout=budget.idle_seconds,
+            read_base=active.read_trusted,
+        )
+        result = agents.take_turn(
+            agent,
+            turn,
+            checkout,
+            on_step=lambda step: active.log.write(step.kind, step.text),
+            on_usage=meter.report,
+            on_session=on_session,
+            should_stop=lambda: meter.spent or active.should_stop(),
+            steering=next_message,
+        )
     active.lent_secrets.update(result.secrets)
     meter.record(result.usage, seconds=result.seconds, ending=result.ending)
     return result

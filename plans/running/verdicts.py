@@ -12,6 +12,7 @@ from plans.running.active import ActiveRun
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
+from plans.schedules import quiet_runs
 from plans.standing import Waiting
 from tendril.core.events import SYSTEM
 from tendril.plain import counted
@@ -72,6 +73,8 @@ def _unchanged(active: ActiveRun, objections: Objections) -> Ending:
     words, sentences = active.plan.summary, objections.sentences()
     if not sentences and ENDS_WITH_A_QUESTION.search(words):
         return Ending("NO_CHANGES", words, waiting=Waiting.QUESTION)
+    if not sentences and quiet_runs.is_scheduled(active.plan):
+        return quiet_runs.end(active.plan, active.clone)
     detail = " ".join([f"The branch does not differ from {active.base.branch}.", *sentences])
     return Ending("NO_CHANGES", f"{detail} The agent's last words: {words}" if words else detail)
 

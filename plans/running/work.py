@@ -96,7 +96,8 @@ def _check_out(active: ActiveRun, commit: str, borrowed: ExitStack) -> Checkout:
         checkout.switch_to(commit)
         active.log.say(f"Set-up fails with the plan's change, so the agent works with that of {base.branch}.")
         active.lease.write(feedback=prompts.with_broken_setup(active.run.feedback, failure.detail))
-    pauses.count_success(PauseKind.SETUP, active.plan.repository.name)
+    if not base.config.services:  # otherwise the set-up is good only once they have started
+        pauses.count_success(PauseKind.SETUP, active.plan.repository.name)
     return checkout
 
 
