@@ -85,8 +85,8 @@ def test_tasks_on_one_branch_take_turns_and_leave_it_alone(auto_shop):
     shop = auto_shop
     shop.repo.git("branch", "feature")
     theirs = shop.repo.head("feature")
-    shop.add("a", branch="feature")
-    shop.add("b", "cp a b", branch="feature")
+    shop.add("a", branch="feature", base="main")
+    shop.add("b", "cp a b", branch="feature", base="main")
     jobs.dispatch.drain()
     assert statuses(shop, "ab") == ["in_progress", "pending"]
     shop.settle()
