@@ -128,6 +128,7 @@ def follow_rename(event: Event) -> None:
 def follow_move_or_removal(event: Event) -> None:
     if event.action == "moved":
         removing.require_movable(int(event.subject_id), event.detail)
+        removing.end_waits(int(event.subject_id))
     elif event.action == "removed":
         removing.put_work_away(int(event.subject_id), event.actor)
 
