@@ -86,9 +86,13 @@ def secrets() -> list[str]:
     return [secret for name in PACKAGE_SETTINGS for secret in secrets_in(locate(name), named_only=True)]
 
 
+def cache_name(name_in_home: str) -> str:
+    return name_in_home.replace("/", "-").lstrip(".")
+
+
 def _link_cache(command: Command, name: str) -> str:
     """Make `name` in the private HOME lead to a folder of Tendril's caches, and return that folder's name."""
-    shared = command.cache_folder / name.replace("/", "-").lstrip(".")
+    shared = command.cache_folder / cache_name(name)
     if name not in CACHE_LOCKS:
         with suppress(FileExistsError):
             shared.mkdir()
