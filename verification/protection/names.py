@@ -25,6 +25,15 @@ LINTERS = """
     .clippy.toml rustfmt.toml .rustfmt.toml .rubocop*.yml .shellcheckrc .clang-tidy .markdownlint* .yamllint*
     .pre-commit-config.yaml
 """
+# Once these have landed, an agent, an editor, a shell or git runs what they say on each developer's machine, unasked.
+RUN_UNASKED = """
+    **/.claude/settings*.json **/.claude/hooks/ **/.claude/scripts/ .claude-plugin/ .mcp.json .codex/ .gemini/ .opencode/
+    opencode.json opencode.jsonc .github/hooks/ .github/copilot/ .github/extensions/ .github/mcp.json .github/lsp.json
+    **/.claude/agents/ **/.claude/commands/ **/.claude/skills/ **/.agents/skills/ .github/agents/ .github/skills/
+    **/.cursor/*.json .aider.conf.yml
+    .husky/ .githooks/ lefthook*.y*ml .lefthook* .lintstagedrc* lint-staged.config.*
+    .vscode/ *.code-workspace .devcontainer/ .devcontainer.json .idea/ .zed/ .envrc mise.toml .mise.toml
+"""
 
 TEST_FOLDERS = FOLDERS.split()
 # Prose is no test by its name alone, but in a test folder it may be data.
@@ -37,6 +46,7 @@ TEST_FILES = [
 TEST_FILES += ["!.gitkeep", "!.keep", "!README", "!README.*"]
 DATA_FILES = ["__snapshots__/", "snapshots/", "testdata/", "**/test*/data/", "*.snap"]  # even if they look like code
 ALWAYS = {
+    "can run commands on a developer's machine": RUN_UNASKED.split(),
     "is Tendril's own config": [FILE_NAME],
     "is a CI file": CI.split(),
     "configures the test runner": RUNNERS.split(),
