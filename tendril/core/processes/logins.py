@@ -6,14 +6,17 @@ or a setting for the user's own CLI to run outside the sandbox.
 
 import json
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Self
 
-from tendril.core.masking import secrets_in
+from tendril.core import keychains
+from tendril.core.masking import secrets_among, secrets_in
 from tendril.core.processes.command import Access, Command
 from tendril.core.processes.guarded import GuardedFolder
 from tendril.core.processes.user_files import locate
@@ -22,16 +25,45 @@ LOGIN_FILES = {".credentials.json", "auth.json", "oauth_creds.json"}
 HISTORY_SUFFIXES = (".jsonl", ".log", ".lock", ".db", ".sqlite", "-wal", "-shm")
 # The user's extensions, and the CLI itself where it is installed here. Other folders hold the user's conversations.
 READ_ONLY_FOLDERS = {"agent", "agents", "command", "commands", "extensions", "hooks", "plugin", "plugins", "prompts"}
-READ_ONLY_FOLDERS |= {"rules", "skills", "bin", "local", "packages"}
+READ_ONLY_FOLDERS |= {"rules", "skills", "bin", "local", "packages", "scripts", "skill", "tool", "tools", "policies"}
+READ_ONLY_FOLDERS |= {"instructions", "installed-plugins", "output-styles", "workflows"}
+# Hooks name their scripts, and instructions their imports, by a path in the user's HOME.
+NAMING_FILES = (
+    "settings.json",
+    "hooks.json",
+    "config.toml",
+    "mcp-config.json",
+    "opencode.json",
+    "opencode.jsonc",
+    ".md",
+)
+SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".md")
 KEYCHAINS = "Library/Keychains"  # on macOS a login may be kept there, and is looked up through HOME
 LARGEST_SETTINGS = 256 * 1024
 SYNC_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class LoginFile:
+    path: Path
+
+    def read(self) -> bytes:
+        return self.path.read_bytes()
+
+    def write(self, content: bytes) -> None:
+        real = self.path.resolve()
+        with tempfile.NamedTemporaryFile(dir=real.parent, delete=False) as draft:
+            draft.write(content)
+            draft.flush()
+            os.fsync(draft.fileno())
+        Path(draft.name).replace(real)
 
 
 class Logins:
     def __init__(self, command: Command) -> None:
         self._home = GuardedFolder(command.home)
         self._links = command.home_links
+        self._stores: dict[str, LoginFile | keychains.Item] = {}
         self._agreed: dict[str, bytes] = {}  # each login as it was when both copies were last the same
         self._next_sync = 0.0
         self.access = Access()
@@ -41,6 +73,12 @@ class Logins:
         for name in _entries(self._links):
             self._lend(name)
             self.secrets += _secrets_of(name)
+        for name in _entries(self._links):
+            for script in _scripts_named_in(name):
+                self._lend_script(script)
+        for name, item in keychains.items_for(list(map(_within_home, self._links))).items():
+            with suppress(OSError):
+                self._lend_login(name, item)
         if self._links and locate(KEYCHAINS).exists():
             self._home.link(KEYCHAINS, locate(KEYCHAINS))
         return self
@@ -64,28 +102,35 @@ class Logins:
                 self.access |= Access(readable=(real,))
                 self._home.link_each(name, real)
             elif real.is_file() and real.name in LOGIN_FILES:
-                self._agreed[name] = real.read_bytes()
-                self._home.write(name, self._agreed[name])
+                self._lend_login(name, LoginFile(real))
             elif real.is_file() and not name.endswith(HISTORY_SUFFIXES):
                 status = real.stat()
                 if not copy.exists() or copy.lstat().st_mtime < status.st_mtime:
                     self._home.write(name, real.read_bytes(), 0o600 | status.st_mode & 0o100)
 
+    def _lend_login(self, name: str, store: LoginFile | keychains.Item) -> None:
+        self._agreed[name], self._stores[name] = store.read(), store
+        self._home.write(name, self._agreed[name])
+        self.secrets += _secrets_in_login(self._agreed[name])
+
+    def _lend_script(self, name: str) -> None:
+        """Outside the CLI's own folder it is only linked, so what the sandbox hides stays hidden."""
+        if any(PurePath(name).is_relative_to(_within_home(link)) for link in self._links):
+            self.access |= Access(readable=(locate(name),))
+        if not os.path.lexists(self._home.root / name):
+            self._home.link(name, locate(name))
+
     def _sync(self, name: str) -> None:
-        real, agreed = locate(name).resolve(), self._agreed[name]
+        store, agreed = self._stores[name], self._agreed[name]
         with suppress(OSError):  # such as after the user logged out
-            if (theirs := real.read_bytes()) != agreed:
+            if (theirs := store.read()) != agreed:
                 self._home.write(name, theirs)
                 self._agreed[name] = theirs
             elif (ours := self._home.read(name)) and ours != agreed and _is_refresh(agreed, ours):
-                with tempfile.NamedTemporaryFile(dir=real.parent, delete=False) as draft:
-                    draft.write(ours)
-                    draft.flush()
-                    os.fsync(draft.fileno())
-                Path(draft.name).replace(real)
+                store.write(ours)
                 self._agreed[name] = ours
         if self._agreed[name] != agreed:
-            self.secrets += _secrets_of(name)
+            self.secrets += _secrets_in_login(self._agreed[name])
 
 
 def secrets_under(home_links: Sequence[str | Path]) -> list[str]:
@@ -97,7 +142,35 @@ def _entries(home_links: Sequence[str | Path]) -> Iterator[str]:
     for name in map(_within_home, home_links):
         real = locate(name)
         with suppress(OSError):
-            yield from [f"{name}/{child.name}" for child in real.iterdir()] if real.is_dir() else [name]
+            is_opened = real.is_dir() and real.name not in READ_ONLY_FOLDERS
+            yield from [f"{name}/{child.name}" for child in real.iterdir()] if is_opened else [name]
+
+
+def _scripts_named_in(name: str) -> list[str]:
+    """The scripts in HOME that a settings file names, with those beside them, which they may call."""
+    home = rf"""(?:~|\$HOME|\$\{{HOME\}}|{re.escape(str(Path.home()))})(?:\\?["'])?"""
+    found = []
+    with suppress(OSError):
+        text = locate(name).read_text(errors="replace") if name.endswith(NAMING_FILES) else ""
+        for path in map(PurePath, set(re.findall(rf"{home}/([\w.@+-][\w.@+/-]*\w)", text))):
+            if ".." not in path.parts and _is_script(real := locate(str(path))):
+                found += [str(path.with_name(file.name)) for file in _script_family(real)]
+    return found
+
+
+def _script_family(script: Path) -> list[Path]:
+    if script.parent == Path.home() or script.suffix == ".md":
+        return [script]
+    return list(filter(_is_script, script.parent.iterdir()))
+
+
+def _is_script(path: Path) -> bool:
+    is_program = not path.suffix and os.access(path, os.X_OK)
+    return os.path.isfile(path) and (is_program or path.suffix in SCRIPT_SUFFIXES)  # noqa: PTH113
+
+
+def _secrets_in_login(login: bytes) -> list[str]:
+    return secrets_among(re.findall(r'"(\w+)"\s*:\s*"([^"\\]+)"', login.decode(errors="replace")))
 
 
 def _secrets_of(name: str) -> list[str]:
