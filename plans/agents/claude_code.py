@@ -1,20 +1,27 @@
 """Anthropic's Claude Code."""
 
+import json
 import re
+from datetime import datetime
 
-from plans.agents.agent import Agent, Launch, option, read_home_file
+from plans.agents import clouds, resets, settings_files
+from plans.agents.agent import Agent, Launch, option, variables
 from plans.agents.failures import Failure, classify
 from plans.agents.fields import Fields
+from plans.agents.steering import INTERRUPTED
 from plans.agents.transcript import EventTranscript
 from plans.agents.turns import Session, Turn, TurnEnding, Usage, Workspace
+from tendril.core.processes import sandbox
+from tendril.core.processes.guarded import GuardedFolder
 
 # Partial messages carry each reply's final token count, and show that a long reply is not silence.
-STREAM = ["--output-format", "stream-json", "--verbose", "--include-partial-messages"]
-# The repository's own settings could run hooks and MCP servers, or send the key elsewhere.
-USER_SETTINGS_ONLY = ["--setting-sources", "user", "--strict-mcp-config"]
-# Unlike --dangerously-skip-permissions, these work as root too.
-MAY_EDIT = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash,WebFetch,WebSearch"]
-MAY_READ = ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"]
+STREAM = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
+MAY_EDIT = ["--permission-mode", "bypassPermissions"]
+READING_TOOLS = "Read,Grep,Glob,Skill"
+# This hook refuses the changes that the agent makes to the project's settings while it runs.
+KEEP_SETTINGS = {"ConfigChange": [{"matcher": "project_settings", "hooks": [{"type": "command", "command": "exit 2"}]}]}
+CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+PAID_BY_USE = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", *CLOUDS)
 
 
 class ClaudeCode(Agent):
@@ -22,60 +29,136 @@ class ClaudeCode(Agent):
     program = "claude"
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
     login_hint = "Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN for Tendril's workers."
-    models = re.compile(r"(opus|sonnet|haiku|opusplan|claude-[a-z0-9-]+)(\[1m\])?")
+    models = re.compile(
+        r"""( default | best | fable | opus | sonnet | haiku | opusplan
+            | claude-[a-z0-9-]+(@\w+)? | ([a-z-]+\.)?anthropic\.claude-[\w:-]+ | arn:aws[\w-]*:bedrock:[\w:/.-]+
+            )(\[1m\])?""",
+        re.VERBOSE,
+    )
+    efforts = ("low", "medium", "high", "xhigh", "max")
     credentials = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
     settings = ("ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
     home_links = (".claude", ".claude.json")
     login_files = (".claude/.credentials.json",)
+    user_settings = (".claude.json", ".claude/settings.json")
+    project_settings = (".claude/settings.json", ".mcp.json")
+    hosts = ("api.anthropic.com", "platform.claude.com", "claude.ai")
 
     def stored_secrets(self) -> list[str]:
-        console_key = Fields.parse(read_home_file(".claude.json"))["primaryApiKey"].text
+        console_key = settings_files.of_user(".claude.json")["primaryApiKey"].text
         return [*super().stored_secrets(), *filter(None, [console_key])]
 
-    def has_stored_login(self) -> bool:
+    def login_found(self) -> bool:
         # On macOS the tokens are in the keychain, and only the account is on disk.
-        return super().has_stored_login() or bool(Fields.parse(read_home_file(".claude.json"))["oauthAccount"])
+        has_account = bool(settings_files.of_user(".claude.json")["oauthAccount"])
+        return has_account or self.pays_by_use() or super().login_found() or "CLAUDE_CODE_OAUTH_TOKEN" in self.env()
+
+    def on_subscription(self) -> bool:
+        return self.login_found() and not self.pays_by_use()
+
+    def pays_by_use(self) -> bool:
+        """Any of these wins over a subscription."""
+        has_key = any(file["apiKeyHelper"] or file["primaryApiKey"] for file in self.read_user_settings())
+        return has_key or not self.env().keys().isdisjoint(PAID_BY_USE)
+
+    def env(self) -> dict[str, str]:
+        """The variables that it will have, with those that the user's settings add."""
+        added = dict(settings_files.named_texts(settings_files.of_user(".claude/settings.json")["env"]))
+        return {name: value for name, value in (self.environment(Turn("")) | added).items() if value != "0"}
+
+    def provider_hosts(self, turn: Turn) -> list[str]:
+        env = variables(*CLOUDS, "AWS_REGION", "CLOUD_ML_REGION") | self.env()  # the config's `env` may pass these
+        hosts = list(self.hosts)
+        if "CLAUDE_CODE_USE_BEDROCK" in env:
+            hosts += clouds.bedrock(env.get("AWS_REGION"))
+        if "CLAUDE_CODE_USE_VERTEX" in env:
+            hosts += clouds.vertex(env.get("CLOUD_ML_REGION"))
+        return hosts
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
         transcript = ClaudeTranscript(turn.session)
-        argv = [self.program, "-p", *STREAM, *USER_SETTINGS_ONLY, *(MAY_READ if turn.read_only else MAY_EDIT)]
-        argv += option("--model", turn.model) + option("--resume", transcript.session_id)
+        # Its own sandbox cannot start inside Tendril's.
+        settings = {"hooks": KEEP_SETTINGS, **({"sandbox": {"enabled": False}} if sandbox.enabled() else {})}
+        argv = [self.program, "-p", *STREAM, "--replay-user-messages", "--setting-sources", "user,project"]
+        argv += ["--settings", json.dumps(settings), *self.mcp_arguments(turn, workspace), *self.permissions(turn)]
+        argv += option("--model", turn.model) + option("--effort", turn.effort)
+        argv += option("--resume", transcript.session_id)
         if turn.usd_left is not None:
             argv += ["--max-budget-usd", f"{max(turn.usd_left, 0.0001):.4f}"]
-        # Without the repository's settings, its CLAUDE.md is read only as that of an added directory.
-        env = {
-            "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
-            "CLAUDE_CODE_TMPDIR": str(workspace.scratch / "tmp"),
-        }
-        return Launch([*argv, "--add-dir", str(workspace.path)], transcript, env)
+        # Without IS_SANDBOX, root may not work without permission prompts.
+        env = {"IS_SANDBOX": "1", "CLAUDE_CODE_TMPDIR": str(workspace.scratch / "tmp")}
+        return Launch([*argv, *self.options.args], transcript, env)
+
+    def permissions(self, turn: Turn) -> list[str]:
+        if not turn.read_only:
+            return MAY_EDIT
+        allowed = ",".join([READING_TOOLS, *(f"mcp__{name}" for name in self.options.mcp)])
+        return ["--tools", READING_TOOLS, "--allowedTools", allowed, "--permission-mode", "dontAsk"]
+
+    def mcp_arguments(self, turn: Turn, workspace: Workspace) -> list[str]:
+        servers = {name: server.value for name, server in self.chosen_servers(turn).items()}
+        if not servers:
+            return ["--strict-mcp-config"]
+        # In a file, since anyone on the host can read a command line, and these may hold keys.
+        GuardedFolder(workspace.scratch).write("tmp/claude-mcp.json", json.dumps({"mcpServers": servers}).encode())
+        return ["--mcp-config", str(workspace.scratch / "tmp/claude-mcp.json"), "--strict-mcp-config"]
 
 
 class ClaudeTranscript(EventTranscript):
     unknown_session = re.compile("No conversation found")
+    takes_input = True
 
     def __init__(self, resumed: Session | None = None) -> None:
         super().__init__(resumed)
         self.replies: dict[str, Usage] = {}  # since the last result; several events repeat one reply's usage
         self.settled = Usage()  # up to the last result
         self.error_kind = ""
+        self.resets_at: datetime | None = None
+        self.unheard = 0  # interruptions that it has not yet taken up
+        self.subagents: set[str] = set()  # those that are still at work
+
+    def as_input(self, message: str, *, interrupting: bool = False) -> str:
+        self.unheard += interrupting
+        event = {"type": "user", "message": {"role": "user", "content": message}}
+        return json.dumps(event | ({"priority": "now"} if interrupting else {})) + "\n"
 
     def read_event(self, kind: str, event: Fields) -> None:
-        self.identify(event["session_id"].text)
+        if kind != "system" or not event["subtype"].text.startswith(
+            "hook"
+        ):  # hooks run before it has found its session
+            self.identify(event["session_id"].text)
         if kind == "assistant" and event["error"]:
             self.error_kind = event["error"].text  # the CLI's words, not the model's; the result repeats them
         elif kind == "assistant":
             self.read_reply(event["message"])
         elif kind == "stream_event" and event["event"]["type"].text == "message_delta":
             self.count(event["api_message_id"].text, event["event"]["usage"], final=True)
+        elif kind == "user" and event["isReplay"]:
+            self.unheard = max(0, self.unheard - event["message"]["content"].text.count(INTERRUPTED))
         elif kind == "user":
             for block in event["message"]["content"]:
                 content = block["content"]
                 self.add("output", content.text or "\n".join(part["text"].text for part in content))
-        elif kind == "system" and event["subtype"].text == "api_retry":
-            status, error = event["error_status"].count, event["error"].text
-            self.retry(classify(f"The request failed: {error}" + (f" (HTTP {status})" if status else ""), status))
+        elif kind == "rate_limit_event":
+            limit = event["rate_limit_info"]
+            self.resets_at = resets.at(limit["resetsAt"].amount) if limit["status"].text == "rejected" else None
+        elif kind == "system":
+            self.read_news(event["subtype"].text, event)
         elif kind == "result":
             self.read_result(event)
+
+    def read_news(self, kind: str, event: Fields) -> None:
+        if kind == "init":  # it begins each round, such as the one after a background task has ended
+            self.model, self.settled_at = event["model"].text or self.model, None
+        elif kind == "api_retry":
+            status, error = event["error_status"].count, event["error"].text
+            message = f"The request failed: {error} ({f'HTTP {status}' if status else 'connection error'})"
+            retry_at = self.resets_at or resets.after((event["retry_delay_ms"].amount or 0) / 1000)
+            self.retry(classify(message, status, retry_at=retry_at), event["attempt"].count)
+        elif kind == "task_started" and event["task_type"].text != "local_bash":
+            self.subagents.add(event["task_id"].text)
+        elif kind == "task_notification":
+            self.subagents.discard(event["task_id"].text)
 
     def read_reply(self, message: Fields) -> None:
         for block in message["content"]:
@@ -98,13 +181,18 @@ class ClaudeTranscript(EventTranscript):
             cost = Usage(cost_usd=event["total_cost_usd"].amount).since(self.earlier_usage)
             self.reported = (self.settled + tokens(event["usage"])).updated(cost)
         self.settled, self.replies = self.reported, {}
+        if self.unheard:
+            return  # a message cut this round short, or begins the next one
         message = event["result"].text or "\n".join(error.text for error in event["errors"])
         if event["subtype"].text == "error_max_budget_usd":
             self.fail(Failure(TurnEnding.OVER_BUDGET, message or "It reached its limit in dollars."))
         elif event["is_error"]:
-            self.fail(classify(message, event["api_error_status"].count, self.error_kind or event["subtype"].text))
+            kind = self.error_kind or event["subtype"].text
+            self.fail(classify(message, event["api_error_status"].count, kind, self.resets_at))
         else:
-            self.finished, self.last_message = True, message or self.last_message
+            self.finished, self.error, self.last_message = True, None, message or self.last_message
+        if self.error or not self.subagents:
+            self.settle()
 
 
 def tokens(usage: Fields) -> Usage:

@@ -1,8 +1,10 @@
 """OpenAI's Codex."""
 
+import json
 import re
 
-from plans.agents.agent import Agent, Launch, option
+from plans.agents import settings_files
+from plans.agents.agent import Agent, Launch, option, variables
 from plans.agents.failures import classify
 from plans.agents.fields import Fields
 from plans.agents.journal import Journal
@@ -10,29 +12,67 @@ from plans.agents.transcript import EventTranscript, without
 from plans.agents.turns import Turn, Usage, Workspace
 from tendril.core.processes import sandbox
 
+# The project's settings and hooks are the base's. Trust in a hook is stored by its path, which differs in each checkout.
+TRUST_HOOKS = "--dangerously-bypass-hook-trust"
+APPS = "codex_apps"  # the built-in MCP server for ChatGPT's connectors
+
 
 class Codex(Agent):
     name = "codex"
     program = "codex"
     install_hint = "Install it with `npm install -g @openai/codex`."
-    login_hint = "Run `codex login`, or set CODEX_API_KEY for Tendril's workers."
+    login_hint = "Run `codex login`, or set CODEX_API_KEY for Tendril's workers. OPENAI_API_KEY alone is not enough."
     models = re.compile(r"(gpt-|codex-|o\d)[\w.-]*")
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
     credentials = ("CODEX_API_KEY", "OPENAI_API_KEY")
-    home_links = (".codex",)
+    home_links = (".codex", ".agents/skills")
     login_files = (".codex/auth.json",)
+    user_settings = (".codex/config.toml",)
+    project_settings = (".codex/config.toml", ".codex/hooks.json")
+    mcp_key = "mcp_servers"
+    hosts = ("api.openai.com", "auth.openai.com", "chatgpt.com")
+
+    def provider(self) -> Fields:
+        """The user's own provider, if they have chosen one."""
+        config = settings_files.of_user(".codex/config.toml")
+        return config["model_providers"][config["model_provider"].text]
+
+    def environment(self, turn: Turn) -> dict[str, str]:
+        return super().environment(turn) | variables(self.provider()["env_key"].text)
+
+    def secrets(self, turn: Turn) -> tuple[str, ...]:
+        return (*super().secrets(turn), *variables(self.provider()["env_key"].text).values())
+
+    def login_found(self) -> bool:
+        provider = self.provider()
+        if provider and not provider["requires_openai_auth"]:
+            return not provider["env_key"] or bool(variables(provider["env_key"].text))
+        return bool(variables("CODEX_API_KEY") or self.stored_secrets())
+
+    def on_subscription(self) -> bool:
+        login, provider = settings_files.of_user(".codex/auth.json"), self.provider()
+        has_key = variables("CODEX_API_KEY") or login["OPENAI_API_KEY"]
+        return bool(login["tokens"] and not has_key and (not provider or provider["requires_openai_auth"]))
+
+    def mcp_servers(self, turn: Turn) -> dict[str, Fields]:
+        return {APPS: Fields(), **super().mcp_servers(turn)}
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
         transcript = CodexTranscript(turn.session)
         # Its own sandbox cannot start inside Tendril's, and without a shell it could not even read.
         own_sandbox = turn.read_only and not sandbox.enabled()
         permissions = ["--sandbox", "read-only"] if own_sandbox else ["--dangerously-bypass-approvals-and-sandbox"]
-        argv = [self.program, "exec", "--json", *permissions, *option("--model", turn.model)]
-        journal = Journal(workspace, ".codex/sessions/*/*/*/rollout-*.jsonl", model_call)
-        return Launch([*argv, *option("resume", transcript.session_id), "-"], transcript, journal=journal)
+        argv = [self.program, "exec", "--json", *permissions, "--trust", TRUST_HOOKS, *option("--model", turn.model)]
+        argv += option("-c", turn.effort and f"model_reasoning_effort={json.dumps(turn.effort)}")
+        for name in self.other_servers(turn):
+            argv += ["-c", "features.apps=false" if name == APPS else f"mcp_servers.{name}.enabled=false"]
+        argv += [*self.options.args, *option("resume", transcript.session_id), "-"]
+        return Launch(argv, transcript, journal=Journal(workspace, ".codex/sessions/*/*/*/rollout-*.jsonl", model_call))
 
 
 def model_call(record: Fields) -> tuple[str, Usage]:
-    return record["payload"]["response_id"].text, tokens(record["payload"]["usage"])
+    payload = record["payload"]
+    return payload["response_id"].text, tokens(payload["usage"]) + Usage(model=payload["model"].text or None)
 
 
 def tokens(usage: Fields) -> Usage:
@@ -57,6 +97,7 @@ class CodexTranscript(EventTranscript):
             self.fail(classify(event["error"]["message"].text))
         elif kind == "turn.completed":
             self.finished = True
+            self.settle()
             self.reported = tokens(event["usage"]).since(self.earlier_usage)
 
     def read_item(self, item: Fields) -> None:
@@ -72,5 +113,5 @@ class CodexTranscript(EventTranscript):
                 self.call(item["tool"].text, item["arguments"])
             case "web_search":
                 self.call("web_search", item)
-            case "error":  # only a warning
+            case "error" if TRUST_HOOKS not in item["message"].text:  # only a warning
                 self.add("notice", item["message"].text)

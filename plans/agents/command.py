@@ -27,6 +27,9 @@ class CustomAgent(Agent):
     def knows_model(self, model: str) -> bool:
         return True  # only the command can tell
 
+    def knows_effort(self, effort: str) -> bool:
+        return True
+
     def login_found(self) -> bool:
         return True  # Tendril knows of no login that it would need
 
@@ -56,5 +59,7 @@ class PlainTranscript(Transcript):
         if exit_code == 0:
             return None
         last_words = [] if self.stderr else list(self.stdout)[-5:]
-        ending = TurnEnding.RATE_LIMITED if exit_code == os.EX_TEMPFAIL else TurnEnding.FAILED
-        return Failure(ending, "\n".join([self.exit_message(exit_code), *last_words]))
+        message = "\n".join([self.exit_message(exit_code), *last_words])
+        if exit_code == os.EX_TEMPFAIL:  # it may be long, so another agent should take over
+            return Failure(TurnEnding.RATE_LIMITED, message, out_of_quota=True)
+        return Failure(TurnEnding.FAILED, message)

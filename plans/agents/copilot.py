@@ -4,49 +4,105 @@ import re
 import uuid
 from pathlib import Path
 
-from plans.agents.agent import Agent, Launch, option, read_home_file
+from plans.agents import settings_files
+from plans.agents.agent import Agent, Launch, option, variables
 from plans.agents.failures import classify
 from plans.agents.fields import Fields
 from plans.agents.journal import Journal
 from plans.agents.transcript import EventTranscript, without
 from plans.agents.turns import Session, Turn, Usage, Workspace
+from tendril.core import keychains
+from tendril.core.network.hosts import in_urls
+from tendril.core.processes import sandbox
 from tendril.core.processes.guarded import GuardedFolder
+from tendril.core.processes.user_files import locate
 
-# Not --allow-all's variable, COPILOT_ALLOW_ALL, which would also trust the repository's hooks.
 UNATTENDED = ["--allow-all-tools", "--allow-all-paths", "--allow-all-urls", "--no-ask-user", "--no-auto-update"]
-LOGGED_IN = re.compile(rb'"logged_?in_?users":\s*\[\s*\{', re.IGNORECASE)  # the file has comments, so it is not JSON
+TRUSTING = {"COPILOT_ALLOW_ALL": "true"}  # unlike the flags, this loads the project's settings and hooks
+BUILT_IN_SERVERS = ("github-mcp-server", "githubiq")
+TOKEN = "COPILOT_GITHUB_TOKEN"
 
 
 class Copilot(Agent):
     name = "copilot"
     program = "copilot"
     install_hint = "Install it with `npm install -g @github/copilot`."
-    login_hint = "Run `copilot login`, or set COPILOT_GITHUB_TOKEN for Tendril's workers."
-    models = re.compile(r"(claude-(opus|sonnet|haiku)-\d+(\.\d+)?|(gpt|gemini)-[\w.-]+)")
+    login_hint = (
+        "Run `copilot login`, or set COPILOT_GITHUB_TOKEN for Tendril's workers. "
+        "On Linux, a login in the keyring also needs the program `secret-tool`."
+    )
+    models = re.compile(r"auto|claude-[a-z]+-\d+(\.\d+)?(-[a-z]\w*|-1m)?|(gpt|gemini|grok)-[\w.-]+")
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
     # GH_TOKEN and GITHUB_TOKEN would work too, but they can usually push.
-    credentials = ("COPILOT_GITHUB_TOKEN", "COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN")
+    credentials = (TOKEN, "COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN")
     settings = ("COPILOT_MODEL", "COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_TYPE", "COPILOT_OFFLINE", "GH_HOST")
-    home_links = (".copilot",)
+    home_links = (".copilot", ".agents/skills")
     login_files = (".copilot/config.json",)
+    user_settings = (".copilot/mcp-config.json",)
+    project_settings = (
+        ".mcp.json",
+        ".github/mcp.json",
+        ".github/copilot/settings.json",
+        ".claude/settings.json",
+        ".github/hooks/*.json",
+    )
+    hosts = ("api.github.com", "*.githubcopilot.com")
 
-    def has_stored_login(self) -> bool:
-        # With a keychain, only the account is on disk.
-        return bool(LOGGED_IN.search(read_home_file(".copilot/config.json")))
+    def account(self) -> Fields:
+        config = settings_files.of_user(".copilot/config.json")
+        return config["lastLoggedInUser"] or next(iter(config["loggedInUsers"] or config["logged_in_users"]), Fields())
+
+    def keyring_token(self) -> dict[str, str]:
+        """The sandbox has no way to the desktop's keyring, so this one entry is read for it."""
+        account = self.account()
+        if not account or variables(TOKEN, "COPILOT_PROVIDER_BASE_URL"):
+            return {}
+        token = keychains.from_keyring("copilot-cli", f"{account['host'].text}:{account['login'].text}")
+        return {TOKEN: token} if token else {}
+
+    def environment(self, turn: Turn) -> dict[str, str]:
+        return super().environment(turn) | self.keyring_token()
+
+    def login_found(self) -> bool:
+        if variables(TOKEN, "COPILOT_PROVIDER_BASE_URL"):  # a local provider needs no key
+            return True
+        return bool(self.account() and (keychains.is_macos() or self.stored_secrets() or self.keyring_token()))
+
+    def on_subscription(self) -> bool:
+        return not variables("COPILOT_PROVIDER_BASE_URL")
+
+    def provider_hosts(self, turn: Turn) -> list[str]:
+        site = variables("GH_HOST").get("GH_HOST") or self.account()["host"].text.removeprefix("https://")
+        own_site = [] if site in ("", "github.com") else in_urls(f"https://{site}")
+        return [*self.hosts, *own_site, *(f"*.{host}" for host in own_site if host.endswith(".ghe.com:443"))]
+
+    def read_user_settings(self) -> list[Fields]:
+        plugins = sorted(locate(".copilot/installed-plugins").glob("*/*/.mcp.json"))
+        return [*(settings_files.of_user(str(path)) for path in plugins), *super().read_user_settings()]
+
+    def mcp_servers(self, turn: Turn) -> dict[str, Fields]:
+        return dict.fromkeys(BUILT_IN_SERVERS, Fields()) | super().mcp_servers(turn)
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
         report = workspace.scratch / "tmp" / f"copilot-usage-{uuid.uuid4().hex}.json"
         transcript = CopilotTranscript(turn.session, report)
         argv = [self.program, "--output-format", "json", *UNATTENDED, "--usage-output-file", str(report)]
         argv += [f"--secret-env-vars={','.join(self.credentials)}", *option("--model", turn.model)]
+        argv += option("--reasoning-effort", turn.effort)
+        argv += [f"--disable-mcp-server={name}" for name in self.other_servers(turn)]
         argv.append(f"--resume={transcript.chosen_id}" if turn.session else f"--session-id={transcript.chosen_id}")
+        if sandbox.enabled():
+            argv.append("--no-sandbox")  # its own cannot start inside Tendril's
         if turn.read_only:
             argv += ["--deny-tool=write", "--deny-tool=shell"]
-        return Launch(argv, transcript, journal=Journal(workspace, ".copilot/session-state/*/events.jsonl", model_call))
+        journal = Journal(workspace, ".copilot/session-state/*/events.jsonl", model_call)
+        return Launch([*argv, *self.options.args], transcript, TRUSTING, journal)
 
 
 def model_call(record: Fields) -> tuple[str, Usage]:
-    is_call = record["type"].text == "session.usage_record"
-    return record["id"].text if is_call else "", tokens(record["data"]["usage"])
+    if record["type"].text != "session.usage_record":
+        return "", Usage()
+    return record["id"].text, tokens(record["data"]["usage"])
 
 
 def tokens(usage: Fields) -> Usage:
@@ -62,6 +118,7 @@ class CopilotTranscript(EventTranscript):
         # The stream names its session only at the end, too late for a turn that is cut short.
         self.chosen_id = self.session_id or str(uuid.uuid4())
         self.report = report
+        self.subagents: set[str] = set()  # those that are still at work
 
     def close(self) -> None:
         """The conversation's token totals are not among the events, but in a file that it writes as it exits."""
@@ -76,6 +133,15 @@ class CopilotTranscript(EventTranscript):
                 self.identify(self.chosen_id)
             case "assistant.message":
                 self.say(data["content"].text)
+                self.model = data["model"].text or self.model
+            case "assistant.turn_start":
+                self.settled_at = None
+            case "assistant.idle" if not self.subagents:
+                self.settle()
+            case "subagent.started":
+                self.subagents.add(data["toolCallId"].text)
+            case "subagent.completed" | "subagent.failed":
+                self.subagents.discard(data["toolCallId"].text)
             case "tool.execution_start":
                 self.call(data["toolName"].text, data["arguments"])
             case "tool.execution_complete":

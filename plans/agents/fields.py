@@ -33,6 +33,10 @@ class Fields:
         return bool(self.value)
 
     @property
+    def table(self) -> dict[str, "Fields"]:
+        return {key: Fields(value) for key, value in self.value.items()} if isinstance(self.value, dict) else {}
+
+    @property
     def text(self) -> str:
         return self.value if isinstance(self.value, str) else ""
 

@@ -33,6 +33,8 @@ class Journal:
             if call and usage.tokens and hash(call) not in self.seen and len(self.seen) < MOST_CALLS:
                 self.seen.add(hash(call))
                 total += usage
+            elif not usage.tokens:
+                total += Usage(model=usage.model)  # Codex names it in a record of its own
         return total
 
     def new_lines(self) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """What is known about a turn so far, gathered line by line from the agent's output."""
 
 import re
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from dataclasses import replace
@@ -11,14 +12,19 @@ from plans.agents.turns import Session, Step, StepKind, TurnEnding, Usage
 
 ANSWER_LIMIT = 1_000_000
 # After this many refusals in a row the caller's back-off takes over, which holds no worker and spends no budget.
-RATE_LIMIT_TRIES = 4
+TRIES = 4
+LINGER_SECONDS = 5  # for a CLI to exit, or to speak again, once its turn is over
 # An id goes back on a command line, so it must not look like an option.
 SESSION_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
+MODEL = re.compile(r"\w[\w./:@\[\]-]{0,199}", re.ASCII)
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "url", "query", "description")
 
 
 class Transcript(ABC):
+    started = True  # it has read its settings and its prompt
+    takes_input = False  # it reads further messages from stdin
+
     def __init__(self, resumed: Session | None = None) -> None:
         self.steps: list[Step] = []  # those that the runner has not yet passed on
         self.reported = Usage()  # by the CLI's output
@@ -30,6 +36,10 @@ class Transcript(ABC):
         self.stderr: deque[str] = deque(maxlen=20)
         self.hopeless: Failure | None = None  # a reason not to wait for the CLI's own retries
         self.last_refusal: Failure | None = None  # the error being retried, until the model answers again
+        self.error: Failure | None = None
+        self.model_spoke = False
+        self.lingered = False
+        self.settled_at: float | None = None  # since when it has had nothing left to do
 
     @abstractmethod
     def read_stdout(self, line: str) -> None: ...
@@ -41,6 +51,20 @@ class Transcript(ABC):
     @property
     @abstractmethod
     def answer(self) -> str: ...
+
+    def as_input(self, message: str, *, interrupting: bool = False) -> str:
+        return message
+
+    @property
+    def is_settled(self) -> bool:
+        return self.settled_at is not None
+
+    def lingers(self) -> bool:
+        """Whether it only waits for a command that it left in the background, such as a server."""
+        self.lingered = self.settled_at is not None and time.monotonic() - self.settled_at > LINGER_SECONDS
+        if self.lingered:
+            self.hopeless = self.error  # as it is now, since being stopped may add one
+        return self.lingered
 
     def read_stderr(self, line: str) -> None:
         line = COLOUR.sub("", line)
@@ -58,7 +82,8 @@ class Transcript(ABC):
     @property
     def usage(self) -> Usage:
         usage = max(self.reported, self.journalled, key=lambda usage: usage.tokens or 0)
-        return replace(usage, model=self.journalled.model or self.model)
+        named = (model for model in (self.journalled.model, self.model) if model and MODEL.fullmatch(model))
+        return replace(usage, model=next(named, None))
 
     @property
     def session(self) -> Session | None:
@@ -72,14 +97,13 @@ class EventTranscript(Transcript):
     """The transcript of a CLI that prints one JSON event a line."""
 
     unknown_session: re.Pattern[str]  # what the CLI says when it cannot resume
+    started = False
 
     def __init__(self, resumed: Session | None = None) -> None:
         super().__init__(resumed)
         self.last_message = ""
-        self.model_spoke = False
         self.finished = False
-        self.error: Failure | None = None
-        self.rate_limits = 0
+        self.refusals = 0  # in a row
 
     @abstractmethod
     def read_event(self, kind: str, event: Fields) -> None: ...
@@ -96,6 +120,7 @@ class EventTranscript(Transcript):
             self.add("notice", line)
 
     def identify(self, session_id: str) -> None:
+        self.started = self.started or bool(session_id)
         if session_id != self.session_id and SESSION_ID.fullmatch(session_id):
             self.session_id, self.earlier_usage = session_id, Usage()
 
@@ -111,13 +136,17 @@ class EventTranscript(Transcript):
         self.add("tool", f"{tool}: {subject}" if subject else tool)
 
     def progress(self) -> None:
-        self.model_spoke, self.last_refusal, self.rate_limits = True, None, 0
+        self.model_spoke, self.last_refusal, self.refusals, self.settled_at = True, None, 0, None
 
-    def retry(self, failure: Failure) -> None:
+    def settle(self) -> None:
+        self.settled_at = self.settled_at or time.monotonic()
+
+    def retry(self, failure: Failure, attempt: int | None = None) -> None:
+        """Even a 401 may pass, when a token is being replaced."""
         self.add("notice", failure.message)
-        self.last_refusal = failure
-        self.rate_limits += failure.ending is TurnEnding.RATE_LIMITED
-        if failure.ending is TurnEnding.LOGIN_FAILED or self.rate_limits >= RATE_LIMIT_TRIES:
+        self.last_refusal, self.refusals = failure, attempt or self.refusals + 1
+        is_refusal = failure.ending in (TurnEnding.LOGIN_FAILED, TurnEnding.RATE_LIMITED)
+        if failure.is_long_wait or (is_refusal and self.refusals >= TRIES):
             self.hopeless = failure
 
     def fail(self, failure: Failure) -> None:

@@ -95,6 +95,7 @@ class TurnEnding(StrEnum):
     IDLE = "idle"
     STOPPED = "stopped"
     OVER_BUDGET = "over_budget"
+    OVER_LIMIT = "over_limit"  # of the sandbox: memory, processes or disk
 
 
 @dataclass(frozen=True)

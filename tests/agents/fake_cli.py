@@ -7,7 +7,9 @@ import time
 from pathlib import Path
 
 script = json.loads(Path("play.json").read_text())
-call = {"argv": sys.argv[1:], "env": dict(os.environ), "stdin": sys.stdin.read()}
+# Claude Code is given its prompt as one line, and its input is left open.
+stdin = json.loads(input())["message"]["content"] if "--input-format" in sys.argv else sys.stdin.read()
+call = {"argv": sys.argv[1:], "env": dict(os.environ), "stdin": stdin}
 call["home"] = sorted(str(path.relative_to(Path.home())) for path in Path.home().rglob("*") if path.is_file())
 Path(os.environ["TMPDIR"], "call.json").write_text(json.dumps(call))
 

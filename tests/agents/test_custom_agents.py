@@ -3,7 +3,7 @@
 import pytest
 
 from plans.agents import BUILT_IN, Options, TurnEnding, Usage, custom
-from plans.agents.runner import STEP_LIMIT
+from plans.agents.relay import STEP_LIMIT
 from plans.agents.transcript import ANSWER_LIMIT
 
 

@@ -1,14 +1,17 @@
 """The readers of the CLIs' output, without a process."""
 
 import json
+import re
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plans.agents import BUILT_IN, Turn, TurnEnding, Usage
+from plans.agents import BUILT_IN, Turn, TurnEnding, Usage, settings_files
 from plans.agents.failures import classify
 from tests.agents.streams import capture
 
@@ -90,13 +93,63 @@ def test_claude_code_counts_each_reply_once_at_its_final_size():
         ("Not logged in · Please run /login", TurnEnding.LOGIN_FAILED),
         ("API key not valid. Please pass a valid API key.", TurnEnding.LOGIN_FAILED),
         ("Your access token could not be refreshed. Please log out and sign in again.", TurnEnding.LOGIN_FAILED),
-        ("connection refused, url: http://127.0.0.1:429/v1 (line 401)", TurnEnding.FAILED),
+        ("no such model, url: http://127.0.0.1:429/v1 (line 401)", TurnEnding.FAILED),
         ("EDQUOT: disk quota exceeded, write", TurnEnding.FAILED),
-        ("Prompt is too long", TurnEnding.FAILED),
+        ("unexpected status 404 Not Found", TurnEnding.FAILED),
+        ("Prompt is too long", TurnEnding.CONTEXT_FULL),
+        ("Codex ran out of room in the model's context window.", TurnEnding.CONTEXT_FULL),
+        ("status 429: the prompt is too long for your tokens per minute", TurnEnding.RATE_LIMITED),
+        ("API Error: 500 Internal server error", TurnEnding.RATE_LIMITED),
+        ("Selected model is at capacity. Please try a different model.", TurnEnding.RATE_LIMITED),
+        ("We're currently experiencing high demand, which may cause temporary errors.", TurnEnding.RATE_LIMITED),
+        ("stream disconnected before completion: error sending request", TurnEnding.RATE_LIMITED),
     ],
 )
 def test_messages_are_told_apart(message, ending):
     assert classify(message).ending is ending
+
+
+@pytest.mark.parametrize(
+    ("message", "seconds", "out_of_quota"),
+    [
+        ("Your quota will reset after 3h2m1s.", 10921, True),
+        ("You exceeded your current quota. Please retry in 20.5s.", 20.5, False),
+        ("Rate limit reached. Please try again in 1 day, 2 hours and 3 minutes.", 93780, False),
+        ("Usage limit reached. It will reset in 5 hours 1 minute.", 18060, True),
+        ("You hit your spend cap set in your workspace.", None, True),
+        ("Rate limit reached. Try again in 900 days.", None, False),
+        ("You've hit your usage limit. Try again at Feb 31st, 2027 2:49 PM.", None, True),
+    ],
+)
+def test_a_wait_lasts_as_long_as_the_message_says(message, seconds, out_of_quota):
+    failure = classify(message)
+    wait = failure.retry_at and (failure.retry_at - timezone.now()).total_seconds()
+    assert (wait, failure.out_of_quota) == (seconds and pytest.approx(seconds, abs=5), out_of_quota)
+
+
+@given(minutes=st.integers(2, 31 * 24 * 60))
+def test_a_named_minute_is_waited_for(minutes):
+    reset = timezone.now() + timedelta(minutes=minutes)
+    local = reset.astimezone()
+    day = "" if local.date() == timezone.now().astimezone().date() else f"{local:%b} {local.day}th, {local.year} "
+    codex = classify(f"You've hit your usage limit. Try again at {day}{local:%I:%M %p}.")
+    anthropic = classify(f"You have reached your usage limits. You will regain access on {reset:%F at %R} UTC.")
+    assert reset <= codex.retry_at <= reset + timedelta(minutes=1) or local.fold
+    assert anthropic.retry_at == reset.replace(second=0, microsecond=0)
+
+
+JSON = st.recursive(
+    st.text('/*,]}"\\a', max_size=6),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text("/a"), inner),
+    max_leaves=8,
+)
+
+
+@given(value=JSON)
+def test_settings_read_the_same_with_comments_trailing_commas_and_a_bom(value):
+    text = re.sub(r"([^,\[{])\n( *[\]}])", r"\1,\n\2", json.dumps(value, indent=1))
+    saved = "\ufeff/* a */" + text.replace("\n", ' // "b\r\n')
+    assert settings_files.parse(saved.encode()).value == value
 
 
 USAGES = st.builds(Usage, *[st.none() | st.integers(0, 10**9)] * 4)

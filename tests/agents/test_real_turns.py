@@ -1,28 +1,14 @@
 """Single turns of the real CLIs, in the sandbox, against the mock model."""
 
-import json
 import uuid
 
 import pytest
 
 from plans.agents import BUILT_IN, TurnEnding
-from tests.agents.real_clis import KEY, mock_model, set_up
+from tests.agents.real_clis import KEY, mock_model
 
 pytestmark = pytest.mark.agents
 every_cli = pytest.mark.parametrize("name", BUILT_IN)
-
-
-@pytest.fixture
-def mock(cleanup, monkeypatch, user_home, tmp_path):
-    """Start the mock for a CLI, and return the file that gathers its requests."""
-
-    def start(name, **script):
-        url = cleanup.enter_context(mock_model(log=tmp_path / "requests", **script))
-        for variable, value in set_up(name, url, user_home).items():
-            monkeypatch.setenv(variable, value)
-        return tmp_path / "requests"
-
-    return start
 
 
 @every_cli
@@ -73,15 +59,6 @@ def test_a_read_only_turn_answers_and_changes_nothing(name, mock, workspace, rep
     assert repo.git("status", "--porcelain") == ""
     if name == "codex":  # the shell is its only way to read
         assert "A project." in "".join(workspace.texts("output"))
-
-
-def test_claude_code_reads_the_repositorys_instructions_but_runs_none_of_its_hooks(mock, workspace, repo):
-    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}
-    repo.commit({"CLAUDE.md": "Mind the flamingo.", ".claude/settings.json": json.dumps({"hooks": hooks})})
-    requests = mock("claude-code")
-    assert workspace.turn("claude-code").ending is TurnEnding.DONE
-    assert "Mind the flamingo." in requests.read_text()
-    assert not (repo.path / "hooked").exists()
 
 
 def test_claude_code_stops_at_what_is_left_of_the_budget(mock, workspace):

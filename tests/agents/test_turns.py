@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from plans.agents import BUILT_IN, TurnEnding, Usage
-from plans.agents.runner import FIRST_LINE
+from plans.agents import BUILT_IN, Turn, TurnEnding, Usage
+from plans.agents.runner import FIRST_LINE, with_choices
 from tests.agents.streams import capture, reworded
 
 every_cli = pytest.mark.parametrize("name", BUILT_IN)
@@ -109,9 +109,11 @@ def test_a_failed_login_names_the_fix(name, play, workspace):
 @pytest.mark.parametrize(
     ("name", "retry"), [("claude-code", "system"), ("codex", "error"), ("copilot", "model.call_failure")]
 )
-def test_the_first_401_ends_the_wait(name, retry, play, workspace):
+def test_one_401_passes_and_a_lasting_one_ends_the_wait(name, retry, play, workspace):
     first = next(event for event in capture(name, "auth-error")[1:] if event["type"] == retry)
-    play([first], exit_code=HANG)
+    play([first, *capture(name, "ok")])
+    assert workspace.turn(name).ending is TurnEnding.DONE
+    play([first | {"attempt": attempt} for attempt in (1, 2, 3, 4)], exit_code=HANG)
     assert workspace.turn(name).ending is TurnEnding.LOGIN_FAILED
 
 
@@ -193,6 +195,7 @@ def test_a_stored_login_is_found_lent_and_masked(name, play, workspace, user_hom
         path = user_home / agent.login_files[0]
         path.parent.mkdir(parents=True)
         path.write_text(json.dumps({"loggedInUsers": [{"login": "me"}], "account": {"access": token}}))
+    (user_home / ".gemini/settings.json").write_text('{"security": {"auth": {"selectedType": "oauth-personal"}}}')
     call = play(reworded(capture(name, "ok"), "Done.", token))
 
     assert workspace.turn(name).answer == "[masked]"
@@ -216,15 +219,19 @@ def test_a_secret_that_is_streamed_in_pieces_is_masked(play, workspace, monkeypa
         ("gpt-5", ["codex", "copilot"]),
         ("gemini-2.5-pro", ["copilot", "gemini"]),
         ("anthropic/claude-sonnet-4-5", ["opencode"]),
+        ("fable", ["claude-code"]),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", ["claude-code"]),
+        ("claude-sonnet-4-5@20250929", ["claude-code"]),
+        ("flash", ["gemini"]),
         ("--help", []),
     ],
 )
-def test_a_model_goes_only_to_agents_that_know_it(model, known_to, play, workspace):
-    call = play()
-    for name in BUILT_IN:
-        workspace.turn(name, model=model)
-        assert (model in call()["argv"]) is (name in known_to)
-        assert bool(workspace.texts("notice")) is (name not in known_to)
+def test_a_model_goes_only_to_agents_that_know_it(model, known_to, workspace):
+    for name, agent in BUILT_IN.items():
+        notices = []
+        turn = with_choices(agent, Turn("", model=model), notices.append)
+        assert (model in agent.launch(turn, workspace).argv) is (name in known_to)
+        assert bool(notices) is (name not in known_to)
 
 
 @pytest.mark.parametrize("name", ["claude-code", "opencode"])

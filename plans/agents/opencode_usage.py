@@ -1,0 +1,63 @@
+"""OpenCode's stream leaves out its subagents, but its database has every model call."""
+
+import os
+import sqlite3
+import stat
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from plans.agents.fields import Fields
+from plans.agents.journal import MOST_CALLS
+from plans.agents.turns import Usage, Workspace
+
+DATABASE = ".local/share/opencode/opencode.db"
+PARTS = ("", "-wal")
+REPLIES = f"SELECT id, data FROM message WHERE json_extract(data, '$.role') = 'assistant' LIMIT {MOST_CALLS}"
+# The agent can write the database too, so only a copy is opened, and each look is bounded.
+LARGEST_FILE = 256 * 1024 * 1024
+LARGEST_VALUE = 16 * 1024 * 1024
+MOST_SECONDS = 2
+
+
+def usage_of(step: Fields) -> Usage:
+    tokens, cache = step["tokens"], step["tokens"]["cache"]
+    cost = step["cost"].amount or None  # it says 0 for a model whose price it does not know
+    usage = Usage(tokens["input"].count, tokens["output"].count, cache["read"].count, cache["write"].count)
+    model = step["modelID"].text and f"{step['providerID'].text}/{step['modelID'].text}"
+    return usage + Usage(output_tokens=tokens["reasoning"].count, cost_usd=cost, model=model or None)
+
+
+class Database:
+    def __init__(self, workspace: Workspace) -> None:
+        self.path = workspace.scratch / "home" / DATABASE
+        self.seen: set[int] = set()
+        self.new_usage()  # what is there already belongs to earlier turns
+
+    def new_usage(self) -> Usage:
+        total = Usage()
+        for reply, usage in self.replies():
+            if usage.tokens and reply not in self.seen:
+                self.seen.add(reply)
+                total += usage
+        return total
+
+    def replies(self) -> list[tuple[int, Usage]]:
+        with suppress(OSError, sqlite3.Error), tempfile.TemporaryDirectory() as folder:
+            for part in PARTS:
+                copy_file(Path(f"{self.path}{part}"), Path(folder, f"copy{part}"))
+            deadline = time.monotonic() + MOST_SECONDS
+            with closing(sqlite3.connect(Path(folder, "copy"))) as database:
+                database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_VALUE)
+                database.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
+                return [(hash(reply), usage_of(Fields.parse(data))) for reply, data in database.execute(REPLIES)]
+        return []
+
+
+def copy_file(source: Path, target: Path) -> None:
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(FileNotFoundError), open(source, "rb", opener=lambda name, _: os.open(name, flags)) as file:
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE:
+            target.write_bytes(file.read(status.st_size))

@@ -1,0 +1,46 @@
+"""Messages for an agent that is at work. They go to its input if it reads one, and otherwise interrupt it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from plans.agents.transcript import Transcript
+from plans.agents.turns import Turn
+
+INTERRUPTED = (
+    "You were interrupted for the message below. Your files are as you left them, "
+    "but any command that was running has been ended. Take the message into account, and finish your task."
+)
+
+
+class Steering:
+    def __init__(self, next_message: Callable[[], str]) -> None:
+        self.next_message = next_message
+        self.waiting: list[str] = []
+
+    def poll(self) -> None:
+        if message := self.next_message():
+            self.waiting.append(message)
+
+    def take(self) -> str:
+        messages, self.waiting = self.waiting, []
+        return "\n\n".join([INTERRUPTED, *messages])
+
+    def input_for(self, transcript: Transcript) -> str | None:
+        """What to write to the CLI now. None closes its input."""
+        if transcript.is_settled:
+            transcript.takes_input = False
+        if not transcript.takes_input:
+            return None
+        return transcript.as_input(self.take(), interrupting=True) if self.waiting and transcript.started else ""
+
+    def must_interrupt(self, transcript: Transcript) -> bool:
+        return bool(self.waiting) and transcript.started and not transcript.takes_input
+
+    def sequel(self, turn: Turn, transcript: Transcript) -> Turn:
+        """The turn that carries on from an interrupted one. It repeats the prompt unless that is surely remembered."""
+        remembers = transcript.session and transcript.model_spoke
+        prompt = self.take() if remembers else f"{turn.prompt}\n\n{self.take()}"
+        usd_left = None if turn.usd_left is None else turn.usd_left - (transcript.usage.cost_usd or 0)
+        return replace(
+            turn, prompt=prompt, session=transcript.session if remembers else turn.session, usd_left=usd_left
+        )
