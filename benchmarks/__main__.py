@@ -40,6 +40,7 @@ ON_REQUEST = {
     "terminal": "terminal:terminal",
     "console": "console:console",
     "visual": "visual:steadiness",
+    "fence": "fence:fence",
 }
 BENCHMARKS = USUAL | ON_REQUEST
 PATIENCE_SECONDS = 600
