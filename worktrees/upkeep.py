@@ -12,14 +12,14 @@ from typing import NamedTuple, Self
 from django.conf import settings
 from django.db.models.functions import Now
 
-from tendril.core import events
+from tendril.core import disk_space, events
 from tendril.core.errors import DomainError, Invalid
 from tendril.core.processes import sandbox
 from worktrees import disk, manifests
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import Purpose, Repository, Worktree
 from worktrees.on_request import inspection, managing
-from worktrees.pool import allocation, preparing
+from worktrees.pool import allocation, caches, preparing
 from worktrees.pool.pooled_worktree import Phase, PooledWorktree
 from worktrees.pool.running import Runner
 from worktrees.repositories.bases import Base, BaseMissing
@@ -32,6 +32,7 @@ SPARE_SECONDS = 30 * 60  # how long a checkout beyond the first of each kind is 
 DORMANT_SECONDS = 7 * 24 * 3600  # and the first
 BUSY_SECONDS = 10  # runs keep a checkout warm that was used so lately, and would have to wait for the upkeep
 RECHECK_SECONDS = 5 * 60
+PRUNE_SECONDS = 30 * 60
 HALF_MADE = timedelta(hours=1)
 
 
@@ -48,6 +49,7 @@ class _Watch(NamedTuple):
 
 
 _watched: dict[int, _Watch] = {}
+_prune_at: dict[str, float] = {}
 _checked_at: dict[Path, float] = {}
 
 
@@ -71,6 +73,7 @@ def follow(repository_id: int, should_stop: Callable[[], bool] = lambda: False) 
 
 
 def tend_all(should_stop: Callable[[], bool]) -> None:
+    prune_caches()
     for repository in list(Repository.objects.all()):
         try:
             tend(open_clone(repository), should_stop)
@@ -78,6 +81,16 @@ def tend_all(should_stop: Callable[[], bool]) -> None:
             return
         except (DomainError, OSError) as error:
             logger.warning("Cannot keep checkouts of %s ready: %s", repository.name, error)
+
+
+def prune_caches() -> None:
+    """Now and then, and at every round while the disk is nearly full."""
+    for purpose in POOLED:
+        try:
+            if (disk_space.shortfall() or time.monotonic() >= _prune_at.get(purpose, 0)) and caches.prune(purpose):
+                _prune_at[purpose] = time.monotonic() + PRUNE_SECONDS
+        except OSError as error:
+            logger.warning("Cannot prune the package caches: %s", error)
 
 
 def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
@@ -119,7 +132,7 @@ def _recheck(pooled: PooledWorktree) -> None:
 def _warm(pooled: PooledWorktree, base: Base, should_stop: Callable[[], bool]) -> None:
     with allocation.holding(pooled.busy) as free:
         pooled.load()
-        if not free or pooled.may_hold_work:
+        if not free or pooled.may_hold_work or disk_space.shortfall():  # warming would fill the pruned caches again
             return
         attempt = ""
         try:

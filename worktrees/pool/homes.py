@@ -4,9 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
+from tendril.core.processes.watching.disk_use import BLOCK, files_in
 from worktrees import disk
 
 KEPT = 8  # for that many plans, so that their conversations can resume
+MOST_ADDED = 1024**3  # to what `setup` left. A fuller one would go on taking the disk, so its conversation is given up
 
 
 class Homes:
@@ -29,7 +31,7 @@ class Homes:
         self.reset()
 
     def reset(self, *, keep_for: str = "") -> None:
-        if keep_for and disk.is_plain_folder(self._home) and not self.has(keep_for):
+        if keep_for and disk.is_plain_folder(self._home) and not self.has(keep_for) and self._is_small():
             self._kept.mkdir(exist_ok=True)
             os.utime(self._home.rename(self._kept / keep_for))
             for oldest in sorted(self._kept.iterdir(), key=os.path.getmtime)[:-KEPT]:
@@ -39,10 +41,17 @@ class Homes:
         if self._after_setup.exists():
             shutil.copytree(self._after_setup, self._home, symlinks=True, copy_function=_copy_if_regular)
 
+    def _is_small(self) -> bool:
+        return (size := _size(self._home)) <= MOST_ADDED or size - _size(self._after_setup) <= MOST_ADDED
+
     def bring_back(self, key: str) -> None:
         if self.has(key):
             _move_missing(self._kept / key, self._home)
             disk.remove(self._kept / key)
+
+
+def _size(folder: Path) -> int:
+    return BLOCK * sum(file.st_blocks for file in files_in([folder]))
 
 
 def _copy_if_regular(source: str, target: str) -> None:

@@ -11,7 +11,7 @@ from worktrees.agent_work.exclusions import Exclusions
 from worktrees.config import Config
 from worktrees.errors import GitError, SetupFailed, Stopped
 from worktrees.git import linked
-from worktrees.pool import setup_inputs
+from worktrees.pool import caches, setup_inputs
 from worktrees.pool.pooled_worktree import Phase, PooledWorktree, Setup
 from worktrees.pool.running import Runner
 from worktrees.pool.setup_inputs import Inputs
@@ -27,7 +27,7 @@ Log = Callable[[str], object]
 
 def setup_key(pooled: PooledWorktree, config: Config) -> str:
     given = config.variables(), config.copy_files, copies.digest(pooled.clone, config)
-    return disk.short_hash(RECORD_VERSION, config.setup, given, config.sandbox)
+    return disk.short_hash(RECORD_VERSION, config.setup, given, config.sandbox, caches.pruned_at(pooled.purpose))
 
 
 def prepare(pooled: PooledWorktree, commit: str, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:
@@ -129,6 +129,8 @@ def _run_setup(
     linked.point_at(pooled.path, Path(pooled.state.git_dir))
     if outcome.ending == Ending.STOPPED:
         raise Stopped
+    if outcome.excess:
+        raise SetupFailed(f"The set-up command was stopped because it {outcome.excess.what}.", outcome.output)
     if not outcome.ok:
         late = outcome.ending == Ending.TIMED_OUT
         how = f"took longer than {SETUP_SECONDS} s" if late else f"exited with {outcome.exit_code}"
