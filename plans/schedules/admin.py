@@ -10,7 +10,7 @@ from django.utils import timezone
 from plans.models import Plan
 from plans.schedules import cron, queueing
 from plans.schedules.models import Schedule
-from tasks.models import Task
+from tasks.models import Status, Task
 from tendril.core import versions
 from tendril.core.admin.actions import Action
 from tendril.core.admin.display import ago, badge, code, column, duration, two_lines, url_for
@@ -28,6 +28,8 @@ def next_run(schedule: Schedule) -> str:
 def outcome(schedule: Any) -> str | None:
     if schedule.found_nothing:
         return badge("done", "Nothing to change")
+    if schedule.last_status == Status.BLOCKED:  # as it is also while it waits for a review
+        return badge("held", "Needs you")
     return badge(schedule.last_status) if schedule.last_status else None
 
 
@@ -36,10 +38,11 @@ class ScheduleAdmin(ActionAdmin):
     subject_type = "schedule"
     page_template = "console/schedule.html"
     when_empty = "Add a [schedules.NAME] table with a cron line and a title to .tendril.toml, and it is listed here."
+    sortable_by = ()
     list_display = (
-        column("Schedule", lambda schedule: two_lines(schedule.name, schedule.title), "name"),
-        column("Next run", next_run, "next_at"),
-        column("Last run", lambda schedule: ago(schedule.last_at), "last_at"),
+        column("Schedule", lambda schedule: two_lines(schedule.name, schedule.title)),
+        column("Next run", next_run),
+        column("Last run", lambda schedule: ago(schedule.last_at)),
         column("Outcome", outcome),
         column("When", lambda schedule: two_lines(schedule.cron, schedule.timezone)),
         "repository",

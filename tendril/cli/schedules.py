@@ -48,7 +48,8 @@ def run(
 
 
 def _row(schedule: Json) -> tuple[object, ...]:
-    outcome = "nothing to change" if schedule["found_nothing"] else schedule["last_status"]
+    status = schedule["last_status"]
+    outcome = "nothing to change" if schedule["found_nothing"] else {"blocked": "needs you"}.get(status, status)
     when = f"{schedule['cron']} {schedule['timezone']}"
     return schedule["name"], schedule["repo"], when, _local(schedule["next_at"]), _local(schedule["last_at"]), outcome
 
