@@ -16,16 +16,15 @@ FOLDER = Path("/dev/shm")
 class SharedMemory:
     """Where the folder is everybody's, a file counts as the command's if it is new and was seen in its hands."""
 
-    def __init__(self) -> None:
+    def __init__(self, launcher_pid: int) -> None:
+        self._as_it_sees_it = Path(f"/proc/{launcher_pid}/root{FOLDER}")
         self._known = _entries()
         self._own: dict[str, int] = {}
 
     def size(self, processes: Iterable[psutil.Process]) -> int:
-        processes = list(processes)
-        for process in processes[-1:]:
-            with suppress(OSError):
-                if (seen := Path(f"/proc/{process.pid}/root{FOLDER}")).stat().st_dev != FOLDER.stat().st_dev:
-                    return shutil.disk_usage(seen).used
+        with suppress(OSError):
+            if self._as_it_sees_it.stat().st_dev != FOLDER.stat().st_dev:
+                return shutil.disk_usage(self._as_it_sees_it).used
         if new := dict(_entries().items() - self._known.items() - self._own.items()):
             held = {name for process in processes for name in _held_by(process)}
             self._own |= {name: inode for name, inode in new.items() if name in held}

@@ -27,7 +27,7 @@ class Watch:
         now = time.monotonic()
         self.excess: Excess | None = None
         self._limits, self._tree = command.limits, ProcessTree(launcher_pid)
-        self._disk, self._shared_memory = DiskUse(command, self._tree), SharedMemory()
+        self._disk, self._shared_memory = DiskUse(command, self._tree), SharedMemory(launcher_pid)
         self._idleness = Idleness(command.idle_timeout, now) if command.idle_timeout else None
         self._next_look = now + SHORTEST_REST
         _guard_between_looks(launcher_pid, command.limits)
