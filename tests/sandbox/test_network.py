@@ -136,6 +136,15 @@ def test_the_seccomp_fence_admits_the_addresses_of_a_granted_name(use_fence, sh,
     assert f'hosts = ["127.0.0.2:{server.port}"]' in output
 
 
+def test_a_granted_host_that_is_down_is_told_from_a_refusal(each_fence, sh):
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        place = f"api.test:{nobody.getsockname()[1]}"
+        output = sh(f"{CURL} {place}", hosts=[place]).output
+    assert f"{place} is allowed, but this machine cannot reach it: Connection refused." in output
+    assert "hosts =" not in output
+
+
 def test_what_is_sent_just_before_the_end_arrives(each_fence, sh):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 
-from tendril.core.network import kernel, names, namespace, relay
+from tendril.core.network import kernel, names, namespace
 from tendril.core.network.gateway import Gateway, LauncherGone
 from tendril.core.network.hosts import LOCALHOST, Allowed, Refusal, is_address
 from tendril.core.network.kernel import IF_EQUAL, LOAD_BYTE, LOAD_WORD, RETURN, Listeners
@@ -136,7 +136,7 @@ class Bridge(Gateway):
             return
         with suppress(OSError):  # the command has a server of its own there, or there is no IPv6
             listener = _listening(self._socket(kernel.family_of(address)), address, port)
-            self._serve(listener, lambda connection: connection.join(relay.dial(host, port)))
+            self._serve(listener, lambda connection: connection.join(self.dial(host, port)))
             self._entrances.add((address, port))
 
     def _publish(self, port: int) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from tendril.core.network.hosts import Allowed, Refusal
+from tendril.core.network.hosts import LOCALHOST, Allowed, Endpoint, Refusal
 from tendril.core.network.proxy import Proxy, UserProxy
-from tendril.core.network.relay import MOST_CONNECTIONS, Connections, Handler
+from tendril.core.network.relay import MOST_CONNECTIONS, Connections, Handler, dial
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ class Gateway:
     def __init__(self, allowed: Allowed, user_proxy: UserProxy, on_refusal: Callable[[Refusal], object]) -> None:
         self.allowed, self.user_proxy, self._on_refusal = allowed, user_proxy, on_refusal
         self.refusals: list[Refusal] = []
+        self.outages: dict[Endpoint, str] = {}  # granted hosts that did not answer, with the reason
         self.proxy_port: int | None = None
         self._refusing = threading.Lock()
         self._connections = Connections()
@@ -64,6 +65,22 @@ class Gateway:
             self.refusals.append(refusal)
         self._on_refusal(refusal)
 
+    def dial(self, host: str, port: int) -> socket.socket:
+        """The command learns only that its connection broke, so the reason is kept."""
+        try:
+            server = dial(host, port)
+        except OSError as error:
+            if host != LOCALHOST and len(self.outages) < MOST_REFUSALS:
+                self.outages[Endpoint(host, port)] = error.strerror or str(error)
+            raise
+        self.outages.pop(Endpoint(host, port), None)
+        return server
+
+    def notes(self) -> list[str]:
+        outages = self.outages.copy().items()
+        unreached = [f"{target} is allowed, but this machine cannot reach it: {why}." for target, why in outages]
+        return [*map(str, self.refusals), *unreached]
+
     def _prepare(self) -> None:
         """Before the command's environment is made."""
         listener = socket.create_server(("127.0.0.1", 0), backlog=MOST_CONNECTIONS)
@@ -78,7 +95,7 @@ class Gateway:
         return False
 
     def _serve_proxy(self, listener: socket.socket) -> None:
-        self._serve(listener, Proxy(self.admits, self.user_proxy))
+        self._serve(listener, Proxy(self.admits, self.dial, self.user_proxy))
 
     def _serve(self, listener: socket.socket, handler: Handler) -> None:
         def accept() -> None:

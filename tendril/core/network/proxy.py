@@ -19,6 +19,8 @@ HEAD_SECONDS = 60
 END_OF_HEAD = b"\r\n\r\n"
 HOP_HEADERS = ("connection", "keep-alive", "proxy-connection", "proxy-authorization")
 
+Dial = Callable[[str, int], socket.socket]
+
 
 @dataclass(frozen=True)
 class UserProxy:
@@ -90,8 +92,8 @@ class Request(NamedTuple):
 
 
 class Proxy:
-    def __init__(self, admits: Callable[[str, int], bool], user_proxy: UserProxy) -> None:
-        self._admits, self._user_proxy = admits, user_proxy
+    def __init__(self, admits: Callable[[str, int], bool], dial: Dial, user_proxy: UserProxy) -> None:
+        self._admits, self._dial, self._user_proxy = admits, dial, user_proxy
 
     def __call__(self, connection: Connection) -> None:
         client = connection.client
@@ -106,7 +108,7 @@ class Proxy:
             return _reply(client, HTTPStatus.FORBIDDEN, str(Refusal(host, port)))
         try:
             via = self._user_proxy.for_target(target, tunnel=request.is_tunnel)
-            connection.server = server = _dial_proxy(via) if via else relay.dial(host, port)
+            connection.server = server = _dial_proxy(via, self._dial) if via else self._dial(host, port)
         except (OSError, ValueError) as error:
             return _reply(client, HTTPStatus.BAD_GATEWAY, f"Tendril's proxy cannot reach {target}: {error}")
         if not request.is_tunnel:
@@ -123,10 +125,10 @@ class Proxy:
         return connection.join(server)
 
 
-def _dial_proxy(via: SplitResult) -> socket.socket:
+def _dial_proxy(via: SplitResult, dial: Dial) -> socket.socket:
     if via.scheme not in ("http", "https") or not via.hostname:
         raise ValueError("your own proxy must be an http:// or https:// one")
-    server = relay.dial(via.hostname, via.port or (443 if via.scheme == "https" else 80))
+    server = dial(via.hostname, via.port or (443 if via.scheme == "https" else 80))
     if via.scheme == "http":
         return server
     return ssl.create_default_context().wrap_socket(server, server_hostname=via.hostname)

@@ -134,7 +134,7 @@ class Fence:
 
     def with_refusals(self, output: str, mask: Callable[[str], str]) -> str:
         """Add a line for each, once the fence has been left."""
-        notes = [mask(f"[tendril] {refusal}\n") for refusal in self._gateway.refusals] if self._gateway else []
+        notes = [mask(f"[tendril] {note}\n") for note in self._gateway.notes()] if self._gateway else []
         return output + ("\n" if notes and not output.endswith("\n") else "") + "".join(notes)
 
     def _gateway_for(self, env: Mapping[str, str]) -> Gateway:

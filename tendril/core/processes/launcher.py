@@ -49,7 +49,7 @@ def leave_root(uid: int) -> None:
 
 def confine(order: dict) -> None:
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)  # also keeps root from regaining capabilities at exec
-    if order.get("uid") is None:
+    if order["uid"] is None:
         keep_capabilities(0)
     call("syscall", LANDLOCK_RESTRICT_SELF, order["ruleset"], 0)
     os.close(order["ruleset"])
@@ -184,9 +184,9 @@ def main(channel: int) -> None:
     with open(channel, "rb", closefd=False) as orders:
         order = marshal.load(orders)
     try:
-        if order.get("uid") is not None:
+        if order["uid"] is not None:
             leave_root(order["uid"])
-        keep_fence = order.get("fence") and raise_fence(order["fence"], order["ruleset"])
+        keep_fence = order["fence"] and raise_fence(order["fence"], order["ruleset"])
     except OSError as error:
         os.write(channel, b"%d " % os.getpid())
         give_up(order, channel, f"its sandbox could not be set up: {error}")
