@@ -12,7 +12,7 @@ from plans.agents.transcript import EventTranscript, without
 from plans.agents.turns import Turn, Usage, Workspace
 from tendril.core.processes import sandbox
 
-# The project's settings and hooks are the base's. Trust in a hook is stored by its path, which differs in each checkout.
+# The project's settings and hooks are the base's. Trust in a hook goes by its path, which differs in each checkout.
 TRUST_HOOKS = "--dangerously-bypass-hook-trust"
 APPS = "codex_apps"  # the built-in MCP server for ChatGPT's connectors
 
@@ -64,10 +64,18 @@ class Codex(Agent):
         permissions = ["--sandbox", "read-only"] if own_sandbox else ["--dangerously-bypass-approvals-and-sandbox"]
         argv = [self.program, "exec", "--json", *permissions, "--trust", TRUST_HOOKS, *option("--model", turn.model)]
         argv += option("-c", turn.effort and f"model_reasoning_effort={json.dumps(turn.effort)}")
-        for name in self.other_servers(turn):
-            argv += ["-c", "features.apps=false" if name == APPS else f"mcp_servers.{name}.enabled=false"]
+        for name, server in self.mcp_servers(turn).items():
+            argv += [] if name in self.options.mcp else ["-c", switch_off(name, server)]
         argv += [*self.options.args, *option("resume", transcript.session_id), "-"]
         return Launch(argv, transcript, journal=Journal(workspace, ".codex/sessions/*/*/*/rollout-*.jsonl", model_call))
+
+
+def switch_off(name: str, server: Fields) -> str:
+    if name == APPS:
+        return "features.apps=false"
+    # It checks this before it reads the project's file, so the entry must be whole by itself.
+    transport = 'url="http://off.invalid"' if server["url"] else 'command="true"'
+    return f"mcp_servers.{name}={{enabled=false,{transport}}}"
 
 
 def model_call(record: Fields) -> tuple[str, Usage]:

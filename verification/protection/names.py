@@ -27,10 +27,10 @@ LINTERS = """
 """
 # Once these have landed, an agent, an editor, a shell or git runs what they say on each developer's machine, unasked.
 RUN_UNASKED = """
-    **/.claude/settings*.json **/.claude/hooks/ **/.claude/scripts/ .claude-plugin/ .mcp.json .codex/ .gemini/ .opencode/
-    opencode.json opencode.jsonc .github/hooks/ .github/copilot/ .github/extensions/ .github/mcp.json .github/lsp.json
+    **/.claude/settings*.json **/.claude/hooks/ **/.claude/scripts/ .claude-plugin/ .mcp.json .codex/ .gemini/
+    .opencode/ opencode.json opencode.jsonc .github/hooks/ .github/copilot/ .github/extensions/ .github/mcp.json
     **/.claude/agents/ **/.claude/commands/ **/.claude/skills/ **/.agents/skills/ .github/agents/ .github/skills/
-    **/.cursor/*.json .aider.conf.yml
+    .github/lsp.json **/.cursor/*.json .aider.conf.yml
     .husky/ .githooks/ lefthook*.y*ml .lefthook* .lintstagedrc* lint-staged.config.*
     .vscode/ *.code-workspace .devcontainer/ .devcontainer.json .idea/ .zed/ .envrc mise.toml .mise.toml
 """
