@@ -170,7 +170,7 @@ class PlanAdmin(ActionAdmin):
         "revert": Action(
             "Revert",
             reverting.revert,
-            "the plan below undoes it.",
+            "this new plan undoes it.",
             forms.RevertForm,
             explain="A new plan takes its change out again, through the gates and the merge queue. If that is not the "
             "clean inverse, it waits for your Merge. Once it has landed, the undone task is blocked.",
