@@ -52,15 +52,13 @@ def test_shared_pages_count_once_and_reserved_ones_not_at_all(sh):
     assert sh(script, limits=Limits.of(memory="80M")).ok
 
 
-@pytest.mark.parametrize("mode", ["on", "off"])
-def test_a_file_in_shared_memory_counts_as_memory_and_goes_with_the_run(sh, shared_file, settings, mode):
-    settings.TENDRIL_SANDBOX = mode
+def test_a_file_in_shared_memory_counts_as_memory_and_goes_with_the_run(each_fence, sh, shared_file):
     outcome = sh(f"exec 3> {shared_file}; head -c 30M /dev/zero >&3{STAY}", limits=Limits.of(memory="20M"))
     assert outcome.excess.code is Limit.MEMORY
     assert not shared_file.exists()
 
 
-def test_what_others_put_in_shared_memory_meanwhile_stays(sh, shared_file):
+def test_what_others_put_in_shared_memory_meanwhile_stays(each_fence, sh, shared_file):
     assert sh("echo go; sleep 0.6", on_line=lambda *_: shared_file.write_text("mine")).ok
     assert shared_file.read_text() == "mine"
 
@@ -131,6 +129,6 @@ def test_quiet_work_is_not_idle(sh, script):
 
 
 @pytest.mark.slow
-def test_a_runtime_that_only_ticks_is_idle(sh):
+def test_a_runtime_that_only_ticks_is_idle(each_fence, sh):
     ticking = "import os, time\nwake = os.eventfd(0)\nfor _ in range(400): os.eventfd_write(wake, 1); time.sleep(0.05)"
     assert sh(python(ticking), idle_timeout=1).ending is Ending.IDLE
