@@ -6,13 +6,13 @@ Tendril gives a branch only the tree of its own plan, so the next push there tak
 from contextlib import suppress
 from typing import NamedTuple
 
+from plans.forges.facts import PullRequest
+from plans.forges.interface import Forge
 from plans.lifecycle import changing
 from plans.merge_queue import trailers
 from plans.models import Plan
 from plans.pull_requests import closing, comments, feedback, opening, records
-from plans.pull_requests.client import Client
 from plans.pull_requests.models import Pull, Submission
-from plans.pull_requests.replies import Commit, PullRequest
 from plans.stacks import Stacks
 from plans.standing import Standing
 from tasks.models import stamp
@@ -27,37 +27,41 @@ class Carrier(NamedTuple):
 
 
 def is_merged_into_a_stack(pr: PullRequest, submissions: list[Submission]) -> bool:
-    return bool(pr.merged_at) and any(each.is_aimed_at_a_stack(pr.base.ref) for each in submissions)
+    return bool(pr.merged_at) and any(each.is_aimed_at_a_stack(pr.base) for each in submissions)
 
 
-def carrier_of(github: Client, pr: PullRequest, plan: Plan) -> Carrier | None:
+def carrier_of(forge: Forge, pr: PullRequest, plan: Plan) -> Carrier | None:
     """The pull request by which this one's change reaches the base, if one still has it."""
-    on_branch = list(Submission.objects.on_branch(plan.repository, pr.base.ref))
+    on_branch = list(Submission.objects.on_branch(plan.repository, pr.base))
     if not on_branch or not (pull := on_branch[0].pull):
         return None
-    below = github.get(PullRequest, f"pulls/{pull.number}")
-    if _commits_between(github, below.head.sha, pr.landed_commit):
+    below = forge.pull(pull.number)
+    if _messages_between(forge, below.head_commit, pr.landed_commit):
         return None  # it was merged there too late
     pushes = [f"{trailers.PLAN}: {submission.pk}" for submission in on_branch]
-    reverts = [f"This reverts commit {pr.landed_commit}", f"Reverts {github.name}#{pr.number}\n"]  # git's and GitHub's
-    since = _commits_between(github, pr.landed_commit, below.head.sha)
-    if any(mark in f"{commit.commit.message}\n" for commit in since for mark in (*pushes, *reverts)):
+    reverts = [  # git's, GitHub's and GitLab's
+        f"This reverts commit {pr.landed_commit}",
+        f"Reverts {forge.name}#{pr.number}\n",
+        f"This reverts merge request !{pr.number}\n",
+    ]
+    since = _messages_between(forge, pr.landed_commit, below.head_commit)
+    if any(mark in f"{message}\n" for message in since for mark in (*pushes, *reverts)):
         return None
     if is_merged_into_a_stack(below, on_branch):
-        return carrier_of(github, below, plan)
+        return carrier_of(forge, below, plan)
     return Carrier(on_branch[0], below)
 
 
-def carried_by(github: Client, pr: PullRequest, submissions: list[Submission]) -> list[Submission]:
-    """Asked of GitHub, since their own pull requests may not have been looked at since they were merged."""
+def carried_by(forge: Forge, pr: PullRequest, submissions: list[Submission]) -> list[Submission]:
+    """Asked of the forge, since their own pull requests may not have been looked at since they were merged."""
     found: dict[str, Submission] = {}
     for submission in submissions:
         for plan in Stacks(submission.plan.repository_id).descendants(submission.plan):
             above = Submission.objects.filter(plan=plan).first()
             if not above or not above.pull:
                 continue
-            its_pr = github.get(PullRequest, f"pulls/{above.pull.number}")
-            carrier = is_merged_into_a_stack(its_pr, [above]) and carrier_of(github, its_pr, plan)
+            its_pr = forge.pull(above.pull.number)
+            carrier = is_merged_into_a_stack(its_pr, [above]) and carrier_of(forge, its_pr, plan)
             if carrier and carrier.pr.number == pr.number:
                 found[plan.pk] = above
     return list(found.values())
@@ -67,14 +71,14 @@ def note_merge(lease: Lease[Pull], pr: PullRequest) -> None:
     if lease.row.merged_head:
         return
     with lease.guard():
-        lease.write(merged_head=pr.head.sha)
-        lease.row.submissions.update(target=pr.base.ref, closed=False)
+        lease.write(merged_head=pr.head_commit)
+        lease.row.submissions.update(target=pr.base, closed=False)
         records.track(lease.row, state="merged", merged_at=stamp(pr.merged_at))
         for submission in lease.row.submissions.all():
             opening.retarget_children(submission.plan)
 
 
-def follow_carried(lease: Lease[Pull], github: Client, carrier: Carrier, submissions: list[Submission]) -> None:
+def follow_carried(lease: Lease[Pull], forge: Forge, carrier: Carrier, submissions: list[Submission]) -> None:
     """While the carrier has not been merged."""
     for submission in submissions:
         plan = submission.plan
@@ -83,15 +87,17 @@ def follow_carried(lease: Lease[Pull], github: Client, carrier: Carrier, submiss
                 opening.submit_again(carrier.submission.plan)  # which takes out what is no longer wanted
             return
         protected = "".join(f"\nProtected file: {printable(path)}" for path in plan.protected_changes)
-        sentence = f"This pull request now also holds #{lease.row.number}, which was merged into its branch."
-        comments.say_once(github, carrier.pr.number, sentence, f"{plan.title}{protected}")
+        sentence = (
+            f"This pull request now also holds {forge.PULL_SIGN}{lease.row.number}, which was merged into its branch."
+        )
+        comments.say_once(forge, carrier.pr.number, sentence, f"{plan.title}{protected}")
         if plan.standing == Standing.QUEUED:
             with lease.guard(), suppress(NotFound), changing(plan):
                 if plan.standing == Standing.QUEUED and plan.commit == submission.commit:
                     opening.mark_open(plan, lease.row)
-    feedback.explain(lease, f"Its pull request was merged into a parent's branch. It lands with {carrier.pr.html_url}.")
+    feedback.explain(lease, f"Its pull request was merged into a parent's branch. It lands with {carrier.pr.url}.")
     feedback.pass_on_comments(lease, [submission.plan for submission in submissions])
 
 
-def _commits_between(github: Client, start: str, end: str) -> list[Commit]:
-    return [] if start == end else github.all(Commit, f"compare/{start}...{end}", inside="commits")
+def _messages_between(forge: Forge, start: str, end: str) -> list[str]:
+    return [] if start == end else forge.messages_between(start, end)

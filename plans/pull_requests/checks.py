@@ -1,56 +1,40 @@
-"""A commit's check runs and commit statuses, as one list."""
+"""Which of a pull request's checks have failed, and whether that is its own doing."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from plans.pull_requests.client import Client, Outage, Refused
-from plans.pull_requests.replies import CheckRun, CommitStatus, PullRequest
+from plans.forges.facts import Check, PullRequest, Result
+from plans.forges.interface import Forge
 from tendril.core.masking import mask
+from tendril.plain import text
 from verification.excerpts import excerpt
 
-FAILED = ("failure", "error", "timed_out")
-UNFINISHED = ("", "pending")
+OWN_STATUS = "tendril"  # the name under which Tendril publishes its verdict
 MOST_DESCRIBED = 5
 
 
-class Check(NamedTuple):
-    name: str
-    result: str
-    output: str
-    job: int | None = None  # of GitHub Actions, whose output is only in its log
-
-
 class Failures(NamedTuple):
-    own: list[Check]
-    excused: list[Check]  # they fail on the base too, or are still running there
+    own: Sequence[Check] = ()
+    excused: Sequence[Check] = ()  # they fail on the base too, or are still running there
+    cancelled: Sequence[Check] = ()  # by a person, or for another's failure, so there is nothing to mend
 
 
-def failures(github: Client, pr: PullRequest) -> Failures:
-    failed = [check for check in _on(github, pr.head.sha) if check.result in FAILED]
-    on_base = _on(github, pr.base.sha) if failed else []
-    excuses = {check.name for check in on_base if check.result in (*FAILED, *UNFINISHED)}
-    return Failures([c for c in failed if c.name not in excuses], [c for c in failed if c.name in excuses])
+def failures(forge: Forge, pr: PullRequest) -> Failures:
+    checks = [check for check in forge.checks(pr.checked_commit) if check.name != OWN_STATUS]
+    failed = [check for check in checks if check.result == Result.FAILED]
+    base_tip = failed and forge.tip(pr.base)  # the commit that a pull request names as its base's may be long past
+    on_base = forge.checks(base_tip) if base_tip else []
+    excuses = {check.name for check in on_base if check.result in (Result.FAILED, Result.RUNNING)}
+    return Failures(
+        own=[check for check in failed if check.name not in excuses],
+        excused=[check for check in failed if check.name in excuses],
+        cancelled=[check for check in checks if check.result == Result.CANCELLED],
+    )
 
 
-def describe(github: Client, checks: list[Check]) -> str:
+def describe(forge: Forge, checks: Sequence[Check]) -> str:
     parts = []
     for check in checks[:MOST_DESCRIBED]:
-        log = ""
-        if check.job:
-            with suppress(Refused, Outage):  # logs expire, and the token need not be allowed to read them
-                log = github.end_of(f"actions/jobs/{check.job}/logs")
-        output = excerpt(mask(f"{check.output}\n{log}"))
+        output = excerpt(mask(text(f"{check.output}\n{forge.log_of(check)}")))
         parts.append(f"## Check {check.name}: {check.result}\n\n{output}".strip())
     return "\n\n".join(parts)
-
-
-def _on(github: Client, commit: str) -> list[Check]:
-    """Both lists hold only the latest result of each check."""
-    runs = github.all(CheckRun, f"commits/{commit}/check-runs", inside="check_runs")
-    statuses = github.all(CommitStatus, f"commits/{commit}/status", inside="statuses")
-    return [*map(_of_run, runs), *(Check(status.context, status.state, status.description) for status in statuses)]
-
-
-def _of_run(run: CheckRun) -> Check:
-    output = "\n".join(filter(None, (run.output.title, run.output.summary, run.output.text)))
-    return Check(run.name, run.conclusion, output, run.id if run.app and run.app.slug == "github-actions" else None)

@@ -1,32 +1,32 @@
 """Tendril closes a pull request that must not be merged: its plan was rejected, or it would bring a parent's work."""
 
 from plans import stacks
+from plans.forges.facts import PullRequest
+from plans.forges.interface import Forge
 from plans.pull_requests import comments
-from plans.pull_requests.client import Client
 from plans.pull_requests.models import Pull, Submission
-from plans.pull_requests.replies import PullRequest
 from plans.standing import Waiting
 from tendril.core.db.leases import Lease
 
 
-def close_if_unfit(lease: Lease[Pull], github: Client, pr: PullRequest, submissions: list[Submission]) -> PullRequest:
+def close_if_unfit(lease: Lease[Pull], forge: Forge, pr: PullRequest, submissions: list[Submission]) -> PullRequest:
     """Return the open pull request as it is afterwards."""
     # One that a person has reopened is still marked as closed.
     if rejected := next((each.plan for each in submissions if not each.closed and is_given_up(each)), None):
         lease.write(set_aside=False)
-        comments.say_once(github, pr.number, "Its plan was given up in Tendril, so this is closed.", rejected.detail)
+        comments.say_once(forge, pr.number, "Its plan was given up in Tendril, so this is closed.", rejected.detail)
     elif _is_misdirected(lease.row, pr):
         lease.write(set_aside=True)
         sentence = (
             "The base of this pull request has changed, so merging it would also merge the work that it is built on. "
             "Tendril has closed it, and reopens it once it shows only its own change."
         )
-        comments.say_once(github, pr.number, sentence)
+        comments.say_once(forge, pr.number, sentence)
     else:
         if lease.row.set_aside:
             lease.write(set_aside=False)
         return pr
-    return github.write(PullRequest, "PATCH", f"pulls/{pr.number}", state="closed")
+    return forge.edit_pull(pr.number, is_open=False)
 
 
 def is_given_up(submission: Submission) -> bool:
@@ -38,8 +38,8 @@ def is_given_up(submission: Submission) -> bool:
 
 
 def _is_misdirected(pull: Pull, pr: PullRequest) -> bool:
-    """GitHub retargets it when a merged parent's branch is deleted, and a person may too.
+    """The forge retargets it when a merged parent's branch is deleted, and a person may too.
 
-    The rows are read after `pr` was, since the merge queue writes a new target before it tells GitHub.
+    The rows are read after `pr` was, since the merge queue writes a new target before it tells the forge.
     """
-    return pull.submissions.unlanded(pull.repository).stacked().exclude(target=pr.base.ref).exists()
+    return pull.submissions.unlanded(pull.repository).stacked().exclude(target=pr.base).exists()

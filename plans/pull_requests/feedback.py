@@ -1,5 +1,6 @@
 """An open pull request: its approval reaches the tasks, and each objection goes back to the agent once."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from django.db.models import QuerySet
@@ -7,14 +8,14 @@ from django.db.models import QuerySet
 from plans import editing
 from plans.dispatch import task_sync
 from plans.dispatch.models import Assignment
+from plans.forges.facts import Check, PullRequest, Remark, Result, Review
+from plans.forges.interface import Forge
 from plans.lifecycle import changing, wait
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
 from plans.models import Plan
-from plans.pull_requests import checks, opening, records, reviews
-from plans.pull_requests.client import Client
+from plans.pull_requests import checks, commits, opening, records, reviews, statuses
 from plans.pull_requests.models import Pull, Submission
-from plans.pull_requests.replies import Comment, PullRequest, Review
 from plans.stacks import Stacks
 from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks.models import Status
@@ -25,26 +26,33 @@ from tendril.plain import some_of
 from worktrees.repositories import registry
 
 
-def follow_open(lease: Lease[Pull], github: Client, pr: PullRequest, submissions: list[Submission]) -> None:
+def follow_open(lease: Lease[Pull], forge: Forge, pr: PullRequest, submissions: list[Submission]) -> None:
     """`submissions` were read before `pr` was, so no plan is judged by a reply that is older than its push."""
-    pull, standing = lease.row, reviews.standing(github, pr)
-    if pr.head.sha == pull.outdated_head:
+    pull, standing = lease.row, reviews.standing(forge, pr)
+    if pr.head_commit == pull.outdated_head:
         standing = standing._replace(approved=False)
     _take_up_reopened(lease, submissions)
     task_sync.follow_all(Assignment.objects.stale().filter(plan__submission__pull=pull))
-    _pass_on_approval(lease, github, pr, submissions, standing.approved)
+    _pass_on_approval(lease, forge, pr, submissions, standing.approved)
     if not submissions:
         return
-    failed = checks.failures(github, pr) if pr.head.sha != pull.outdated_head else checks.Failures([], [])
-    explain(lease, _summary(pr, standing, failed) + _place_in_stack(pull, pr))
+    is_current = pr.head_commit not in ("", pull.outdated_head)
+    failed = checks.failures(forge, pr) if is_current else checks.Failures()
+    conflicts = is_current and commits.conflicts(pull.repository, forge, pr)
+    status = statuses.publish(forge, pr, submissions) if is_current else statuses.Status(Result.PASSED)
+    summary = _summary(forge, pr, standing, failed, conflicts) + _place_in_stack(pull, pr)
+    explain(lease, " ".join(filter(None, (summary, forge.unreadable, status.refusal))))
     plans = _plans_to_send_back(submissions)
     if pass_on_comments(lease, plans) or not plans or _is_about_to_move(plans[-1]):
         return
     submission = plans[-1].submission
-    if pr.mergeable is False and submission.is_stacked:
+    if conflicts and submission.is_stacked:
         _have_parent_take_up_its_branch(lease, submission)
-        pr = pr.model_copy(update={"mergeable": None})
-    _send_back(lease, github, pr, plans[-1], standing.requests, failed.own)
+        conflicts = False
+    if _send_back(lease, forge, pr, plans[-1], standing.requests, failed.own, conflicts):
+        return
+    if status.result == Result.RUNNING:
+        _verify_what_others_pushed(lease, forge, pr, submission)
 
 
 def pass_on_comments(lease: Lease[Pull], plans: list[Plan]) -> bool:
@@ -83,21 +91,21 @@ def _take_up_reopened(lease: Lease[Pull], submissions: list[Submission]) -> None
 
 
 def _pass_on_approval(
-    lease: Lease[Pull], github: Client, pr: PullRequest, submissions: list[Submission], approved: bool
+    lease: Lease[Pull], forge: Forge, pr: PullRequest, submissions: list[Submission], approved: bool
 ) -> None:
-    """Only an approval that came from GitHub is taken back: agents that review set the status themselves."""
+    """Only an approval that came from the forge is taken back: agents that review set the status themselves."""
     pull = lease.row
     if not approved and not pull.approved:
         return
     with lease.guard():
         own = [records.lock_task_of(submission.plan) for submission in submissions]
-        outside = records.lock_outside_tasks(pull, github, pr)
+        outside = records.lock_outside_tasks(pull, forge, pr)
         before, after = (Status.PR_OPEN, Status.APPROVED) if approved else (Status.APPROVED, Status.PR_OPEN)
         for task in (*own, *outside):
             if task and task.status == before:
                 records.tell(task, status=after)
         if submissions and approved != pull.approved:
-            verdict = {"review_state": "approved", "reviewed_commit_sha": pr.head.sha}
+            verdict = {"review_state": "approved", "reviewed_commit_sha": pr.head_commit}
             records.track(pull, **verdict if approved else {"review_state": "pending"})
         lease.write(approved=approved)
 
@@ -128,6 +136,22 @@ def _have_parent_take_up_its_branch(lease: Lease[Pull], submission: Submission) 
             lease.write(handled=[*lease.row.handled, key])
 
 
+def _verify_what_others_pushed(lease: Lease[Pull], forge: Forge, pr: PullRequest, submission: Submission) -> None:
+    """Or a required status would wait for ever, as after "Update branch". Not if a child was merged into the branch.
+
+    The plans above it are asked about at the forge, since such a merge may not have been noticed yet.
+    """
+    key, repository = f"pushed {pr.head_commit}", lease.row.repository
+    if key in lease.row.handled:
+        return
+    above = Submission.objects.unlanded(repository).filter(target=pr.head).select_related("pull")
+    if any(each.pull and not each.pull.set_aside and forge.pull(each.pull.number).merged_at for each in above):
+        return
+    with lease.guard():
+        opening.submit_again(submission.plan)
+        lease.write(handled=[*lease.row.handled, key])
+
+
 def _carried_on(pull: Pull, branch: str) -> list[str]:
     carried = Submission.objects.unlanded(pull.repository).carried().filter(target=branch)
     return list(carried.order_by("pk").values_list("plan__slug", flat=True))
@@ -136,15 +160,22 @@ def _carried_on(pull: Pull, branch: str) -> list[str]:
 def _place_in_stack(pull: Pull, pr: PullRequest) -> str:
     text = ""
     if pull.submissions.stacked().exists():
-        text += f" It targets {pr.base.ref}, whose pull request is to be merged first."
-    if carried := _carried_on(pull, pr.head.ref):
+        text += f" It targets {pr.base}, whose pull request is to be merged first."
+    if carried := _carried_on(pull, pr.head):
         text += f" It also holds {some_of(carried)}, merged into its branch."
     return text
 
 
 def _send_back(
-    lease: Lease[Pull], github: Client, pr: PullRequest, plan: Plan, requests: list[Review], failed: list[checks.Check]
-) -> None:
+    lease: Lease[Pull],
+    forge: Forge,
+    pr: PullRequest,
+    plan: Plan,
+    requests: list[Review],
+    failed: Sequence[Check],
+    conflicts: bool,
+) -> bool:
+    """Return whether there was a new objection."""
     pull, problems, keys = lease.row, [], list[str]()
 
     def is_new(key: str) -> bool:
@@ -154,49 +185,56 @@ def _send_back(
 
     requests = [review for review in requests if is_new(f"review {review.id}")]
     if requests:
-        problems.append(f"{some_of(_authors(requests))} requested changes on {pr.html_url}.")
-    if failed := [check for check in failed if is_new(f"check {pr.head.sha} {check.name}")]:
-        problems.append(f"{some_of([check.name for check in failed])} failed on {pr.html_url}.")
-    if pr.mergeable is False and pr.head.sha != pull.outdated_head and is_new(f"conflict {pr.head.sha}"):
-        problems.append(f"{pr.html_url} conflicts with {pr.base.ref}.")
+        problems.append(f"{some_of(_authors(requests))} requested changes on {pr.url}.")
+    if failed := [check for check in failed if is_new(f"check {pr.head_commit} {check.name}")]:
+        problems.append(f"{some_of([check.name for check in failed])} failed on {pr.url}.")
+    if conflicts and is_new(f"conflict {pr.head_commit}"):
+        problems.append(f"{pr.url} conflicts with {pr.base}.")
     if not problems:
-        return
-    remarks = [(review, remark) for review in requests for remark in reviews.remarks(github, pr, review)]
-    output, config, seen = checks.describe(github, failed), registry.known_config(pull.repository), plan.moved_at
+        return False
+    remarks = [(review, remark) for review in requests for remark in reviews.remarks(forge, pr, review)]
+    output, config, seen = checks.describe(forge, failed), registry.known_config(pull.repository), plan.moved_at
     with lease.guard(), suppress(NotFound):
         task = records.lock_task_of(plan)
         with changing(plan):
             if plan.moved_at != seen:
-                return
+                return True
             for review, remark in remarks:
-                _annotate(plan, review, remark)
+                _annotate(plan, f"{forge.site.kind}:{review.author}", remark)
             outcomes.send_back(plan, config, mask(" ".join(problems)), output)
             if task and failed and plan.standing == Standing.RUNNING:
                 records.tell(task, ci_fix_attempts=(task.ci_fix_attempts or 0) + 1)
             lease.write(handled=[*pull.handled, *keys])
+    return True
 
 
-def _annotate(plan: Plan, review: Review, remark: Comment) -> None:
+def _annotate(plan: Plan, author: str, remark: Remark) -> None:
     """A comment stays in the agent's prompts until a run has succeeded, which feedback would not."""
-    text = mask(remark.body)[: editing.MAX_COMMENT]
+    text = mask(remark.text)[: editing.MAX_COMMENT]
     with suppress(Invalid):  # the plan holds all the comments that it can
-        editing.annotate(plan, f"github:{_authors([review])[0]}", text=text, path=remark.path, line=remark.line)
+        editing.annotate(plan, author, text=text, path=remark.path, line=remark.line)
 
 
 def _authors(requests: list[Review]) -> list[str]:
-    return list(dict.fromkeys(review.user.login for review in requests if review.user))
+    return list(dict.fromkeys(review.author for review in requests))
 
 
-def _summary(pr: PullRequest, standing: reviews.Standing, failed: checks.Failures) -> str:
+def _summary(
+    forge: Forge, pr: PullRequest, standing: reviews.Standing, failed: checks.Failures, conflicts: bool
+) -> str:
     if standing.requests:
         parts = [f"waits for {some_of(_authors(standing.requests))} to review it again."]
+    elif standing.approved:
+        parts = [f"is approved, and waits to be merged on {forge.site.title}."]
     else:
-        parts = ["is approved, and waits to be merged on GitHub." if standing.approved else "waits for a review."]
+        parts = ["waits for a review."]
     if failed.own:
         parts.append(f"It fails {some_of([check.name for check in failed.own])}.")
     if failed.excused:
         names = some_of([check.name for check in failed.excused])
-        parts.append(f"It fails {names}, which {pr.base.ref} has not passed either.")
-    if pr.mergeable is False:
-        parts.append(f"It conflicts with {pr.base.ref}.")
-    return " ".join([f"Its pull request {pr.html_url}", *parts])
+        parts.append(f"It fails {names}, which {pr.base} has not passed either.")
+    if failed.cancelled:
+        parts.append(f"Cancelled there: {some_of([check.name for check in failed.cancelled])}.")
+    if conflicts:
+        parts.append(f"It conflicts with {pr.base}.")
+    return " ".join([f"Its pull request {pr.url}", *parts])

@@ -3,19 +3,20 @@
 import logging
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db import DatabaseError, InterfaceError
 from django.utils import timezone
 
-from plans.pull_requests import client, closing, endings, feedback, limits, naming, records
+from plans.forges import connecting
+from plans.forges.errors import Outage, RateLimited
+from plans.pull_requests import closing, endings, feedback, records
 from plans.pull_requests.models import Pull, Submission
-from plans.pull_requests.replies import PullRequest
 from plans.standing import Standing
 from tasks.models import IN_REVIEW, Task
 from tendril.core.db import leases
 from tendril.core.db.leases import Lease, LeaseLost
 from tendril.core.errors import DomainError
 from tendril.core.masking import mask
+from worktrees.git import forge_sites
 from worktrees.models import Repository
 
 logger = logging.getLogger(__name__)
@@ -30,11 +31,11 @@ WATCH_CLOSED_FOR = timedelta(days=30)  # it may be reopened
 
 
 def waiting() -> int:
-    return 0 if not (due := Pull.objects.due().count()) or limits.in_force() else due
+    return Pull.objects.due().count()
 
 
 def work_next() -> bool:
-    if not waiting() or not (lease := leases.take(Pull.objects.due())):
+    if not (lease := leases.take(Pull.objects.due())):
         return False
     with lease:
         due_at = lease.row.not_before
@@ -48,7 +49,9 @@ def work_next() -> bool:
 
 def find_outside_pulls() -> None:
     """Follow the pull requests that outside agents' tasks name."""
-    if not settings.TENDRIL_GITHUB_TOKEN or not Task.objects.filter(status__in=IN_REVIEW, pr__gt=0).exists():
+    if not any(site.token for site in forge_sites.configured()):
+        return
+    if not Task.objects.filter(status__in=IN_REVIEW, pr__gt=0).exists():
         return
     for repository in Repository.objects.all():
         pulls = Pull.objects.filter(repository=repository)
@@ -65,9 +68,9 @@ def _attempt(lease: Lease[Pull]) -> datetime | None:
         return next_look
     except (LeaseLost, DatabaseError, InterfaceError):
         raise
-    except limits.RateLimited as error:
+    except RateLimited as error:
         problem, next_look = str(error), error.until
-    except (client.Outage, OSError) as error:
+    except (Outage, OSError) as error:
         problem, next_look = str(error), timezone.now() + AFTER_TROUBLE
     except DomainError as error:
         problem, next_look = str(error), timezone.now() + AFTER_A_REFUSAL
@@ -87,16 +90,18 @@ def _look(lease: Lease[Pull]) -> datetime | None:
     submissions = _unmerged(pull)
     if not submissions and not _has_outside_tasks(pull):
         return None
-    with client.connect(naming.on_github(pull.repository), pull.pages) as github:
-        pr = github.get(PullRequest, f"pulls/{pull.number}")
+    with connecting.connect(pull.repository, pull.pages) as forge:
+        pr = forge.pull(pull.number)
         if pr.is_open:
-            pr = closing.close_if_unfit(lease, github, pr, submissions)
+            pr = closing.close_if_unfit(lease, forge, pr, submissions)
         follow = (
             endings.follow_merged if pr.merged_at else feedback.follow_open if pr.is_open else endings.follow_closed
         )
-        follow(lease, github, pr, submissions)
-    if github.pages != pull.pages:
-        lease.write(pages=github.pages, url=pr.html_url, active_at=timezone.now())
+        follow(lease, forge, pr, submissions)
+    if forge.api.pages != pull.pages:
+        lease.write(
+            pages=forge.api.pages, url=pr.url, active_at=timezone.now() if forge.api.has_news else pull.active_at
+        )
 
     quiet = timezone.now() - pull.active_at
     if not pr.is_open and not _has_outside_tasks(pull) and (not _unmerged(pull) or quiet > WATCH_CLOSED_FOR):

@@ -1,6 +1,8 @@
 from django.db import models
+from django.db.models.functions import Coalesce, NullIf
 from django.utils import timezone
 
+from plans.forges.models import Backoff  # noqa: F401  # it is stored under this app's label
 from plans.models import Plan
 from plans.standing import Standing
 from tendril.core.db.leases import FREE, Leased
@@ -29,7 +31,7 @@ class Pull(Leased):
     merged_head = models.CharField(max_length=64, blank=True)  # the tip of its branch when it was merged
     # It has ended, though not by landing and not by a person's rejection, so it is reopened or replaced.
     set_aside = models.BooleanField(default=False)
-    outdated_head = models.CharField(max_length=64, blank=True)  # GitHub may show it for a while after a push
+    outdated_head = models.CharField(max_length=64, blank=True)  # The forge may show it for a while after a push
     handled = models.JSONField(default=list)  # the keys of objections that have gone back to the agent
     pages = models.JSONField(default=dict)  # what the last look read, with its ETags, for whichever worker is next
     active_at = models.DateTimeField(default=timezone.now)  # when it last changed
@@ -49,7 +51,8 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
         return self.filter(plan__repository=repository).exclude(plan__standing=Standing.MERGED)
 
     def stacked(self) -> "SubmissionQuerySet":
-        return self.exclude(target="").exclude(target=models.F("plan__repository__base_branch"))
+        lands_on = Coalesce(NullIf("plan__base", models.Value("")), "plan__repository__base_branch")
+        return self.exclude(target="").exclude(target=lands_on)
 
     def carried(self) -> "SubmissionQuerySet":
         return self.stacked().filter(pull__merged_head__gt="", pull__set_aside=False)
@@ -60,7 +63,7 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
 
 
 class Submission(models.Model):
-    """Where a plan's work goes on GitHub. Plans whose tasks name one branch share a pull request."""
+    """Where a plan's work goes on the forge. Plans whose tasks name one branch share a pull request."""
 
     plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="submission")
     head = models.CharField(max_length=255)  # fixed before the first push, so that a crash cannot lead to a second PR
@@ -87,19 +90,8 @@ class Submission(models.Model):
 
     def is_aimed_at_a_stack(self, branch: str) -> bool:
         """Whether a merge of its pull request into `branch` is no landing."""
-        return bool(self.target) and branch != self.plan.repository.base_branch
+        return bool(self.target) and branch != self.plan.lands_on
 
     def carrier(self) -> "Submission | None":
         """The one whose branch it targets."""
         return Submission.objects.on_branch(self.plan.repository, self.target).first()
-
-
-class Backoff(models.Model):
-    """Until when no worker may call this API."""
-
-    api = models.CharField(primary_key=True, max_length=2000)
-    until = models.DateTimeField()
-    refusals = models.PositiveIntegerField(default=0)  # in a row
-
-    def __str__(self) -> str:
-        return f"{self.api} until {self.until}"

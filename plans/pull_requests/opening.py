@@ -1,6 +1,6 @@
 """The merge queue's part under `land = "pr"`: push each plan, and open or update its one pull request.
 
-Every step looks at the remote and at GitHub first, so a worker may die between any two of them.
+Every step looks at the remote and at the forge first, so a worker may die between any two of them.
 """
 
 from collections.abc import Sequence
@@ -9,16 +9,19 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from plans.forges import connecting
+from plans.forges.errors import Outage, RateLimited, unless_refused
+from plans.forges.facts import PullRequest
+from plans.forges.inert_text import inert
+from plans.forges.interface import Forge
 from plans.lifecycle import changing, move
 from plans.merge_queue import batch_commits, consent, judging, outcomes, red_base
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
 from plans.models import Plan
-from plans.pull_requests import client, limits, naming, records, targets, wording
-from plans.pull_requests.client import Client
+from plans.pull_requests import naming, records, targets, wording
 from plans.pull_requests.heads import Head
 from plans.pull_requests.models import Pull, Submission
-from plans.pull_requests.replies import PullRequest
 from plans.standing import Standing, Waiting
 from tasks.models import stamp
 from tendril.core import disk_space
@@ -34,18 +37,18 @@ AFTER_A_REFUSAL = timedelta(seconds=30)
 
 
 def land(tick: Tick, entries: Sequence[Entry]) -> None:
-    with client.connect(naming.on_github(tick.repository)) as github:
+    with connecting.connect(tick.repository) as forge:
         for position, entry in enumerate(entries):
             if tick.should_stop():
                 raise Stopped
-            github.pages.clear()  # the last plan may have opened or changed this one's pull request
+            forge.api.start_afresh()  # the last plan may have opened or changed this one's pull request
             try:
-                _submit(tick, github, entry)
+                _submit(tick, forge, entry)
             except BranchMoved:
                 tick.progressed = True  # the next look takes up the new commits
             except targets.NotYet as error:
                 tick.wait([entry], Waiting.PARENT, str(error))
-            except (limits.RateLimited, client.Outage) as error:
+            except (RateLimited, Outage) as error:
                 tick.wait(entries[position:], Waiting.FORGE, str(error))
                 return
             except DomainError as error:
@@ -72,13 +75,13 @@ def retarget_children(plan: Plan) -> None:
         submit_again(link.child)
 
 
-def _submit(tick: Tick, github: Client, entry: Entry) -> None:
+def _submit(tick: Tick, forge: Forge, entry: Entry) -> None:
     plan, clone, base = entry.plan, tick.clone, tick.base
     with tick.lease.guard():
         submission, _ = Submission.objects.get_or_create(
             plan=plan, defaults={"head": naming.head_for(clone, base, plan)}
         )
-    found = _find(github, submission, base.branch)
+    found = _find(forge, submission, base.branch)
     if found and _is_set_aside(tick, found):
         found = None if found.merged_at else found
     elif found and (found.merged_at or not (found.is_open or submission.closed)):
@@ -95,37 +98,32 @@ def _submit(tick: Tick, github: Client, entry: Entry) -> None:
 
     secrets = copies.all_secrets(clone, base.config)
     tick.lease.write()
-    tip = head.advance(entry.commit, wording.inert(batch_commits.message_for(entry, report.tree), secrets), target)
+    tip = head.advance(entry.commit, inert(batch_commits.message_for(entry, report.tree), secrets), target)
     if is_stacked or submission.target:
         with tick.lease.guard():  # only after the push does the branch show nothing else against this target
             Submission.objects.filter(pk=plan.pk).update(target=target.branch)
     section = wording.section(plan, report, secrets)
-    pr = found and _update(github, found, wording.with_section(found.body, plan, section))
-    if pr and (is_stacked or submission.target) and pr.is_open and pr.base.ref != target.branch:
-        pr = github.write(PullRequest, "PATCH", f"pulls/{pr.number}", base=target.branch)  # refused while closed
+    pr = found and _update(forge, found, wording.with_section(found.body, plan, section))
+    if pr and (is_stacked or submission.target) and pr.is_open and pr.base != target.branch:
+        pr = forge.edit_pull(pr.number, base=target.branch)  # refused while closed
     if not pr:
-        new = {"title": wording.title(plan, secrets), "body": section, "head": head.name, "base": target.branch}
-        pr = github.write(PullRequest, "POST", "pulls", **new)
-    if pr.is_open or pr.head.sha == tip:
+        pr = forge.open_pull(head.name, target.branch, wording.title(plan, secrets), section)
+    if pr.is_open or pr.head_commit == tip:
         _record(tick, entry, pr, head, tip)
     else:  # it ended an instant before the push
         _leave_to_following(tick, entry, pr)
 
 
-def _find(github: Client, submission: Submission, base: str) -> PullRequest | None:
+def _find(forge: Forge, submission: Submission, base: str) -> PullRequest | None:
     """The plan's own pull request, even if no row knows of it yet, or else the one that is open for its branch."""
     if submission.pull and not submission.closed and not submission.pull.set_aside:
-        return github.get(PullRequest, f"pulls/{submission.pull.number}")
-    owner = github.name.partition("/")[0]
-    only_to_base = {} if submission.target else {"base": base}
-    listed = github.all(PullRequest, "pulls", head=f"{owner}:{submission.head}", **only_to_base, state="all")
-    known = submission.pull and submission.pull.number
+        return forge.pull(submission.pull.number)
     fitting = [
-        pr
-        for pr in listed
-        if pr.head.ref == submission.head
-        and (pr.is_open or pr.number == known or wording.is_about(pr.body, submission.plan))
+        pr for pr in forge.pulls_from(submission.head) if pr.is_open or wording.is_about(pr.body, submission.plan)
     ]
+    if submission.pull:
+        fitting.append(forge.pull(submission.pull.number))
+    fitting = [pr for pr in fitting if submission.target or pr.base == base]
     return max(fitting, key=lambda pr: (pr.is_open, pr.number), default=None)
 
 
@@ -180,15 +178,16 @@ def _evidence(tick: Tick, entry: Entry, below: Base) -> Report | None:
     return None
 
 
-def _update(github: Client, pr: PullRequest, body: str) -> PullRequest | None:
-    """Return None for a closed one that GitHub will not reopen, as when its branch has been deleted since."""
-    try:
-        reopening = {} if pr.is_open else {"state": "open"}
-        return github.write(PullRequest, "PATCH", f"pulls/{pr.number}", body=body, **reopening)
-    except client.Refused as error:
-        if pr.is_open or error.http_status != 422:
-            raise
+def _update(forge: Forge, pr: PullRequest, body: str) -> PullRequest | None:
+    """Return None for a closed one that the forge will not reopen, as when its branch has been deleted since."""
+    if pr.is_open:
+        return forge.edit_pull(pr.number, body=body)
+    if not forge.tip(pr.base):
         return None
+    with unless_refused(409, 412, 422):
+        reopened = forge.edit_pull(pr.number, body=body, is_open=True)
+        return reopened if reopened.is_open or reopened.merged_at else None
+    return None
 
 
 def _record(tick: Tick, entry: Entry, pr: PullRequest, head: Head, tip: str) -> None:
@@ -210,13 +209,13 @@ def _record(tick: Tick, entry: Entry, pr: PullRequest, head: Head, tip: str) -> 
 def _leave_to_following(tick: Tick, entry: Entry, pr: PullRequest) -> None:
     with tick.lease.guard():
         _link(tick, entry, pr)
-        tick.wait([entry], Waiting.FORGE, f"Its pull request {pr.html_url} is no longer open.")
+        tick.wait([entry], Waiting.FORGE, f"Its pull request {pr.url} is no longer open.")
 
 
 def _link(tick: Tick, entry: Entry, pr: PullRequest, **facts: object) -> Pull:
-    pull, _ = Pull.objects.update_or_create(repository=tick.repository, number=pr.number, defaults={"url": pr.html_url})
+    pull, _ = Pull.objects.update_or_create(repository=tick.repository, number=pr.number, defaults={"url": pr.url})
     Pull.objects.filter(pk=pull.pk).look_now()
     if task := records.lock_task_of(entry.plan):
-        records.tell(task, pr=pr.number, pr_url=pr.html_url, pr_created_at=stamp(pr.created_at), branch=pr.head.ref)
+        records.tell(task, pr=pr.number, pr_url=pr.url, pr_created_at=stamp(pr.created_at), branch=pr.head)
     Submission.objects.filter(pk=entry.pk).update(pull=pull, **facts)
     return pull

@@ -7,16 +7,16 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from plans.dispatch.models import Assignment
 from plans.dispatch.task_sync import DISPATCH
+from plans.forges import facts
+from plans.forges.interface import Forge
 from plans.models import Plan
-from plans.pull_requests import replies
-from plans.pull_requests.client import Client
 from plans.pull_requests.models import Pull
 from tasks import prs, rows, wire
 from tasks.models import IN_REVIEW, PullRequest, Task
 from tendril.core.events import SYSTEM
 from worktrees.models import Repository
 
-PULL_URL = re.compile(r"://[^/]+/(?P<name>[^/]+/[^/]+)/pull/\d")
+PULL_URL = re.compile(r"://[^/]+/(?P<name>.+?)/(?:pulls?|-/merge_requests)/\d")
 
 
 def outside_tasks(repository: Repository) -> QuerySet[Task]:
@@ -34,10 +34,10 @@ def explain_outside(pull: Pull, reason: str) -> None:
         untold.update(waiting_reason=reason)
 
 
-def lock_outside_tasks(pull: Pull, github: Client, pr: replies.PullRequest) -> list[Task]:
+def lock_outside_tasks(pull: Pull, forge: Forge, pr: facts.PullRequest) -> list[Task]:
     """Leave out a task whose `prUrl` shows that its number counts in another repository."""
     tasks = outside_tasks(pull.repository).filter(pr=pull.number).order_by("pk").select_for_update()
-    known = (None, github.name.lower(), _name_in(pr.html_url))  # the last two differ once a repository is renamed
+    known = (None, forge.name.lower(), _name_in(pr.url))  # the last two differ once a repository is renamed
     return [task for task in tasks if _name_in(task.pr_url or "") in known]
 
 

@@ -15,7 +15,7 @@ from worktrees.repositories.clones import Clone
 
 class Target(NamedTuple):
     branch: str
-    fork: str  # its commit that the plan's goes on top of, and from which GitHub therefore shows the difference
+    fork: str  # its commit that the plan's goes on top of, and from which the forge therefore shows the difference
 
 
 class NotYet(Exception):

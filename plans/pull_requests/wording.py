@@ -1,28 +1,14 @@
-"""What Tendril writes on GitHub. Text from plans, agents and gates must not mention, close or skip anything there."""
+"""What Tendril writes in a pull request."""
 
-import re
 from collections.abc import Iterable
 
+from plans.forges.inert_text import block, inert
 from plans.models import Plan
-from tendril.core.masking import mask
-from tendril.plain import fenced, shorten
+from tendril.plain import shorten
 from verification.models import Report
 
-JOINER = "\N{WORD JOINER}"  # invisible, and it breaks up what GitHub would act on
-ACTIVE = re.compile(
-    r"(?<![a-z0-9])@(?=\w)"  # a mention
-    r"|(?:clos(?=e[sd]?\b)|fi(?=x(?:e[sd])?\b)|resolv(?=e[sd]?\b))(?=\w+[:\s]{1,80}\S{0,200}?(?:#|gh-|/issues/|/pull/)\d)"
-    r"|\[(?=(?:skip ci|ci skip|no ci|skip actions|actions skip)\])|skip(?=-checks:)"
-    r"|<(?=!--)",  # it could pass for the end of Tendril's section
-    re.IGNORECASE | re.ASCII,
-)
 TITLE_CHARS, DESCRIPTION_CHARS, EVIDENCE_CHARS = 240, 6000, 6000
-BODY_CHARS = 65_536  # GitHub's limit
-
-
-def inert(text: str, secrets: Iterable[str] = ()) -> str:
-    """A code block is not enough: a squash merge may copy the text into a commit message."""
-    return ACTIVE.sub(rf"\g<0>{JOINER}", mask(text, secrets))
+BODY_CHARS = 65_536  # GitHub's limit, and the lowest
 
 
 def title(plan: Plan, secrets: Iterable[str]) -> str:
@@ -41,16 +27,16 @@ def section(plan: Plan, report: Report, secrets: Iterable[str]) -> str:
     start, end = _marks(plan)
     parts = (
         start,
-        _block(inert(plan.description.strip() or plan.title, secrets), DESCRIPTION_CHARS),
+        block(plan.description.strip() or plan.title, DESCRIPTION_CHARS, secrets),
         "**Tendril ran the gates on a clean checkout of this tree.**",
-        _block(inert("\n".join(evidence), secrets), EVIDENCE_CHARS),
+        block("\n".join(evidence), EVIDENCE_CHARS, secrets),
         end,
     )
     return "\n\n".join(parts)
 
 
 def comment(sentence: str, quoted: str) -> str:
-    return f"{sentence}\n\n{_block(inert(quoted), DESCRIPTION_CHARS)}" if quoted else sentence
+    return f"{sentence}\n\n{block(quoted, DESCRIPTION_CHARS)}" if quoted else sentence
 
 
 def is_about(body: str, plan: Plan) -> bool:
@@ -68,7 +54,3 @@ def with_section(body: str, plan: Plan, new: str) -> str:
 
 def _marks(plan: Plan) -> tuple[str, str]:
     return f"<!-- tendril {plan.pk} -->", f"<!-- /tendril {plan.pk} -->"
-
-
-def _block(text: str, limit: int) -> str:
-    return fenced(shorten(text, limit), "text", 3)

@@ -79,7 +79,8 @@ def forms_of(secrets: Iterable[str]) -> dict[str, str]:
 
 def own_secrets() -> list[str]:
     found = secrets_among((name, os.environ[name]) for name in os.environ if name.startswith(OWN_VARIABLES))
-    found += [settings.SECRET_KEY, settings.TENDRIL_GITHUB_TOKEN, *settings.TENDRIL_NOTIFY.replace(",", " ").split()]
+    found += [settings.SECRET_KEY, *settings.TENDRIL_NOTIFY.replace(",", " ").split()]
+    found += [settings.TENDRIL_GITHUB_TOKEN, settings.TENDRIL_GITLAB_TOKEN, settings.TENDRIL_GITEA_TOKEN]
     for name in GENERATED_SECRETS:
         found.append(_text_of(settings.TENDRIL_HOME / name))
     return found

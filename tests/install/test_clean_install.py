@@ -67,7 +67,7 @@ def test_the_test_tools_are_absent(programs, home):
 def test_every_module_loads_with_all_that_it_imports_later(programs, home):
     loaded = run_python(programs, home, Path(__file__).with_name("load_everything.py"))
     assert loaded.returncode == 0, loaded.stderr
-    assert {"tendril.mcp.server", "plans.pull_requests.client", "worktrees.git.command"} <= set(loaded.stdout.split())
+    assert {"tendril.mcp.server", "plans.forges.gitlab", "worktrees.git.command"} <= set(loaded.stdout.split())
 
 
 def test_every_command_loads(home):

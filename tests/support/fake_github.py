@@ -1,25 +1,16 @@
-"""A fake of GitHub's REST API on loopback, over a real bare repository. githubkit's schemas check every reply."""
+"""A fake of GitHub's API. githubkit's schemas, which are made from GitHub's description, check every REST reply."""
 
-import hashlib
-import itertools
 import json
-import os
-import re
-import subprocess
-import threading
 import types
 import typing
-from base64 import b64encode
-from dataclasses import dataclass, field
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import unquote
 
 from githubkit_schemas.latest import models
 from pydantic import BaseModel
 
-TOKEN = "fake-token-for-tests"
-MOMENT = "2026-01-02T03:04:05Z"
+from tests.support.fake_forge import MOMENT, TOKEN, FakeForge
+
 BLANKS = {str: "x", int: 1, float: 1, bool: False, datetime: MOMENT}
 
 
@@ -51,123 +42,60 @@ def problem(status, message, **headers):
     return status, valid(models.BasicError, message=message), {k.replace("_", "-"): v for k, v in headers.items()}
 
 
-@dataclass
-class Pr:
-    number: int
-    head: str
-    base: str = "main"
-    title: str = "A change"
-    body: str = ""
-    state: str = "open"
-    merge_commit: str | None = None
-    last_head: str = ""
-    last_base: str = ""
-    mergeable: bool | None = None
-    reviews: list = field(default_factory=list)
-    comments: list = field(default_factory=list)
-    conversation: list = field(default_factory=list)
+def user(login):
+    return filled(models.SimpleUser, login=login)
 
 
-class FakeGitHub(ThreadingHTTPServer):
-    daemon_threads = True
+class FakeGitHub(FakeForge):
+    git_user, has_etags, problem = "x-access-token", True, staticmethod(problem)
 
     def __init__(self, origin, name="acme/shop"):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.origin, self.name, self.site = origin, name, f"http://127.0.0.1:{self.server_port}"
-        self.url = self.links_to = f"{self.site}/api/v3"
-        self.prs, self.check_runs, self.statuses, self.logs = [], {}, {}, {}
-        self.permissions = {"maintainer": "write", "owner": "admin", "reader": "read"}
-        self.ids = itertools.count(1)
-        self.requests = []  # (method, path, status)
-        self.next_replies = []  # given out before any real one
-        self.lose_reply_to = None  # a method: the request takes effect, and its reply is a 502
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        super().__init__(origin, name)
+        self.url, self.check_runs, self.annotations = f"{self.site}/api/v3", {}, {}
+        self.variables = {"TENDRIL_GITHUB_URL": self.url, "TENDRIL_GITHUB_TOKEN": TOKEN}
 
-    def server_close(self):
-        self.shutdown()
-        super().server_close()
-
-    # What people and CI do
-
-    def tip(self, pr):
-        if pr.state == "open":
-            pr.last_head, pr.last_base = self.branch(pr.head), self.branch(pr.base)
-        return pr.last_head
-
-    def branch(self, name):
-        return self.origin.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{name}")
-
-    def files(self, pr):
-        """What its page shows as changed."""
-        return self.origin.git("diff", "--name-only", f"{pr.base}...{pr.head}").split()
-
-    def open(self, head, **fields):
-        self.prs.append(Pr(len(self.prs) + 1, head, **fields))
-        self.tip(self.prs[-1])
-        return self.prs[-1]
+    def issue_url(self, number):
+        return f"{self.site}/{self.name}/issues/{number}"
 
     def review(self, pr, login, state, body="", comments=()):
-        user, number = filled(models.SimpleUser, login=login), next(self.ids)
-        fields = {"id": number, "user": user, "state": state, "body": body, "commit_id": self.tip(pr)}
+        number = next(self.ids)
+        fields = {"id": number, "user": user(login), "state": state, "body": body, "commit_id": self.tip(pr)}
         pr.reviews.append(valid(models.PullRequestReview, **fields))
         for path, line, text in comments:
             place = {"pull_request_review_id": number, "path": path, "line": line}
-            pr.comments.append(valid(models.PullRequestReviewComment, user=user, body=text, **place))
+            pr.comments.append(valid(models.PullRequestReviewComment, user=user(login), body=text, **place))
 
-    def check(self, commit, name, conclusion, summary=None, log=None):
-        run = {"id": next(self.ids), "name": name, "conclusion": conclusion}
+    def check(self, commit, name, conclusion, summary=None, log=None, suite=1, annotation=None):
+        """With a log, it is a job of Actions. GitHub lists the latest of each name in each suite."""
+        run = {"id": next(self.ids), "name": name, "conclusion": conclusion, "check_suite": {"id": suite}}
         run["status"] = "completed" if conclusion else "in_progress"
         if log:
             self.logs[str(run["id"])], run["app"] = log, filled(models.Integration, slug="github-actions")
+        self.annotations[str(run["id"])] = [valid(models.CheckAnnotation, message=annotation)] if annotation else []
         output = filled(models.CheckRunPropOutput, summary=summary)
-        self.check_runs.setdefault(commit, {})[name] = valid(models.CheckRun, output=output, **run)
+        self.check_runs.setdefault(commit, {})[suite, name] = valid(models.CheckRun, output=output, **run)
 
-    def status(self, commit, context, state, description=None):
-        fields = {"context": context, "state": state, "description": description}
-        self.statuses.setdefault(commit, {})[context] = valid(models.SimpleCommitStatus, **fields)
-
-    def close(self, pr):
-        self.tip(pr)
-        pr.state = "closed"
-
-    def squash(self, pr):
-        return self.merge(pr, "squash")
-
-    def merge(self, pr, method="merge"):
-        self.close(pr)
-        git, tip = self.origin.git, self.branch(pr.base)
-        if method == "rebase":
-            for commit in git("rev-list", "--reverse", "--no-merges", f"{tip}..{pr.last_head}").split():
-                beside = git("commit-tree", f"{tip}^{{tree}}", "-p", f"{commit}^", "-m", "Rebase")
-                message = f"{git('log', '-1', '--format=%B', commit)}\nRebased: yes"  # it always gets a new id
-                tip = git("commit-tree", git("merge-tree", "--write-tree", beside, commit), "-p", tip, "-m", message)
-        else:
-            parents = ["-p", tip, "-p", pr.last_head] if method == "merge" else ["-p", tip]
-            tip = git("commit-tree", git("merge-tree", "--write-tree", tip, pr.last_head), *parents, "-m", pr.title)
-        pr.merge_commit = tip
-        git("update-ref", f"refs/heads/{pr.base}", tip)
-        return tip
-
-    def delete_branch(self, pr, retarget=True):
-        """GitHub's button retargets what is open against a merged branch. A deletion by git or the API closes it."""
-        for other in self.prs:
-            if other.state == "open" and other.base == pr.head:
-                if retarget and pr.merge_commit:
-                    other.base = pr.base
-                else:
-                    self.close(other)
-        self.origin.git("update-ref", "-d", f"refs/heads/{pr.head}")
-
-    # The API
+    # The API. Any repository of the owner's is this one.
 
     def answer(self, method, path, query, body):
-        route = path.removeprefix(f"/api/v3/repos/{self.name}/")
-        match method, route.split("/"):
+        match path.removeprefix("/api/").split("/"):
+            case ["graphql"]:
+                return self.answer_on_edits(self.issues[body["variables"]["number"]])
+            case ["v3", "user"]:
+                return 200, valid(models.PublicUser, login="bot"), {}
+            case ["v3", "repos", owner, _, *route] if self.name.startswith(f"{owner}/"):
+                for answer in (self.answer_on_pulls, self.answer_on_commits, self.answer_on_issues):
+                    if reply := answer(method, route, body, query, lambda *what: self.paged(path, query, *what)):
+                        return reply
+        return problem(404, "Not Found")
+
+    def answer_on_pulls(self, method, route, body, query, paged):
+        match method, route:
             case "GET", ["pulls"]:
                 found = [pr for pr in self.prs if query["head"] == f"{self.name.split('/')[0]}:{pr.head}"]
                 found = [pr for pr in found if query.get("state", "open") in ("all", pr.state)]
                 found = [pr for pr in found if query.get("base", pr.base) == pr.base]
-                return self.paged(path, query, [self.shown(pr, "PullRequestSimple") for pr in reversed(found)])
+                return paged([self.shown(pr, "PullRequestSimple") for pr in reversed(found)])
             case "POST", ["pulls"]:
                 models.ReposOwnerRepoPullsPostBody.model_validate(body)
                 if any(pr.head == body["head"] and pr.state == "open" for pr in self.prs):
@@ -183,32 +111,102 @@ class FakeGitHub(ThreadingHTTPServer):
                         return problem(422, refusal)
                     self.tip(pr)
                     vars(pr).update(body)
-                return self.paged(path, query, getattr(pr, rest[0])) if rest else (200, self.shown(pr), {})
-            case _, ["issues", number, "comments"]:
-                conversation = self.prs[int(number) - 1].conversation
-                if method == "GET":
-                    return self.paged(path, query, conversation)
-                models.ReposOwnerRepoIssuesIssueNumberCommentsPostBody.model_validate(body)
-                conversation.append(valid(models.IssueComment, **body))
-                return 201, conversation[-1], {}
-            case "GET", ["git", "ref", "heads", *name] if self.branch(unquote("/".join(name))):
-                return 200, valid(models.GitRef, ref="/".join(["refs", "heads", *name])), {}
-            case "GET", ["compare", span]:
-                log = self.origin.git("log", "--reverse", "--format=%B%x01", span.replace("...", ".."))
-                messages = [filled(models.CommitPropCommit, message=text.strip()) for text in log.split("\1")[:-1]]
-                status, commits, headers = self.paged(path, query, [filled(models.Commit, commit=m) for m in messages])
-                return status, valid(models.CommitComparison, commits=commits), headers
+                return paged(getattr(pr, rest[0])) if rest else (200, self.shown(pr), {})
             case "GET", ["collaborators", login, "permission"] if login in self.permissions:
                 return 200, valid(models.RepositoryCollaboratorPermission, permission=self.permissions[login]), {}
+
+    def answer_on_commits(self, method, route, body, query, paged):
+        def inside(schema, key, items):
+            status, page, headers = paged(items)
+            return status, valid(schema, **{key: page}), headers
+
+        match method, route:
+            case "GET", ["git", "ref", "heads", *name] if tip := self.branch(unquote("/".join(name))):
+                target = filled(models.GitRefPropObject, sha=tip)
+                return 200, valid(models.GitRef, ref="/".join(["refs", "heads", *name]), object=target), {}
+            case "GET", ["compare", span]:
+                messages = [
+                    filled(models.CommitPropCommit, message=m) for m in self.messages(span.replace("...", ".."))
+                ]
+                return inside(models.CommitComparison, "commits", [filled(models.Commit, commit=m) for m in messages])
             case "GET", ["commits", commit, "check-runs"]:
-                status, runs, headers = self.paged(path, query, list(self.check_runs.get(commit, {}).values()))
-                return status, valid(models.ReposOwnerRepoCommitsRefCheckRunsGetResponse200, check_runs=runs), headers
+                runs = list(self.check_runs.get(commit, {}).values())[::-1]
+                return inside(models.ReposOwnerRepoCommitsRefCheckRunsGetResponse200, "check_runs", runs)
+            case "GET", ["check-runs", run, "annotations"]:
+                return paged(self.annotations[run])
             case "GET", ["commits", commit, "status"]:
-                status, statuses, headers = self.paged(path, query, list(self.statuses.get(commit, {}).values()))
-                return status, valid(models.CombinedCommitStatus, statuses=statuses), headers
+                statuses = [
+                    valid(models.SimpleCommitStatus, context=context, state=state, description=description)
+                    for context, (_, state, description) in self.statuses.get(commit, {}).items()
+                ]
+                return inside(models.CombinedCommitStatus, "statuses", statuses)
+            case "POST", ["statuses", commit]:
+                models.ReposOwnerRepoStatusesShaPostBody.model_validate(body)
+                self.status(commit, body["context"], body["state"], body["description"])
+                return 201, valid(models.Status, **body), {}
+            case "GET", ["actions", "runs"]:  # one workflow run for each commit that has jobs
+                places = [place for place, commit in enumerate(self.check_runs) if commit == query["head_sha"]]
+                runs = [filled(models.WorkflowRun, id=place) for place in places]
+                return inside(models.ReposOwnerRepoActionsRunsGetResponse200, "workflow_runs", runs)
+            case "GET", ["actions", "runs", place, "jobs"]:
+                runs = [run for run in list(self.check_runs.values())[int(place)].values() if run["app"]]
+                jobs = [filled(models.Job, **{key: run[key] for key in ("id", "name", "conclusion")}) for run in runs]
+                return inside(models.ReposOwnerRepoActionsRunsRunIdJobsGetResponse200, "jobs", jobs)
             case "GET", ["actions", "jobs", job, "logs"]:
                 return 302, b"", {"location": f"{self.site}/logs/{job}"}
-        return problem(404, "Not Found")
+
+    def answer_on_issues(self, method, route, body, query, paged):
+        match method, route:
+            case "GET", ["labels"]:
+                return paged([valid(models.Label, name=name) for name in self.labels])
+            case "GET", ["issues"]:
+                return paged(self.labelled(query["labels"]), self.shown_issue)
+            case "PATCH", ["issues", "comments", number]:
+                threads = filter(None, self.issues.values())
+                (comment,) = (each for thread in threads for each in thread.conversation if each["id"] == int(number))
+                comment["body"] = body["body"]
+                return 200, self.shown_comment(comment), {}
+            case _, ["issues", number, "comments"]:
+                thread = self.issues.get(int(number)) or self.prs[int(number) - 1]
+                if method == "GET":
+                    return paged(thread.conversation, self.shown_comment)
+                models.ReposOwnerRepoIssuesIssueNumberCommentsPostBody.model_validate(body)
+                return 201, self.shown_comment(self.say(thread, "bot", body["body"])), {}
+            case _, ["issues", number] if issue := self.issues.get(int(number)):
+                if method == "PATCH":
+                    models.ReposOwnerRepoIssuesIssueNumberPatchBody.model_validate(body)
+                    self.set_state(issue.number, body["state"])
+                return 200, self.shown_issue(issue), {}
+            case "GET", ["issues", number, "events"]:
+                names = {"label": "labeled", "unlabel": "unlabeled", "title": "renamed"}
+                events = [
+                    valid(models.IssueEvent, id=key, event=names[what], actor=user(who), created_at=when)
+                    | ({"label": filled(models.IssueEventLabel, name=label)} if label else {})
+                    for key, what, who, when, label in self.issues[int(number)].events
+                    if what in names
+                ]
+                return paged(events)
+            case "GET", ["issues", number, "dependencies", "blocked_by"]:
+                return paged([self.issues[other] for other in self.issues[int(number)].blockers], self.shown_issue)
+
+    def answer_on_edits(self, issue):
+        edits = [
+            {"editedAt": when, "editor": {"login": who}} for _, what, who, when, _ in issue.events if what == "body"
+        ]
+        return 200, {"data": {"repository": {"issue": {"userContentEdits": {"nodes": edits[::-1]}}}}}, {}
+
+    def shown_comment(self, comment):
+        return valid(models.IssueComment, id=comment["id"], user=user(comment["by"]), body=comment["body"])
+
+    def shown_issue(self, issue):
+        return valid(
+            models.Issue,
+            **{name: getattr(issue, name) for name in ("number", "title", "body", "state", "updated_at")},
+            id=issue.number + 7000,
+            user=user(issue.author),
+            labels=[{"name": name} for name in issue.labels],
+            html_url=self.issue_url(issue.number),
+        )
 
     def refusal_to_change(self, pr, body):
         if pr.state == "closed" and "base" in body:
@@ -231,62 +229,3 @@ class FakeGitHub(ThreadingHTTPServer):
             merged_at=MOMENT if pr.merge_commit else None,
             merge_commit_sha=pr.merge_commit,  # of API version 2022-11-28; githubkit's schemas are of the next
         )
-
-    def paged(self, path, query, items):
-        page, size = int(query.get("page", 1)), min(int(query.get("per_page", 30)), 100)
-        following = f"{self.links_to}{path.removeprefix('/api/v3')}?{urlencode(query | {'page': page + 1})}"
-        headers = {"link": f'<{following}>; rel="next"'} if page * size < len(items) else {}
-        return 200, items[(page - 1) * size : page * size], headers
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server, url = self.server, urlsplit(self.path)
-        content = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if url.path.startswith(f"/{server.name}.git/"):
-            status, reply, headers = self.git(url, content)
-        elif url.path.startswith("/logs/"):
-            status, reply, headers = 200, server.logs[url.path.removeprefix("/logs/")].encode(), {}
-        elif self.headers["authorization"] != f"token {TOKEN}":
-            status, reply, headers = problem(401, "Bad credentials")
-        elif server.next_replies:
-            status, reply, headers = server.next_replies.pop(0)
-        else:
-            query, body = dict(parse_qsl(url.query)), json.loads(content or "null")
-            status, reply, headers = server.answer(self.command, url.path, query, body)
-        if self.command == server.lose_reply_to:
-            server.lose_reply_to, (status, reply, headers) = None, problem(502, "Bad Gateway")
-        if not isinstance(reply, bytes):
-            reply = json.dumps(reply).encode()
-            headers["etag"] = f'W/"{hashlib.sha256(reply).hexdigest()}"'
-            if status == 200 and self.headers["if-none-match"] == headers["etag"]:
-                status, reply = 304, b""
-        server.requests.append((self.command, url.path, status))
-        self.send_response(status)
-        for name, value in {**headers, "content-length": len(reply)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(reply)
-
-    do_POST = do_PATCH = do_PUT = do_GET
-
-    def git(self, url, content):
-        """A private repository over git's HTTP protocol."""
-        if self.headers["authorization"] != f"Basic {b64encode(f'x-access-token:{TOKEN}'.encode()).decode()}":
-            return 401, b"", {"www-authenticate": 'Basic realm="GitHub"'}
-        env = {
-            "PATH": os.environ["PATH"],
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_TRANSLATED": f"{self.server.origin.path}{url.path.partition('.git')[2]}",
-            "REMOTE_USER": "tendril",
-            "REQUEST_METHOD": self.command,
-            "QUERY_STRING": url.query,
-            "CONTENT_TYPE": self.headers.get("content-type", ""),
-            "HTTP_CONTENT_ENCODING": self.headers.get("content-encoding", ""),
-        }
-        output = subprocess.run(["git", "http-backend"], input=content, env=env, capture_output=True, check=True).stdout
-        head, _, reply = output.partition(b"\r\n\r\n")
-        return 200, reply, dict(re.findall(r"(\S+): ([^\r]*)", head.decode()))
-
-    def log_message(self, *_):
-        pass

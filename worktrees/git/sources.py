@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from tendril.core.errors import Invalid
-from worktrees.git import github_host
+from worktrees.git import forge_sites
 from worktrees.git.command import Git
 
 MAX_LENGTH = 2000
@@ -59,7 +59,7 @@ def name_in(url: str) -> str | None:
 
 def signed_in(git: Git, url: str, login: str) -> Git:
     """Offer `login` to the URL's own server only, through the environment: never a file or a command line."""
-    if not (login := login or github_host.login_for(url)):
+    if not (login := login or forge_sites.login_for(url)):
         return git
     user, _, password = login.partition(":")
     address = urlsplit(url)

@@ -3,7 +3,7 @@
 import pytest
 
 from plans import jobs
-from tests.landing.github.conftest import CONFIG
+from tests.landing.forges.conftest import CONFIG
 from tests.support.verdicts import CASES, CASES_GATE, HEEDS_A_STOP, PAGE, PAGE_GATE, STOP
 from verification.models import GateResult
 
@@ -16,7 +16,7 @@ def reconfigure(team, top="", **options):
 def assert_waits_for_merge(team, plan, why):
     team.settle()
     plan = team.shop.get(plan)
-    assert (plan["landing"], team.github.prs) == (None, [])
+    assert (plan["landing"], team.forge.prs) == (None, [])
     assert why in plan["landing_detail"]
     assert team.shop.merge(plan)[0]["landing"] == "pr_open"
 
@@ -80,13 +80,13 @@ def test_a_gate_that_was_added_since_the_run_must_pass(make_team):
     plan = team.shop.completed("touch a")
     reconfigure(team, "attempts = 1", more="[gates.new]\nrun = 'test ! -e a'")
     team.settle()
-    assert (team.shop.get(plan)["landing"], team.github.prs) == ("rejected", [])
+    assert (team.shop.get(plan)["landing"], team.forge.prs) == ("rejected", [])
 
 
 def test_a_broken_config_is_not_pushed(make_team):
     team = make_team("attempts = 1")
     [plan] = team.shop.merge(team.shop.completed("echo 'nonsense = 1' >> .tendril.toml"))
-    assert "breaks the config" in plan["landing_detail"] and team.github.prs == []
+    assert "breaks the config" in plan["landing_detail"] and team.forge.prs == []
 
 
 def test_a_red_base_costs_the_plan_no_attempt(make_team):
@@ -104,7 +104,7 @@ def test_a_changed_page_goes_to_a_person_and_not_to_the_agent(make_team, scripte
     plan = team.shop.completed("echo '<h1>Shpo</h1>' > index.html", profile="none")
     team.settle()
     plan = team.shop.get(plan)
-    assert ("accept" in plan["actions"], plan["attempts"], team.github.prs) == (True, 1, [])
+    assert ("accept" in plan["actions"], plan["attempts"], team.forge.prs) == (True, 1, [])
 
 
 def test_the_plans_own_pass_is_reused(team):

@@ -17,7 +17,7 @@ def rest(team, rounds=2):
 
 
 def pr_of(team, name):
-    return team.github.prs[team.task(name)["pr"] - 1]
+    return team.forge.pr(team.task(name)["pr"])
 
 
 def chain(team, names):
@@ -39,7 +39,7 @@ def statuses(team, names):
 
 def shows(team, name):
     pr = pr_of(team, name)
-    return pr.state, pr.base, team.github.files(pr)
+    return pr.state, pr.base, team.forge.files(pr)
 
 
 def said(pr):
@@ -60,7 +60,7 @@ def test_a_revision_of_the_parent_leaves_each_child_with_its_own_change(team):
     team.push_to(c.head, {"suggestion": "x"})
     revise(team, "a", "rm a; touch better")
     assert [shows(team, name) for name in "bc"] == [("open", a.head, ["b"]), ("open", b.head, ["c", "suggestion"])]
-    assert "a" not in team.origin.files(c.head) and (len(team.github.prs), Turn.objects.count()) == (3, 4)
+    assert "a" not in team.origin.files(c.head) and (len(team.forge.prs), Turn.objects.count()) == (3, 4)
 
 
 @pytest.mark.slow
@@ -71,16 +71,16 @@ def test_a_revision_of_the_parent_leaves_each_child_with_its_own_change(team):
 def test_children_are_retargeted_as_parents_merge(team, method, branch):
     a, b, _ = chain(team, "abc")
     team.push_to("main", {"theirs": "x"})
-    team.github.merge(a, method)
+    team.forge.merge(a, method)
     if branch != "kept":
-        team.github.delete_branch(a, retarget=branch == "retargets")
+        team.forge.delete_branch(a, retarget=branch == "retargets")
     team.poll()
     assert (b.state, b.base) != ("open", "main")  # not before it has been moved
     team.shop.settle()
     assert [shows(team, name) for name in "bc"] == [("open", "main", ["b"]), ("open", b.head, ["c"])]
-    assert (pr_of(team, "b") is b, bool(team.github.branch(a.head))) == (branch != "closes", branch == "kept")
+    assert (pr_of(team, "b") is b, bool(team.forge.branch(a.head))) == (branch != "closes", branch == "kept")
 
-    team.github.squash(pr_of(team, "b"))
+    team.forge.squash(pr_of(team, "b"))
     rest(team, 1)
     assert (shows(team, "c"), statuses(team, "abc")) == (("open", "main", ["c"]), ["merged", "merged", "pr_open"])
     assert Turn.objects.count() == 3
@@ -103,7 +103,7 @@ def test_a_child_waits_while_its_parents_pull_request_cannot_be_opened(team):
     team.origin.write({"hooks/update": '#!/bin/sh\n[ "$1" != refs/heads/release ]\n'})
     (team.origin.path / "hooks" / "update").chmod(0o755)
     team.shop.settle()
-    assert (codes(team.shop, "a", "b"), team.github.prs) == (["REFUSED", "PARENT"], [])
+    assert (codes(team.shop, "a", "b"), team.forge.prs) == (["REFUSED", "PARENT"], [])
 
 
 @pytest.mark.slow
@@ -112,10 +112,10 @@ def test_a_child_of_two_parents_waits_until_one_is_left(team):
     team.shop.add("c", dependencies=["a", "b"])
     team.shop.settle()
     assert "A pull request has one base" in team.task("c")["blockedReason"]
-    team.github.squash(a)
+    team.forge.squash(a)
     rest(team)
     assert f"commits that {b.head} lacks" in team.task("c")["blockedReason"]
-    team.github.squash(b)
+    team.forge.squash(b)
     rest(team)
     assert shows(team, "c") == ("open", "main", ["c"])
 
@@ -133,8 +133,8 @@ def test_parents_in_one_line_count_as_one(team):
 def test_a_child_merged_into_its_parents_branch_lands_with_it(team, method):
     a, b, _ = chain(team, "abc")
     team.shop.add("outside", assignee="someone", dependencies=["b"])
-    team.github.merge(b, method)
-    team.github.delete_branch(b)
+    team.forge.merge(b, method)
+    team.forge.delete_branch(b)
     rest(team)
     assert statuses(team, "abc") == ["pr_open"] * 3
     assert [need["id"] for need in team.task("outside")["blockedBy"]] == ["b"]
@@ -142,19 +142,19 @@ def test_a_child_merged_into_its_parents_branch_lands_with_it(team, method):
     assert "It also holds do-b" in team.plan("a")["landing_detail"] and changed(team.shop, team.plan("a")) == ["a"]
     assert len(said(a)) == 1 and "also holds #2" in said(a)[0]
 
-    commit = team.github.squash(a)
+    commit = team.forge.squash(a)
     rest(team)
     assert [team.task(name).get("mergeCommit") for name in "abc"] == [commit, commit, None]
-    assert (shows(team, "c"), len(team.github.prs), Turn.objects.count()) == (("open", "main", ["c"]), 3, 3)
+    assert (shows(team, "c"), len(team.forge.prs), Turn.objects.count()) == (("open", "main", ["c"]), 3, 3)
 
 
 @pytest.mark.slow
 def test_a_stack_that_is_merged_from_the_top_between_two_looks_lands_whole(team):
     for pr in reversed(chain(team, "abc")):
-        commit = team.github.squash(pr)
+        commit = team.forge.squash(pr)
     rest(team, 1)
     assert [team.task(name)["mergeCommit"] for name in "abc"] == [commit] * 3
-    assert len(team.github.prs) == 3
+    assert len(team.forge.prs) == 3
 
 
 @pytest.mark.slow
@@ -162,15 +162,15 @@ def test_a_stack_that_is_merged_from_the_top_between_two_looks_lands_whole(team)
 def test_a_child_that_its_parent_did_not_carry_gets_a_new_pull_request(team, mistake):
     a, b = chain(team, "ab")
     if mistake == "too late":
-        team.github.squash(a)
-        team.github.squash(b)
+        team.forge.squash(a)
+        team.forge.squash(b)
     else:
-        merge = team.github.squash(b)
+        merge = team.forge.squash(b)
         team.teammate.git("fetch", "origin")
         team.teammate.git("checkout", "--detach", merge)
         team.teammate.git("revert", "--no-edit", merge)
         team.teammate.git("push", "origin", f"HEAD:{a.head}")
-        team.github.merge(a)
+        team.forge.merge(a)
     rest(team)
     assert (statuses(team, "ab"), shows(team, "b")) == (["merged", "pr_open"], ("open", "main", ["b"]))
 
@@ -179,16 +179,16 @@ def test_a_child_that_its_parent_did_not_carry_gets_a_new_pull_request(team, mis
 @pytest.mark.parametrize(("method", "noticed"), [("merge", False), ("squash", True)])
 def test_a_revised_parent_does_not_swallow_a_child_in_its_branch(team, method, noticed):
     a, b = chain(team, "ab")
-    team.github.merge(b, method)
+    team.forge.merge(b, method)
     team.push_to(a.head, {"theirs": "x"})
     if noticed:
         team.poll()
     revise(team, "a", "touch more")
-    assert changed(team.shop, team.plan("a")) == team.github.files(a) == ["a", "more", "theirs"]
+    assert changed(team.shop, team.plan("a")) == team.forge.files(a) == ["a", "more", "theirs"]
     rest(team)
     assert shows(team, "b") == ("open", a.head, ["b"])
 
-    team.github.merge(a)
+    team.forge.merge(a)
     rest(team)
     assert (statuses(team, "ab"), shows(team, "b")) == (["merged", "pr_open"], ("open", "main", ["b"]))
 
@@ -197,16 +197,16 @@ def test_a_revised_parent_does_not_swallow_a_child_in_its_branch(team, method, n
 @pytest.mark.parametrize("decision", ["reject", "revise"])
 def test_a_carried_change_that_is_no_longer_wanted_is_taken_out(team, decision):
     a, b = chain(team, "ab")
-    team.github.squash(b)
+    team.forge.squash(b)
     team.poll()
     if decision == "reject":
         team.shop.post(team.plan("b"), "reject", {"reason": "No"})
     else:
         revise(team, "b", "touch more")
     rest(team, 3)
-    assert (team.github.files(a), team.task("a")["status"]) == (["a"], "pr_open")
+    assert (team.forge.files(a), team.task("a")["status"]) == (["a"], "pr_open")
     if decision == "reject":
-        assert (codes(team.shop, "b"), len(team.github.prs)) == (["TURNED_DOWN"], 2)
+        assert (codes(team.shop, "b"), len(team.forge.prs)) == (["TURNED_DOWN"], 2)
     else:
         assert shows(team, "b") == ("open", a.head, ["b", "more"])
 
@@ -214,14 +214,14 @@ def test_a_carried_change_that_is_no_longer_wanted_is_taken_out(team, decision):
 @pytest.mark.slow
 def test_closing_a_parent_stops_its_descendants_and_reopening_resumes_them(team):
     a, b, _ = chain(team, "abc")
-    team.github.squash(b)
-    team.github.close(a)
+    team.forge.squash(b)
+    team.forge.close(a)
     rest(team)
     assert codes(team.shop, *"abc") == ["TURNED_DOWN", "PARENT_REJECTED", "PARENT_REJECTED"]
     assert statuses(team, "abc") == ["blocked"] * 3
     a.state = "open"
     rest(team, 3)
-    assert (statuses(team, "abc"), len(team.github.prs), Turn.objects.count()) == (["pr_open"] * 3, 3, 3)
+    assert (statuses(team, "abc"), len(team.forge.prs), Turn.objects.count()) == (["pr_open"] * 3, 3, 3)
     assert shows(team, "c") == ("open", a.head, ["c"])
 
 
@@ -230,7 +230,7 @@ def test_closing_a_parent_stops_its_descendants_and_reopening_resumes_them(team)
 def test_a_rejection_closes_the_pull_request_with_its_reason_once(team, lost_reply):
     pr = team.submit()
     team.shop.post(team.plan(), "reject", {"reason": "Wrong approach, @owner"})
-    team.github.lose_reply_to = lost_reply
+    team.forge.lose_reply_to = lost_reply
     team.poll()
     team.poll()
     (comment,) = said(pr)
@@ -253,15 +253,15 @@ def test_deciding_on_the_descendants_closes_their_pull_requests(team, decision):
     else:
         team.shop.merge(old)  # after all, and without its parent
         rest(team)
-        assert (b.state, b.base, team.github.files(b)) == ("open", "main", ["b"])
+        assert (b.state, b.base, team.forge.files(b)) == ("open", "main", ["b"])
 
 
 @pytest.mark.slow
 def test_a_childs_checks_are_judged_against_its_parents_branch(team):
     a, b = chain(team, "ab")
     team.shop.change("a", status="cancelled")  # so that no agent mends it
-    team.github.check(team.github.tip(a), "unit", "failure")
-    team.github.check(team.github.tip(b), "unit", "failure")
+    team.forge.check(team.forge.tip(a), "unit", "failure")
+    team.forge.check(team.forge.tip(b), "unit", "failure")
     team.poll()
     assert f"which {a.head} has not passed either" in team.plan("b")["landing_detail"]
 
@@ -287,7 +287,7 @@ def test_a_task_that_joins_a_stacked_pull_request_does_not_bring_it_to_the_base(
     team.shop.add("c", branch="feature", dependencies=["b"])
     rest(team)
     assert (shows(team, "b"), codes(team.shop, "c")) == (("open", a.head, ["b"]), ["PARENT"])
-    team.github.squash(a)
+    team.forge.squash(a)
     rest(team, 3)
     assert (pr_of(team, "c"), shows(team, "c")) == (b, ("open", "main", ["b", "c"]))
 
@@ -300,15 +300,15 @@ def test_a_crash_while_a_child_is_retargeted_loses_nothing(team, monkeypatch, st
 
     def retarget_fails(*args):
         pr = update(*args)
-        team.github.next_replies.append(problem(502, "Bad Gateway"))
+        team.forge.next_replies.append(problem(502, "Bad Gateway"))
         return pr
 
     (a, b), update = chain(team, "ab"), opening._update
-    team.github.squash(a)
+    team.forge.squash(a)
     team.poll()
     faults = {"push": ("_update", crash), "retarget": ("_update", retarget_fails), "row": ("_record", crash)}
     with monkeypatch.context() as patch:
         patch.setattr(opening, *faults[step])
         team.shop.settle()
     rest(team)
-    assert (shows(team, "b"), team.github.prs, team.task("b")["status"]) == (("open", "main", ["b"]), [a, b], "pr_open")
+    assert (shows(team, "b"), team.forge.prs, team.task("b")["status"]) == (("open", "main", ["b"]), [a, b], "pr_open")

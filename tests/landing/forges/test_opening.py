@@ -20,7 +20,7 @@ def test_a_task_becomes_one_pull_request_with_evidence(team):
     main = team.origin.head("main")
     pr = team.submit("touch note", title="Add a note")
 
-    task, plan, url = team.task(), team.plan(), f"{team.github.site}/acme/shop/pull/1"
+    task, plan, url = team.task(), team.plan(), f"{team.forge.site}/acme/shop/pull/1"
     assert (task["pr"], task["prUrl"], task["prCreatedAt"]) == (1, url, "2026-01-02T03:04:05.000Z")
     assert (pr.title, pr.head, pr.base) == ("Add a note", task["branch"], "main")
     assert plan["landing"] == "pr_open" and url in plan["landing_detail"]
@@ -28,7 +28,7 @@ def test_a_task_becomes_one_pull_request_with_evidence(team):
     assert team.origin.head(f"{pr.head}^{{tree}}") == plan["verification"]["tree"]
     assert team.origin.head("main") == team.origin.head(f"{pr.head}^") == main
     record = team.record()
-    assert (record["repo"], record["taskId"], record["commitSha"]) == ("acme/shop", "T-1", team.github.tip(pr))
+    assert (record["repo"], record["taskId"], record["commitSha"]) == ("acme/shop", "T-1", team.forge.tip(pr))
 
 
 @pytest.mark.slow
@@ -56,15 +56,15 @@ def test_a_crash_leaves_one_commit_and_one_pull_request(team, monkeypatch, step)
     team.shop.add("T-1")
     with monkeypatch.context() as patch:
         if step == "create":
-            team.github.lose_reply_to = "POST"
+            team.forge.lose_reply_to = "POST"
         else:
             patch.setattr(*((opening.wording, "section") if step == "push" else (opening, "_record")), crash)
         team.shop.settle()
     if "merged" in step:
-        team.github.squash(team.github.prs[0])
+        team.forge.squash(team.forge.prs[0])
     team.settle()
 
-    (pr,) = team.github.prs
+    (pr,) = team.forge.prs
     assert (team.task()["status"], team.task()["pr"]) == ("merged" if "merged" in step else "pr_open", 1)
     assert team.origin.git("rev-list", "--count", f"main..{pr.head}") == "1"
 
@@ -77,7 +77,7 @@ def test_a_revision_updates_the_pull_request_and_keeps_what_people_added(team):
     revise(team)
     team.settle()
 
-    assert team.github.prs == [pr] and team.task()["status"] == "pr_open"
+    assert team.forge.prs == [pr] and team.task()["status"] == "pr_open"
     assert team.origin.show(pr.head, "note") == "theirs\nmore"
     assert team.origin.head(f"{pr.head}^") == theirs
     assert pr.body.startswith("Above\n") and pr.body.endswith("\nBelow") and pr.body.count("Verified tree") == 1
@@ -120,7 +120,7 @@ def test_the_tasks_branch_is_built_on_and_shared(team):
 
     assert second is pr and pr.head == "feature/x" and pr.body.count("Verified tree") == 2
     assert team.origin.head("feature/x~2") == theirs and team.origin.show("feature/x", "two") == "x"
-    team.github.squash(pr)
+    team.forge.squash(pr)
     team.settle()
     assert team.task()["status"] == team.task("T-2")["status"] == "merged"
 
@@ -145,7 +145,7 @@ def test_unpushed_commits_stay_private(team):
     plan = team.shop.completed("touch other")
     team.shop.reconfigure('name = "acme/shop"\nland = "pr"')
     (plan,) = team.shop.merge(plan)
-    assert "does not publish your commits" in plan["landing_detail"] and len(team.github.prs) == 1
+    assert "does not publish your commits" in plan["landing_detail"] and len(team.forge.prs) == 1
 
     repo.git("push", "origin", "main")
     team.settle()
@@ -156,7 +156,7 @@ def test_profile_none_still_meets_the_standard_gates(make_team):
     team = make_team("attempts = 1")
     plan = team.shop.run(profile="none", description=script("touch broken"))
     team.settle()
-    assert "found the file broken" in team.shop.get(plan)["landing_detail"] and not team.github.prs
+    assert "found the file broken" in team.shop.get(plan)["landing_detail"] and not team.forge.prs
 
 
 @pytest.mark.slow
@@ -172,14 +172,14 @@ def test_a_protected_branch_refuses_and_the_rest_go_on(team):
 @pytest.mark.slow
 @pytest.mark.parametrize("registered_by", ["path", "url"])
 def test_the_token_signs_git_in_at_githubs_host(team, registered_by):
-    url = f"{team.github.site}/acme/shop.git"
+    url = f"{team.forge.site}/acme/shop.git"
     team.shop.repo.git("remote", "set-url", "origin", url)
     if registered_by == "url":
         Repository.objects.all().delete()
         registry.register(url, "test")
     pr = team.submit("env > seen; git config --list >> seen")
 
-    assert ("POST", "/acme/shop.git/git-receive-pack", 200) in team.github.requests
+    assert ("POST", "/acme/shop.git/git-receive-pack", 200) in team.forge.requests
     assert TOKEN not in team.origin.show(pr.head, "seen") + (team.shop.repo.path / ".git/config").read_text()
     assert team.task()["branch"] == pr.head == Submission.objects.get().head
     assert pr.head.endswith("-pr") == (registered_by == "url")
