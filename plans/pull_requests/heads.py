@@ -10,6 +10,7 @@ from plans.pull_requests import naming
 from plans.pull_requests.models import Pull, Submission
 from plans.pull_requests.targets import Target
 from tendril.core.errors import Invalid
+from worktrees.git import signing
 from worktrees.repositories.bases import Base
 from worktrees.repositories.clones import Clone
 
@@ -54,7 +55,7 @@ class Head:
             parents.append(target.fork)
         elif clone.tree(self.tip) == tree and not carried.exists():  # only a push ends the carrying
             return self.tip
-        new = clone.commit_tree(tree, parents, message)
+        new = signing.signed(clone, clone.commit_tree(tree, parents, message))
         clone.push(self._remote, self.name, new, self.tip)
         return new
 

@@ -30,6 +30,7 @@ from tendril.core.events import SYSTEM
 from tendril.plain import printable, some_of
 from verification.models import Report
 from worktrees.errors import BranchMoved, Stopped
+from worktrees.git import signing
 from worktrees.repositories import copies
 from worktrees.repositories.bases import Base
 
@@ -154,7 +155,7 @@ def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
     else:
         tick.lease.write()
         both = clone.commit_tree(merged.tree, [entry.commit, news], f"Merge {head.name}")
-        clone.publish(plan.branch, both, entry.commit)
+        clone.publish(plan.branch, signing.for_plan_branch(clone, both), entry.commit)
         tick.decide(entry, outcomes.verify_again)
     return False
 
