@@ -131,7 +131,7 @@ class RepositoryViewSet(ApiViewSet):
         """Say where a repository is now. It keeps its name, its plans and its tasks."""
         repository = registry.find(id)
         (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
-        if others := request.data.keys() - form.fields.keys():
+        if others := set(request.data) - set(form.fields):
             detail = f"{min(others)[:100]}: only source can be changed."
             raise Invalid("INVALID_FIELD", detail, "The name and the rest come from .tendril.toml.")
         moved = moving.move(repository, form.validated_data["source"], request.auth.name)

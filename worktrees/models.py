@@ -20,6 +20,9 @@ class RegisteredManager(models.Manager["Repository"]):
     def get_queryset(self) -> RepositoryQuerySet:
         return RepositoryQuerySet(self.model, using=self._db).filter(removed_at=None)
 
+    def all(self) -> RepositoryQuerySet:
+        return self.get_queryset()
+
     def called(self, name: str) -> "Repository | None":
         return self.get_queryset().called(name)
 

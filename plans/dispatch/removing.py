@@ -7,7 +7,6 @@ from django.db.models import Q
 from plans import editing
 from plans.dispatch import renaming
 from plans.lifecycle import lock_all
-from plans.merge_queue.models import MergeQueue
 from plans.models import Pause, Plan, Run
 from plans.pauses import OF_A_REPOSITORY
 from plans.standing import UNDER_WAY, UNPARKED, Standing, Waiting
@@ -29,7 +28,9 @@ def require_movable(repository_id: int, move: Mapping[str, object]) -> None:
 def end_waits(repository_id: int) -> None:
     """What has waited for the repository need not sit out its back-off."""
     Run.objects.live().filter(plan__repository=repository_id, plan__waiting=Waiting.REPOSITORY).update(not_before=None)
-    MergeQueue.objects.filter(pk=repository_id).update(nudged=True)
+    if queue := getattr(Repository.objects.get(pk=repository_id), "merge_queue", None):
+        queue.nudged = True
+        queue.save(update_fields=["nudged"])
 
 
 def put_work_away(repository_id: int, actor: str) -> None:
@@ -40,7 +41,8 @@ def put_work_away(repository_id: int, actor: str) -> None:
     for plan in repository.plans.filter(standing__in=UNPARKED):
         editing.icebox(plan, actor)
     Pause.objects.filter(kind__in=OF_A_REPOSITORY, name=repository.name).delete()
-    MergeQueue.objects.filter(pk=repository_id).delete()
+    if queue := getattr(repository, "merge_queue", None):
+        queue.delete()
     repository.pulls.update(not_before=None)
 
 

@@ -10,7 +10,7 @@ from django.urls import get_resolver
 from django.utils import timezone
 
 from plans import editing, pauses
-from plans.models import Pause, PauseKind, Plan, Proposal
+from plans.models import Annotation, Pause, PauseKind, Plan, Proposal
 from plans.schedules import syncing
 from plans.schedules.models import Schedule
 from tendril.core import events
@@ -64,7 +64,7 @@ def fill(repository):
     plan = editing.create(repository, "test", title=f"Plan of {repository.name}")
     syncing.sync_all(timezone.now())
     Proposal.objects.create(plan=plan, tasks=[])
-    comment = editing.annotate(plan, "test", text="Why?")
+    comment = Annotation.objects.create(plan=plan, author="test", text="Why?")
     report = Report.objects.create(repository=repository, subject=plan.pk, commit="c", tree="t", success=True)
     events.record("verification", report.pk, "flake_accepted", "test")
     image = Artifact.objects.store(b"\x89PNG of " + repository.name.encode())

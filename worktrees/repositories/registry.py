@@ -68,7 +68,7 @@ def find(repository_id: int) -> Repository:
 
 def choose(name: str | None, among: QuerySet[Repository] | None = None) -> Repository:
     """The repository called `name` or, without a name, the only one. Those outside `among` do not exist."""
-    visible = Repository.objects.all() if among is None else Repository.objects.filter(pk__in=among.values("pk"))
+    visible = Repository.objects.all() if among is None else Repository.objects.all().filter(pk__in=among.values("pk"))
     if name and name.isprintable() and (named := visible.called(name)):
         return named
     registered = list(visible[:20])
