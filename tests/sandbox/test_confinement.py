@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tendril.core.errors import Unavailable
 from tendril.core.home import DEMO
-from tendril.core.processes import Access, sandbox, seatbelt
+from tendril.core.processes import Access, environment, sandbox, seatbelt
 from tendril.core.processes.rules import Level, level_of
 
 py_landlock = pytest.importorskip("py_landlock")
@@ -187,6 +187,19 @@ def test_the_rights_of_older_kernels_still_confine(sh, tmp_path, monkeypatch, ab
     monkeypatch.setattr("tendril.core.processes.landlock.get_abi_version", lambda: abi)
     assert sh("git init -q . && echo x > f && git add f && git commit -qm one").ok
     assert not sh(f"echo x > {tmp_path}/outside").ok
+
+
+def test_a_kernel_that_cannot_move_files_is_named_as_the_cause(sh, monkeypatch):
+    needs_abi(2)
+    script = "git init -q . && mkdir -p a b && touch a/f && git add a && git mv -f a/f b/f"
+    assert (sh(script).ok, sandbox.too_old()) == (True, False)
+    monkeypatch.setattr("tendril.core.processes.landlock.get_abi_version", lambda: 1)
+    assert "Tendril needs Linux 5.19 or later" in sh(script).output
+
+
+def test_a_gate_is_told_only_that_it_runs_in_ci(sh):
+    told = {line.partition("=")[0] for line in sh("env", cache="gates").output.splitlines()}
+    assert told & {"CI", "TERM", "NO_COLOR", *environment.FOR_AGENTS} == {"CI"}
 
 
 FOLDERS = ["a", "a/b", "a/b/c", "a/bb", "d"]

@@ -175,6 +175,13 @@ def test_the_users_proxy_carries_granted_hosts_only_and_keeps_its_login(each_fen
     assert "me:" not in output
 
 
+def test_a_tool_whose_own_settings_name_the_users_proxy_goes_through_ours(each_fence, sh, outside, monkeypatch):
+    proxy = outside()
+    monkeypatch.setenv("HTTP_PROXY", url := f"http://127.0.0.1:{proxy.port}")
+    sh(f"git config --global http.proxy {url}; git ls-remote http://git.test/a", hosts=["git.test"])
+    assert proxy.seen[0][0].startswith("GET http://git.test/a/info/refs")
+
+
 @pytest.mark.parametrize("option", ["", "-H 'Transfer-Encoding: chunked'"])
 def test_the_proxy_carries_a_body(use_fence, sh, outside, workdir, option):
     use_fence(Kind.SECCOMP)

@@ -107,7 +107,8 @@ def in_urls(text: str) -> list[str]:
     found = []
     for scheme, authority in URL.findall(text):
         usual = next((USUAL_PORTS[word] for word in scheme.lower().split("+") if word in USUAL_PORTS), None)
-        for server in authority.rpartition("@")[2].partition(";")[0].split(","):  # a replica set lists several
+        servers = authority.rpartition("@")[2].partition(";")[0].split(",")  # a replica set lists several
+        for server in servers[:1] if usual in WEB_PORTS else servers:  # GOPROXY ends in ",direct"
             with suppress(ValueError):
                 parts = urlsplit(f"//{server}")
                 if parts.hostname and "*" not in server and (port := parts.port or usual):

@@ -32,8 +32,6 @@ ALLOWED = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
-PROXY = re.compile(r"(HTTPS?|ALL|NO|FTP|PIP|CARGO_HTTP|YARN_\w+)_PROXY|NPM_CONFIG_\w*PROXY", re.IGNORECASE)
-
 # Not for gates: a test suite that is green on a CI service may depend on any of these being unset.
 FOR_AGENTS = {
     "PAGER": "cat",

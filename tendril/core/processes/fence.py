@@ -23,7 +23,7 @@ from tendril.core.network.gateway import Gateway
 from tendril.core.network.hosts import EVERYTHING, Allowed
 from tendril.core.network.namespace import SHM
 from tendril.core.network.proxy import UserProxy
-from tendril.core.processes import environment, grants, sandbox, seatbelt
+from tendril.core.processes import environment, grants, proxy_variables, sandbox, seatbelt
 from tendril.core.processes.command import Command
 
 LAUNCHER = [sys.executable, "-I", "-S", "-X", "utf8", str(Path(__file__).with_name("launcher.py"))]
@@ -119,7 +119,7 @@ class Fence:
             self._far_end.close()  # so that the launcher's end is noticed
         gateway = self._gateway = self._stack.enter_context(self._gateway_for(order["env"]))
         if gateway.proxy_port:
-            order["env"] = _through_proxy(order["env"], gateway.proxy_port)
+            order["env"] = proxy_variables.pointing_at(gateway.proxy_port, order["env"])
         if self._kind is Kind.SEATBELT:
             return order | {"argv": seatbelt.fenced(order["argv"], gateway.allowed, gateway.proxy_port)}
         order["fence"] = {"kind": self._kind.value, "door": self.descriptors[0]}
@@ -152,15 +152,3 @@ class Fence:
         command = self._command
         paths = (command.cwd, settings.TENDRIL_HOME, *command.access.readable, *command.access.writable)
         return any(f"{path}/".startswith(f"{SHM}/") for path in paths)
-
-
-def _through_proxy(env: Mapping[str, str], port: int) -> dict[str, str]:
-    url, direct = f"http://127.0.0.1:{port}", ("localhost", ".localhost", "127.0.0.1", "::1", "0.0.0.0")
-    variables = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(direct)}
-    java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
-    return {
-        **{name: value for name, value in env.items() if not environment.PROXY.fullmatch(name)},
-        **variables,
-        **{name.upper(): value for name, value in variables.items()},
-        "JAVA_TOOL_OPTIONS": " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *java]),
-    }
