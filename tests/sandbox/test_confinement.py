@@ -197,7 +197,9 @@ def test_a_kernel_that_cannot_move_files_is_named_as_the_cause(sh, monkeypatch):
     assert "Tendril needs Linux 5.19 or later" in sh(script).output
 
 
-def test_a_gate_is_told_only_that_it_runs_in_ci(sh):
+def test_a_gate_is_told_only_that_it_runs_in_ci(sh, monkeypatch):
+    for name in environment.FOR_AGENTS:
+        monkeypatch.delenv(name, raising=False)
     told = {line.partition("=")[0] for line in sh("env", cache="gates").output.splitlines()}
     assert told & {"CI", "TERM", "NO_COLOR", *environment.FOR_AGENTS} == {"CI"}
 
