@@ -80,9 +80,9 @@ class Agent(ABC):
         found = (secret for name in self.login_files for secret in secrets_in(locate(name)))
         return [secret for secret in found if len(secret) >= SHORTEST_TOKEN]
 
-    def secrets(self, turn: Turn) -> tuple[str, ...]:
+    def secrets(self, turn: Turn | None = None) -> tuple[str, ...]:
         found = [*variables(*self.credentials).values(), *self.stored_secrets()]
-        for server in self.chosen_servers(turn).values():
+        for server in self.chosen_servers(turn or Turn("")).values():
             found += secrets_among(settings_files.named_texts(server))
             found += server["headers"]["Authorization"].text.split()[1:]
         return tuple(found)

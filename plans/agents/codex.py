@@ -40,7 +40,7 @@ class Codex(Agent):
     def environment(self, turn: Turn) -> dict[str, str]:
         return super().environment(turn) | variables(self.provider()["env_key"].text)
 
-    def secrets(self, turn: Turn) -> tuple[str, ...]:
+    def secrets(self, turn: Turn | None = None) -> tuple[str, ...]:
         return (*super().secrets(turn), *variables(self.provider()["env_key"].text).values())
 
     def login_found(self) -> bool:
