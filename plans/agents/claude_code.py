@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from datetime import datetime
 
 from plans.agents import clouds, resets, settings_files
@@ -119,8 +120,10 @@ class ClaudeTranscript(EventTranscript):
 
     def as_input(self, message: str, *, interrupting: bool = False) -> str:
         self.unheard += interrupting
-        event = {"type": "user", "message": {"role": "user", "content": message}}
-        return json.dumps(event | ({"priority": "now"} if interrupting else {})) + "\n"
+        stop = {"type": "control_request", "request_id": str(uuid.uuid4()), "request": {"subtype": "interrupt"}}
+        say = {"type": "user", "message": {"role": "user", "content": message}}
+        # A message alone would wait for the command that is running.
+        return "".join(f"{json.dumps(event)}\n" for event in ([stop, say] if interrupting else [say]))
 
     def read_event(self, kind: str, event: Fields) -> None:
         if kind != "system" or not event["subtype"].text.startswith(

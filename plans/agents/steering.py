@@ -38,9 +38,6 @@ class Steering:
 
     def sequel(self, turn: Turn, transcript: Transcript) -> Turn:
         """The turn that carries on from an interrupted one. It repeats the prompt unless that is surely remembered."""
-        remembers = transcript.session and transcript.model_spoke
-        prompt = self.take() if remembers else f"{turn.prompt}\n\n{self.take()}"
+        prompt = self.take() if transcript.model_spoke else f"{turn.prompt}\n\n{self.take()}"
         usd_left = None if turn.usd_left is None else turn.usd_left - (transcript.usage.cost_usd or 0)
-        return replace(
-            turn, prompt=prompt, session=transcript.session if remembers else turn.session, usd_left=usd_left
-        )
+        return replace(turn, prompt=prompt, session=transcript.session, usd_left=usd_left)
