@@ -50,6 +50,7 @@ class Api:
         self.site, self.known, self._http, self._costs = site, known, http, costs
         self.pages: Pages = {}
         self.has_news = False
+        self.shares_limits = True  # with the workers, through the database
         self.spent = 0.0  # by `costs`
         self._current: set[str] = set()
 
@@ -137,7 +138,8 @@ class Api:
     def _request(self, method: str, url: httpx.URL, keep: int = 0, **options: Any) -> tuple[httpx.Response, bytes]:
         """There are no retries: they would sleep with a lease held, and repeat a POST that may have worked."""
         site, status = self.site, 0
-        limits.require_allowance(site)
+        if self.shares_limits:
+            limits.require_allowance(site)
         try:
             with self._http.stream(method, url, **options) as reply:
                 status, content = reply.status_code, self._read(reply, keep)
@@ -151,13 +153,14 @@ class Api:
             raise Outage(site, f"answers {status}.")
         if status >= 400:
             message = _message(content) or reply.reason_phrase
-            if limits.is_refusal(status, reply.headers, message):
+            if self.shares_limits and limits.is_refusal(status, reply.headers, message):
                 raise limits.note_refusal(site, reply.headers)
             raise Refused(site, status, f"{site.title} answers {status} to {method} {url.path}: {message}.")
         if reply.request.method != method:  # a redirect has turned it into a GET
             advice = f"Correct {site.url_variable} or the remote."
             raise Refused(site, 0, f"{site.title} has moved {url.path} to {reply.url}. {advice}")
-        limits.note_success(site, reply.headers)
+        if self.shares_limits:
+            limits.note_success(site, reply.headers)
         return reply, content
 
     def _read(self, reply: httpx.Response, keep: int) -> bytes:

@@ -62,7 +62,7 @@ class Event(BaseModel):
 class Gitea(GitHubStyle):
     COSTS = Costs(request=0.2, unchanged=0.2, creation=0.3)  # it has no limit; this keeps a small server at ease
     BLOCKERS = "dependencies"
-    UNSEEN_WRITERS = "If they have, Gitea hides that: add Tendril's account to their team, or make it an admin here."
+    UNSEEN_WRITERS = "Gitea shows who writes only to an admin of the repository, and to a member of the same team."
 
     def __init__(self, api: Api, name: str) -> None:
         super().__init__(api, name)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from tests.support.fake_forge import MOMENT, TOKEN, FakeForge
 
-BLANKS = {str: "x", int: 1, float: 1, bool: False, datetime: MOMENT}
+BLANKS = {type(None): None, str: "x", int: 1, float: 1, bool: False, datetime: MOMENT}
 
 
 def blank(kind):

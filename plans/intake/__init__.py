@@ -1,0 +1,1 @@
+"""Issues become tasks: `polling` finds those that need a look, and `visiting` keeps one in step with its task."""
