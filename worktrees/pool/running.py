@@ -15,6 +15,10 @@ from worktrees.pool.pooled_worktree import PooledWorktree
 from worktrees.repositories import checkout_files, copies, user_checkouts
 
 
+def port_variable(service: str) -> str:
+    return f"{service.upper().replace('-', '_')}_PORT"
+
+
 class Runner:
     def __init__(self, pooled: PooledWorktree, config: Config, env: Mapping[str, str] | None = None) -> None:
         self._pooled, self.config = pooled, config
@@ -58,7 +62,7 @@ class Runner:
         argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(map(str, command))
         env = env or {}
         texts = [stdin, *map(str, {**self._env, **env}.values())]
-        ports = {f"{name.upper().replace('-', '_')}_PORT": str(port) for name, port in self.service_ports.items()}
+        ports = {port_variable(name): str(port) for name, port in self.service_ports.items()}
         with processes.reserve_slot() as slot:
             described = Command(
                 argv=argv,
