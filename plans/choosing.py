@@ -61,7 +61,7 @@ def most_attempts(plan: Plan, config: Config) -> int:
 
 def may_use(plan: Plan, names: Collection[str], config: Config) -> bool:
     """Whether the plan is free to use every one of these agents."""
-    allowed = names_in(asked_of(plan)) or names_in(config.agent)
+    allowed = names_in(asked_of(plan)) or names_in(config.agent) or names_in(plan.agent)
     return not allowed or set(names) <= set(allowed)
 
 

@@ -113,10 +113,11 @@ def pause_for_red_base(repository: str, branch: str, commit: str, gates: Sequenc
 
 
 @transaction.atomic
-def count_failure(kind: PauseKind, name: str, plan_id: str, reason: str) -> None:
+def count_failure(kind: PauseKind, name: str, plan_id: str, reason: str, *, is_blameless: bool = True) -> None:
     pause = _row(kind, name)
     pause.failures += 1
-    pause.failed_plans = list(dict.fromkeys([*pause.failed_plans, plan_id]))
+    others = [other for other in pause.failed_plans if other != plan_id]
+    pause.failed_plans = [*others, plan_id] if is_blameless else others
     if pause.failures < FAILURES_TO_PAUSE or pause.paused_by:
         pause.save()
     else:

@@ -83,7 +83,8 @@ def answer(plan: Plan, actor: str, text: str) -> Plan:
     with changing(plan, "answer"):
         plan.annotations.create(text=f"You asked: {plan.question or plan.summary}\nThe answer: {text}", author=actor)
         asking = plan.runs.latest("id")
-        start(plan, actor, "answer", kind=RunKind(asking.kind), feedback=asking.feedback)
+        kind = RunKind.WORK if asking.kind == RunKind.VERIFY else RunKind(asking.kind)
+        start(plan, actor, "answer", kind=kind, feedback=asking.feedback)
     return plan
 
 

@@ -134,7 +134,7 @@ def _outlook(kind: Kind) -> Outlook:
     # Otherwise an outage, which frees each slot as soon as it is filled, would turn the whole queue into plans.
     put_off = by_agent.filter(PUT_OFF, plan__repository=repository).exclude(plan__waiting=Waiting.PARENT)
     # A run that can use only some of these agents says nothing of the others.
-    waiting = [run.plan for run in put_off.select_related("plan") if choosing.may_use(run.plan, agents, config)]
+    waiting = [run.plan for run in put_off.select_related("plan") if _may_use(run, agents, config)]
     if len(waiting) >= slots():
         return Outlook(repository, Waiting.WORKER, f"The runs before it are waiting. {waiting[0].reason}")
     return Outlook(repository, config=config)
@@ -153,6 +153,11 @@ def explain(kind: Kind, outlook: Outlook) -> None:
 def explain_all() -> None:
     for kind in [Kind(*row) for row in ready_tasks().order_by().values_list(*Kind.__annotations__).distinct()]:
         explain(kind, outlook(kind))
+
+
+def _may_use(run: Run, agents: list[str], config: Config) -> bool:
+    """It keeps the config that it started with, so an agent that was added to the list since is not among its own."""
+    return choosing.may_use(run.plan, agents, Config.model_validate(run.config) if run.config else config)
 
 
 def _probing(pause: Pause, by_agent: QuerySet[Run], repository: Repository) -> bool:

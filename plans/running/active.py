@@ -59,7 +59,7 @@ class ActiveRun:
         self.newest_comment = 0  # the id of the newest open one, as last seen
         self.stops_for_comments = False
         self.lent_secrets: set[str] = set()  # a login may have been replaced since the agent had it
-        self.fails_on_base: dict[str, bool] = {}  # by gate, for those that the plan has failed
+        self.fails_on: dict[str, dict[str, bool]] = {}  # by commit below the plan, and by gate
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -140,7 +140,7 @@ class ActiveRun:
         return self.clone.base(fetch=False).commit if self.plan.base else self.real_base.commit
 
     def look_for_comments(self) -> int:
-        self.newest_comment = self.plan.annotations.filter(is_open=True).aggregate(id=Max("id", default=0))["id"]
+        self.newest_comment = self._newest_open_comment()
         return self.newest_comment
 
     def secrets(self) -> set[str]:
@@ -177,6 +177,9 @@ class ActiveRun:
         with self.lease.guard():
             update(self.plan, **changes)
 
+    def _newest_open_comment(self) -> int:
+        return self.plan.annotations.filter(is_open=True).aggregate(id=Max("id", default=0))["id"]
+
     def _watch(self) -> None:
         """Store the log and look out for a cancel or a comment, in one thread, however many gates run side by side."""
         try:
@@ -184,7 +187,8 @@ class ActiveRun:
                 try:
                     self.log.flush()
                     self.look_for_cancel()
-                    self.look_for_comments()
+                    # It never falls here, or gates that a deleted comment had stopped would seem to have failed.
+                    self.newest_comment = max(self._newest_open_comment(), self.newest_comment)
                 except Error as error:
                     logger.warning("Could not store the log of plan %s: %s", self.plan.pk, error)
                     connection.close()

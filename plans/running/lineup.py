@@ -107,5 +107,5 @@ def recent_turns(active: ActiveRun, agent: Agent) -> QuerySet[Turn]:
 
 def _add_attempts(active: ActiveRun, count: int, **run_changes: object) -> None:
     left, name = attempts_left(active), active.agent.name
-    left[name] = max(left[name] - count, 0)
+    left[name] = max(left.get(name, 0) - count, 0)
     active.lease.write(attempt=active.run.attempt + count, attempts_left=left, **run_changes)

@@ -35,7 +35,7 @@ def wait_or_hand_over(active: ActiveRun, agent: Agent, result: TurnResult, other
     retry_at = min(max(now + RETRY.after(count), result.retry_at or now), now + LONGEST_WAIT)
     reason = plain.line(result.detail, REASON_CHARS)
     others = [other for other in others if other.name != agent.name and not pauses.ordered_for(other.name)]
-    if is_login and not others and not _login_may_recover(active, agent):
+    if is_login and all(_cannot_log_in(active, other) for other in others) and not _login_may_recover(active, agent):
         return
     active.lease.write(rate_limits=count + 1)
     back = agent
@@ -53,12 +53,17 @@ def worked_lately(active: ActiveRun, agent: Agent) -> bool:
     return lineup.recent_turns(active, agent).filter(Q(ending=TurnEnding.DONE) | Q(output_tokens__gt=0)).exists()
 
 
+def _cannot_log_in(active: ActiveRun, agent: Agent) -> bool:
+    return active.run.turns.filter(agent=agent.name).values_list("ending", flat=True).last() == TurnEnding.LOGIN_FAILED
+
+
 def _login_may_recover(active: ActiveRun, agent: Agent) -> bool:
-    """A token that is being replaced is refused for a moment. A person who runs a plan wants to know soon."""
-    if not active.plan.task:
-        return worked_lately(active, agent) and active.run.rate_limits <= PATIENCE
-    # Once the agent is paused, a failure returns the task to the queue.
-    return worked_lately(active, agent) or not pauses.for_failures_of(agent.name)
+    """A token that is being replaced is refused for a moment."""
+    is_early = active.run.rate_limits <= PATIENCE
+    if not active.plan.task:  # a person who runs a plan wants to know soon
+        return is_early and worked_lately(active, agent)
+    is_the_author = active.run.needs_turn  # once that is paused, a failure returns the task to the queue
+    return worked_lately(active, agent) or (not pauses.for_failures_of(agent.name) if is_the_author else is_early)
 
 
 def _note_away(active: ActiveRun, until: datetime) -> None:

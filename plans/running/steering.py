@@ -21,6 +21,7 @@ def next_message(active: ActiveRun) -> str:
         return ""
     unread = list(active.plan.annotations.filter(is_open=True, pk__gt=active.run.last_comment))
     if not unread:
+        active.look_for_comments()  # it has been deleted again
         return ""
     active.lease.write(last_comment=unread[-1].pk)
     active.log.say(f"Passing {counted(len(unread), 'new comment')} to {active.agent.name}.")

@@ -169,4 +169,7 @@ def _metered(
 
 
 def _count_failure(active: ActiveRun, detail: str) -> None:
-    pauses.count_failure(PauseKind.AGENT, active.agent.name, active.plan.pk, detail[:300])
+    name = active.agent.name
+    # If another agent has spent its attempts on this plan, going back to the queue would only pay for those again.
+    is_blameless = all(left for other, left in active.run.attempts_left.items() if other != name)
+    pauses.count_failure(PauseKind.AGENT, name, active.plan.pk, detail[:300], is_blameless=is_blameless)

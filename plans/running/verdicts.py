@@ -1,13 +1,12 @@
 """What a run makes of the plan's present commit: it passes, it fails, or the agent is to repair it."""
 
 import re
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from plans import pauses
 from plans.allowances import allowed_paths, task_of
 from plans.models import Phase, RunKind
-from plans.running import prompts
+from plans.running import prompts, red_gates
 from plans.running.active import ActiveRun
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
@@ -58,19 +57,20 @@ def assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may
     _require_disk_space(active)
     if not report.repairable:
         return Verdict(_looks_different(report))
-    red = _failing_on_base(active, report, anew=not may_repair)
-    if not may_repair or (red and _is_the_bases_own(active) and _is_unattended(active)):
+    red = red_gates.find(active, report, _supervision(active), anew=not may_repair)
+    if not may_repair or (red.on_the_base and _is_unattended(active)):
         return Verdict(_failed(active, report, red))
-    if not red:
+    if not red.names:
         return Verdict(feedback=report.feedback())
     # A gate that the base fails may list complaints from all over the project, and an agent would set about them all.
-    active.log.say(_red_base(active, red))
-    return Verdict(feedback=prompts.with_red_base(report.feedback(), red))
+    active.log.say(red_gates.explain(active, red))
+    return Verdict(feedback=prompts.with_red_base(report.feedback(), red.names))
 
 
 def _unchanged(active: ActiveRun, objections: Objections) -> Ending:
     """The agent's last words may say why, or ask what to do. Either way a person can answer them."""
-    words, sentences = active.plan.summary, objections.sentences()
+    words = active.plan.summary if active.run.turns.exists() else ""
+    sentences = objections.sentences()
     if not sentences and ENDS_WITH_A_QUESTION.search(words):
         return Ending("NO_CHANGES", words, waiting=Waiting.QUESTION)
     if not sentences and quiet_runs.is_scheduled(active.plan):
@@ -114,35 +114,10 @@ def _judge(active: ActiveRun) -> Report | None:
     )
 
 
-def _failing_on_base(active: ActiveRun, report: Report, *, anew: bool) -> list[str]:
-    """Asked when a gate first fails, and `anew` before the plan is blamed, since an outage may have begun meanwhile."""
-    known, failed = active.fails_on_base, [gate.name for gate in report.failures]
-    if anew or not known.keys() >= set(failed):
-        red: list[str] = []
-        with suppress(SetupFailed):  # the change may be what mends that
-            red = verify.failing_on_base(active.clone, active.base, report, **_supervision(active))
-        known.update({name: name in red for name in failed})
-    return [name for name in failed if known[name]]
-
-
-def _is_the_bases_own(active: ActiveRun) -> bool:
-    """Otherwise it may take the plans below this one, together, to fail the gate."""
-    return active.base.commit == active.real_base.commit
-
-
 def _is_unattended(active: ActiveRun) -> bool:
     """Nobody has said that this work is to go ahead on a red base, which it may be meant to mend."""
     task = task_of(active.plan)
     return task is not None and not task.dispatch_override and active.run.started_by == SYSTEM
-
-
-def _red_base(active: ActiveRun, gates: list[str]) -> str:
-    if not _is_the_bases_own(active):
-        return f"{', '.join(gates)} also fails without this change, on {active.base.branch} with the plans below it."
-    return (
-        f"{', '.join(gates)} also fails on the base, {active.base.branch} at {active.base.commit[:10]}. "
-        "Unless this plan is to mend that, fix the base or change the gate in .tendril.toml."
-    )
 
 
 def _passed(active: ActiveRun, report: Report | None, objections: Objections, tests: Judgement) -> Ending:
@@ -173,14 +148,14 @@ def _looks_different(report: Report) -> Ending:
     return Ending("GATES_FAILED", detail, _verdict(report), Waiting.VISUAL)
 
 
-def _failed(active: ActiveRun, report: Report, red: list[str]) -> Ending:
-    plan, base = active.plan, active.base
+def _failed(active: ActiveRun, report: Report, red: red_gates.Red) -> Ending:
+    plan, base = active.plan, active.real_base
     detail = f"{_failed_gates(report)} failed after {counted(active.run.attempt, 'attempt')}."
-    if red:
-        detail += f" {_red_base(active, red)}"
-    if red and _is_the_bases_own(active) and plan.lands_on == plan.repository.base_branch:
+    if red.names:
+        detail += f" {red_gates.explain(active, red)}"
+    if red.on_the_base and plan.lands_on == plan.repository.base_branch:
         waiting = [plan.pk] if plan.task else []
-        pauses.pause_for_red_base(plan.repository.name, base.branch, base.commit, red, *waiting)
+        pauses.pause_for_red_base(plan.repository.name, base.branch, base.commit, red.on_the_base, *waiting)
         if waiting:
             detail += f" It goes on by itself once {base.branch} is green. To have it repaired now, run the plan."
     return Ending("GATES_FAILED", detail, _verdict(report))

@@ -50,3 +50,17 @@ def test_a_task_that_is_let_through_keeps_its_repairs(red_shop):
     red_shop.settle()
 
     assert (red_shop.task("a")["status"], Turn.objects.count()) == ("merged", 2)
+
+
+def test_a_stacked_task_is_spared_too(shop):
+    shop.add("a")
+    shop.settle()
+    shop.repo.commit({"broken": ""})
+    shop.add("b", dependencies=["a"])
+    shop.settle()
+    assert "also fails on the base" in shop.task("b")["blockedReason"]
+
+    shop.repo.commit({"broken": None})
+    shop.settle()
+
+    assert (shop.plan_of("b")["state"], Turn.objects.count()) == ("Completed", 2)

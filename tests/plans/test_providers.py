@@ -153,6 +153,48 @@ def test_a_task_never_takes_the_blame_for_a_login(make_factory, provider):
     assert task["status"] == "pending" and "Log in first." in task["blockedReason"]
 
 
+def test_a_person_hears_at_once_when_no_agent_can_log_in(make_team, provider):
+    for agent in ("first", "second"):
+        provider.will_report(agent, 9, **NO_LOGIN)
+
+    plan = make_team(first="true", second="true").run()
+
+    assert (plan["failure"]["code"], provider.asked) == ("AGENT_LOGIN_FAILED", ["first", "second"])
+
+
+def test_a_second_agent_that_cannot_log_in_buys_the_first_no_further_attempts(make_team, provider):
+    gate = "test ! -e wrong"
+    factory = make_team("attempts = 1", gate=gate, first="touch wrong", second="true")
+    provider.will_report("second", 9, **NO_LOGIN)
+
+    after_the_wait(factory, after_the_wait(factory, start_task(factory)))
+    jobs.dispatch.drain()
+
+    assert (factory.api.get("/tasks/a").json()["status"], provider.asked.count("first")) == ("blocked", 1)
+
+
+def test_an_agent_that_is_added_takes_the_queue_while_runs_wait_for_a_reset(make_team, provider, settings):
+    settings.TENDRIL_WORKERS = 1
+    factory = make_team(first=SOLVES)
+    provider.will_report("first", **no_quota(days=5))
+    start_task(factory)
+    config = factory.repo.show("main", ".tendril.toml").replace('["first"]', '["first", "second"]')
+    factory.repo.commit({".tendril.toml": f'{config}\n[agents.second]\ncommand = ["sh", "-c", "{SOLVES}"]'})
+
+    assert start_task(factory, "b")["agent"] == "second"
+
+
+def test_a_reviewer_that_never_logs_in_leaves_a_tasks_plan_to_a_person(make_factory, provider):
+    provider.will_report("critic", 9, **NO_LOGIN)
+    factory = make_factory(more='[review]\nagent = "critic"\n[agents.critic]\ncommand = ["true"]')
+
+    plan = start_task(factory)
+    for _ in range(3):
+        plan = after_the_wait(factory, plan)
+
+    assert plan["state"] == "Completed" and "Log in first." in plan["doubts"][0]
+
+
 def test_the_next_reviewer_takes_over(make_factory, provider):
     approves = json.dumps(["echo", json.dumps({"verdict": "approve", "summary": "Fine.", "comments": []})])
     critics = "".join(f"[agents.{name}]\ncommand = {approves}\n" for name in ("one", "two"))
