@@ -87,7 +87,3 @@ def check(config: Config, wanted: str = "") -> None:
 def _installed(agents: list[Agent]) -> list[Agent]:
     """If none is, the first is left, to say how to install it."""
     return [agent for agent in agents if agent.installed()] or agents[:1]
-
-
-def reviewer_for(config: Config) -> Agent | None:
-    return next(iter(reviewers_for(config)), None)

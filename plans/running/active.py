@@ -132,8 +132,14 @@ class ActiveRun:
         return choosing.agent_named(self.plan.agent, self.base.config)
 
     def read_trusted(self, path: str) -> bytes:
-        """A file as the repository's own base has it. Anybody may have pushed another branch, or a parent's."""
+        """A file as `copy` or the repository's own base gives it. Anybody may have pushed another branch."""
+        if copied := self._copied_files.get(path):
+            return copied.read_bytes()
         return self.clone.read(self._trusted_commit, path) or b""
+
+    @cached_property
+    def _copied_files(self) -> dict[str, Path]:
+        return copies.find(self.clone, self.base.config)
 
     @cached_property
     def _trusted_commit(self) -> str:

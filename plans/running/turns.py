@@ -93,6 +93,8 @@ def conclude(active: ActiveRun, result: TurnResult) -> None:
             raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "usd"))
         case TurnEnding.TIMED_OUT:
             raise Ended("BUDGET_EXCEEDED", budgets.overrun_message(budget, "seconds"))
+        case TurnEnding.OVER_LIMIT:  # no fault of this agent's, so it counts towards no pause
+            raise Ended("LIMIT_EXCEEDED", result.detail)
         case TurnEnding.IDLE:
             detail = budgets.overrun_message(budget, "idle_seconds")
             _count_failure(active, detail)

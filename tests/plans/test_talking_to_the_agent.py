@@ -20,9 +20,12 @@ def test_a_tasks_notes_and_the_projects_instructions_reach_the_agent(make_factor
 
 
 def test_the_agents_settings_are_read_from_the_base(make_factory, provider):
-    make_factory("echo $((40 + TENDRIL_ATTEMPT)) > answer").run()
+    factory = make_factory("echo $((40 + TENDRIL_ATTEMPT)) | tee local > answer", top='copy = ["local"]')
+    (factory.repo.path / "local").write_text("mine")
 
-    assert [provider.turns[1].read_base(path) for path in ("answer", "absent")] == [b"0\n", b""]
+    factory.run()
+
+    assert [provider.turns[1].read_base(path) for path in ("answer", "local", "absent")] == [b"0\n", b"mine", b""]
 
 
 def test_a_comment_reaches_the_agent_at_work(make_factory):
