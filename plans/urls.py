@@ -2,6 +2,7 @@ from django.urls import path
 
 from plans.api import DescendantsViewSet, PauseViewSet, PlanViewSet, ProposalViewSet
 from plans.by_hand_api import ByHandViewSet, PreviewViewSet
+from plans.intake.api import IssueViewSet
 from plans.schedules.api import ScheduleViewSet
 from plans.troubles.api import TroubleViewSet
 
@@ -33,6 +34,7 @@ urlpatterns = [
     path("api/v1/verification/run", PlanViewSet.as_view({"post": "verify"})),
     path("api/v1/pauses", PauseViewSet.as_view({"get": "list", "post": "create"})),
     path("api/v1/pauses/resume", PauseViewSet.as_view({"post": "resume"})),
+    path("api/v1/issues", IssueViewSet.as_view({"post": "create"})),
     path("api/v1/schedules", ScheduleViewSet.as_view({"get": "list"})),
     path("api/v1/schedules/<int:id>/run", ScheduleViewSet.as_view({"post": "run"})),
     path("api/v1/troubles", TroubleViewSet.as_view({"get": "list"})),

@@ -38,6 +38,7 @@ INSTALLED_APPS = [
     "plans.dispatch",
     "plans.merge_queue",
     "plans.pull_requests",
+    "plans.intake",
     "plans.schedules",
     "plans.troubles",
     "tendril.ops",

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from plans import comments
 from plans.dispatch import faults, task_sync
 from plans.dispatch.models import Assignment
+from plans.intake import trust
 from plans.lifecycle import changing, hold, move
 from plans.merge_queue import outcomes, restacking
 from plans.merge_queue.models import Entry
@@ -51,19 +52,19 @@ def settle_flakes() -> None:
 
 def _decide(plan: Plan) -> None:
     by_itself = plan.repository.config.get("land", "review") != "review" and not plan.needs_a_merge
-    last_run = plan.runs.order_by("id").last()
+    last_run, doubts = plan.runs.order_by("id").last(), [*plan.doubts, *trust.doubts(plan)]
     if last_run and last_run.consent and not plan.withdrawn:  # it has survived a restack
         plan.runs.update(consent=None)
         outcomes.enqueue(plan, last_run.consent["by"], "queue", **last_run.consent["accepted"])
     elif plan.withdrawn:
         hold(plan, SYSTEM, Waiting.WITHDRAWN, "It was taken out of the merge queue. Merge it to queue it again.")
     elif comments.open_on(plan) and last_run and last_run.kind == RunKind.VERIFY:  # they may be dealt with by hand
-        outcomes.hold_for_review(plan, plan.doubts)
+        outcomes.hold_for_review(plan, doubts)
     elif by_itself and comments.open_on(plan):
         outcomes.pass_on_comments(plan)
-    elif plan.protected_changes or plan.doubts:
-        only_flakes = plan.report and plan.report.flakes_explain(plan.doubts)
-        outcomes.hold_for_review(plan, plan.doubts, flaky=plan.report if only_flakes else None)
+    elif plan.protected_changes or doubts:
+        only_flakes = plan.report and plan.report.flakes_explain(doubts)
+        outcomes.hold_for_review(plan, doubts, flaky=plan.report if only_flakes else None)
     elif by_itself:
         outcomes.enqueue(plan, SYSTEM, "queue")
     else:
