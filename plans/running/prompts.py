@@ -12,6 +12,7 @@ from plans.drafting.reviews import Reply
 from plans.models import Annotation, Plan
 from tendril.plain import fenced, shorten_middle
 from worktrees.config import Config
+from worktrees.pool.running import port_variable
 
 DIFF_CHARS = 60_000
 REVIEWED_DIFF_CHARS = 200_000
@@ -49,11 +50,13 @@ ONLY_DATA = (
 
 def for_work(plan: Plan, config: Config, *, diff: str, feedback: str) -> str:
     commands = [f"- {name}: {gate.run}" for name, gate in config.gates.items() if gate.run]
+    services = [f"- {name}, on port ${port_variable(name)}: {one.run}" for name, one in config.services.items()]
     shown = diff if len(diff) <= DIFF_CHARS else f"{diff[:DIFF_CHARS]}\n(cut; git shows the rest)"
     return _join(
         _task(plan, config),
         _section("How to work", _join(WORKING, ASKING)),
         _section("Checks that will be run", "\n".join(commands)),
+        _section("Services that are running on localhost", "\n".join(services)),
         _section("The work so far, already on this branch", shown),
         _section("Merge conflicts", _conflicts(sorted({*plan.conflicts, *plan.conflicted}))),
         _section("What went wrong last time, and must be fixed", feedback),

@@ -46,7 +46,9 @@ def wait_or_hand_over(active: ActiveRun, agent: Agent, result: TurnResult, other
                 raise Wait(Waiting.WORKER, f"{other.name} is next. {reason}", timedelta(0))
             if until < retry_at:
                 back, retry_at = other, until
-    raise Wait(Waiting.RATE_LIMIT, f"Trying {back.name} again {_when(retry_at)}. {reason}", retry_at - now)
+    cause = "a refused login" if is_login else "a rate limit or outage"
+    outlook = f"Trying {back.name} again {_when(retry_at)}, after {cause}."
+    raise Wait(Waiting.RATE_LIMIT, f"{outlook} {reason}", retry_at - now)
 
 
 def worked_lately(active: ActiveRun, agent: Agent) -> bool:
