@@ -46,7 +46,7 @@ class Checkpoint(Gateway):
             self._door.send(marshal.dumps((key, tcp, destinations, allowed)))
 
         address, port = destinations[0]  # only datagrams go to several at once
-        if all(self._is_granted(*destination, tcp) for destination in destinations):
+        if all(self._is_granted(one[0], one[1], tcp) for one in destinations):
             answer(True)
         elif not tcp or (kernel.is_local(address) and not self._on_host.reached_by(address, port)):
             answer(False)  # the second would have failed without the fence too
