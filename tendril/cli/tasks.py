@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, FileBinaryRead, Option
 
 from tendril import plain
-from tendril.cli import common, output, plans, repos, task_editing
+from tendril.cli import common, issues, output, plans, repos, task_editing
 from tendril.cli.common import AsJson, TaskId, api
 from tendril.client import Json, Priority, expecting, task_path
 from tendril.core.errors import Invalid, NotFound, TooLarge
@@ -84,7 +84,7 @@ def why(task: TaskId, as_json: AsJson = False) -> None:
 
 @app.command()
 def add(
-    title: Annotated[str | None, Argument(help="What is to be done, in one line.")] = None,
+    title: Annotated[str | None, Argument(help="What is to be done, in one line, or an issue's URL.")] = None,
     description: common.Description = "",
     task_id: Annotated[str | None, Option("--id", help="Its id.", show_default="generated")] = None,
     after: Annotated[list[str] | None, Option(help="A task that it depends on. May be repeated.")] = None,
@@ -101,6 +101,15 @@ def add(
     """Queue a task, and print its id."""
     if (title is None) == (file is None):
         raise BadParameter("Give either a title or --file.")
+    if title and issues.is_url(title):
+        options = {"--description": description, "--id": task_id, "--after": after, "--criterion": criterion}
+        options |= {"--agent": agent, "--priority": priority, "--base": base, "--repo": repo}
+<<<<<<< tendril/cli/tasks.py
+        return issues.take(title, {**options, "--hitl": hitl, "--assignee": assignee != TENDRIL}, as_json)
+=======
+        issues.take(title, {**options, "--hitl": hitl, "--assignee": assignee != TENDRIL}, as_json)
+        return
+>>>>>>> /tmp/team/requests/store/764111-forges/0.new
     repository = repos.choose(repo)
     given = {
         "repo": repository["name"],
