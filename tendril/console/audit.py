@@ -20,7 +20,8 @@ from tendril.core.models import Event
 ABOUT_ACCESS = {"token": "core.view_token", "client": "core.view_oauthclient", "user": "auth.view_user"}
 NAMED_BY = {"user": ("auth.User", "username"), "client": ("core.OAuthClient", "application__client_id")}
 KINDS = {"pr": "Pull request", "verification": "Gate report", "user": "Person", "client": "OAuth client"}
-TOLD_ALREADY = ("answer", "reason", "note", "role", "fields", "state", "awaited", "pr", "plan")
+TOLD_ALREADY = ("answer", "reason", "note", "role", "fields", "state", "pr", "plan")
+FOR_PROGRAMS = ("commit", "epoch", "awaited", "waiting")  # an event's own page has these too
 
 
 def subject(event: Any) -> str:
@@ -33,7 +34,7 @@ def subject(event: Any) -> str:
 
 
 def detail(event: Event) -> str:
-    rest = details({key: value for key, value in event.detail.items() if key not in TOLD_ALREADY})
+    rest = details({key: value for key, value in event.detail.items() if key not in (*TOLD_ALREADY, *FOR_PROGRAMS)})
     return format_html('<span class="why">{} <small>{}</small></span>', event_words.told(event).why, rest)
 
 

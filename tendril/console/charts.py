@@ -92,7 +92,7 @@ def _first_tries(start: datetime, dates: list[date]) -> Chart:
         passed[date.fromisoformat(text)] += successes
     rates = {day: passed[day] / count for day, count in tried.items()}
     overall = f"{passed.total() / tried.total():.0%}" if tried else UNKNOWN
-    note = "Plans whose first attempt passed the gates. A crash is a miss"
+    note = "Plans whose first attempt passed the gates"
     return _daily("First-try pass rate", note, overall, dates, rates, "{:.0%}".format, top=1)
 
 

@@ -6,6 +6,7 @@ from django.utils.text import capfirst
 
 from plans import runs
 from plans.models import RunKind
+from plans.standing import Waiting
 from tendril import plain
 from tendril.core.admin.display import short_ids, words
 from tendril.core.models import Event
@@ -57,6 +58,8 @@ NOT_FAILURES = {
 def told(event: Event) -> Told:
     kind, detail = (event.subject_type, event.action), event.detail
     said = next((str(detail[key]) for key in ("answer", "reason", "note", "role") if detail.get(key)), "")
+    if kind == ("plan", "failed") and detail.get("waiting") == Waiting.VISUAL:
+        return Told("Visual difference found", "", "visual")
     if kind == ("plan", "failed"):
         return NOT_FAILURES.get(said) or Told("Failed", capfirst(words(said.lower())), "failed")
     if kind == ("plan", "started"):

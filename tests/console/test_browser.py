@@ -143,20 +143,24 @@ def test_hitl_is_cleared_on_a_phone_and_by_keyboard(open_console, server):
     phone.close()
 
     ask("name")
+    ask("size")
     page = open_console()
+    page.get_by_label("Answer").last.fill("Half typed")
+    page.keyboard.press("Escape")
     for key in ("j", "Tab"):
         page.keyboard.press(key)
     page.keyboard.type("Call it Juniper")
     with page.expect_navigation():
         page.keyboard.press("Control+Enter")
     wait_for(lambda: description("name").endswith("Call it Juniper"))
+    expect(page.get_by_label("Answer")).to_have_value("Half typed")
     page.keyboard.type("gt")
     page.locator("#action-toggle").check()
     page.locator("[name=action]").select_option("cancel")
     press(page, "Run")
-    expect(page.locator(".chosen-rows li")).to_have_count(2)
+    expect(page.locator(".chosen-rows li")).to_have_count(3)
     press(page, "Cancel task")
-    expect(page.get_by_text("done for 2 of 2")).to_be_visible()
+    expect(page.get_by_text("done for 3 of 3")).to_be_visible()
 
 
 @pytest.mark.slow

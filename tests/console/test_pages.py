@@ -8,11 +8,12 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from django.utils.html import strip_tags
 
 from benchmarks import made_up
 from plans.models import Annotation, Diff, LogLine, Plan, Run, Turn
 from plans.pull_requests.models import Pull, Submission
-from tasks import access, creation
+from tasks import access, creation, prs
 from tasks.models import Task
 from tendril.console import agents, charts, visits
 from tendril.core.admin.display import url_of
@@ -79,6 +80,17 @@ def test_text_from_agents_stays_text(boss, plan):
         assert "<img src=x" not in reply.text and 'href="javascript' not in reply.text, url
         assert "default-src 'self'" in reply["Content-Security-Policy"]
     assert "&lt;img src=x" in boss.get(url_of(plan)).text
+
+
+def test_no_page_shows_a_raw_time_id_or_event_name(boss, plan):
+    caller = access.admin("bot")
+    record, _ = prs.claim({"repo": "acme/shop", "prNumber": 7, "commitSha": "abc", "claimedBy": "bot"}, caller)
+    prs.skip(record.pk, caller)
+    Flake.objects.update(carries=[plan.pk])
+    for url in (*made_up.pages().values(), url_of(plan), url_of(record)):
+        text = strip_tags(boss.get(url).text.partition('id="content"')[2])
+        assert not re.findall(r"\d{4}-\d\d-\d\dT\d\d|[rR]ecordSkip|skipCount|\b01[0-9A-Z]{24}\b", text), url
+    assert f'href="{url_of(plan)}">{plan.title}<' in boss.get("/admin/verification/flake/").text
 
 
 def test_a_huge_diff_and_log_arrive_in_parts(boss, plan):

@@ -1,4 +1,4 @@
-// The console works without this but for live updates, long diffs, line comments and keys.
+// The console works without this but for live updates, long diffs, line comments, the slider and keys.
 (() => {
   const PULSE_MS = 400, RESTING_PULSE_MS = 1500, REFRESH_MS = 3000, PATIENCE_MS = 30000, STEPS_KEPT = 600;
   const one = (selector, root = document) => root.querySelector(selector);
@@ -221,6 +221,22 @@
 
   // Forms and keys
 
+  // Sending one answer reloads the page. Those in other boxes come back, still tied to the question that they were for.
+  on("submit", "#content form", (sent, event) => {
+    if (event.defaultPrevented) return;
+    const others = all("form.action:has(textarea)").filter((form) => form !== sent && one("textarea", form).value);
+    sessionStorage.unsent = JSON.stringify(others.map((form) => [form.action, form.elements.seen.value, one("textarea", form).value]));
+  });
+  function restoreUnsent() {
+    for (const [action, seen, text] of JSON.parse(sessionStorage.unsent ?? "[]")) {
+      const form = all("form.action").find((form) => form.action === action);
+      if (!form) continue;
+      form.elements.seen.value = seen;
+      one("textarea", form).value = text;
+    }
+    sessionStorage.removeItem("unsent");
+  }
+
   on("change", "[data-filters] select", (select) => select.form.requestSubmit());
   on("click", "[data-copy]", async (button) => {
     getSelection().selectAllChildren(button.previousElementSibling);
@@ -260,6 +276,7 @@
     }, { rootMargin: "600px" });
     for (const button of all("[data-when-seen]")) watcher.observe(button);
     showEndOfLog();
+    restoreUnsent();
     if (one("[data-pulse]")) repeat(pulse, PULSE_MS);
     if (one("[data-refresh]")) repeat(refreshList, REFRESH_MS);
   });
