@@ -218,7 +218,7 @@ def _gates(report: Report, chance: random.Random) -> list[GateResult]:
 
 
 def _surroundings(count: int, seed: int, repository: Repository) -> None:
-    here = {"repository": repository, "host": "build-1"}
+    here = {"repository": repository, "host": "build-2"}  # with no worker, or a page would wait for its answer
     for name in (f"{seed}-{number}" for number in range(count)):
         Worker.objects.create(name=f"build-1:{name}", host="build-1", slots=4)
         Token.objects.create(label=f"Bot {name}", agent_id=f"bot-{name}", repos=[repository.name], hash=name)
