@@ -106,7 +106,7 @@ class CommentForm(ActionForm):
     line = forms.IntegerField(widget=forms.HiddenInput, min_value=1, max_value=2**31 - 1, required=False)
 
     @staticmethod
-    def shown(plan: Plan) -> Shown:  # type: ignore[override]
+    def shown(plan: Plan) -> Shown:
         return {"commit": plan.commit}
 
     def overtaken(self, changed: Shown) -> list[str]:

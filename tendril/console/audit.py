@@ -93,6 +93,7 @@ def _last_name(event: Any) -> str:
 
 
 def _subjects(kind: str, ids: set[str]) -> dict[str, Model]:
+    model: type[Model] | None
     if kind in NAMED_BY:
         label, field = NAMED_BY[kind]
         model = apps.get_model(label)

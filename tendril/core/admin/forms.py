@@ -45,7 +45,7 @@ class ActionForm(forms.Form):
         """After a refusal, show what has changed. Sending the form again is then a decision on that."""
         for name, value in versions.changed(self.seen, shown).items():
             if not name.startswith("_"):
-                self.news.append((self[name].label if name in self.fields else name, value))
+                self.news.append((str(self[name].label) if name in self.fields else name, value))
         self.seen = versions.of(shown)
 
 
@@ -53,7 +53,7 @@ class EditForm(ActionForm):
     """Saves only the fields that the person changed, and is refused if somebody else has changed one of those."""
 
     @classmethod
-    def shown(cls, row: Any) -> versions.Shown:  # type: ignore[override]
+    def shown(cls, row: Any) -> versions.Shown:
         return {name: getattr(row, name) for name in cls.base_fields}
 
     def prepare(self) -> None:
