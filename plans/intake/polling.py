@@ -32,6 +32,7 @@ AFTER_TROUBLE = timedelta(seconds=30)
 CHECK_EVERY = timedelta(minutes=5)
 REVISIT_AFTER = timedelta(minutes=10)  # in case a change has left an issue's time as it was
 PATIENCE = {Outage: timedelta(minutes=5), RateLimited: timedelta(hours=1)}
+STUCK_AFTER = timedelta(minutes=3)  # an issue may only have waited for another to be closed
 MOST_SPENT = 20  # in one poll, so that the other repositories get their turn
 AT_ONCE = 500
 
@@ -52,10 +53,11 @@ def track_repositories() -> None:
     """Those that use a forge have a tracker. So has any other, for as long as it has an issue to follow."""
     configs = Repository.objects.exclude(base_branch="").values_list("pk", "config")
     wanted = {pk for pk, config in configs if label_in(config) or config.get("land") == "pr"}
-    wanted |= set(Issue.objects.filter(state__in=FOLLOWED).values_list("repository", flat=True).distinct())
+    followed = Issue.objects.filter(state__in=FOLLOWED, repository__removed_at=None)
+    wanted |= set(followed.values_list("repository", flat=True).distinct())
     tracked = set(Tracker.objects.values_list("pk", flat=True))
     Tracker.objects.bulk_create([Tracker(repository_id=pk) for pk in wanted - tracked], ignore_conflicts=True)
-    for repository in Repository.objects.filter(pk__in=tracked - wanted):
+    for repository in Repository.with_removed.filter(pk__in=tracked - wanted):
         if Tracker.objects.filter(leases.FREE, pk=repository.pk).delete()[0]:
             reports.clear(repository, FORGE)
             reports.clear(repository, ISSUES)
@@ -80,7 +82,7 @@ def _attempt(lease: Lease[Tracker]) -> datetime:
     reports.clear(repository, FORGE)
     if stuck := _issues(lease).exclude(problem="").order_by("number").first():
         error = Unavailable("ISSUE_IS_STUCK", f"{stuck}: {stuck.problem}", "Tendril keeps trying.")
-        reports.report(repository, ISSUES, f"An issue of {repository.name} is stuck", error)
+        reports.report(repository, ISSUES, f"An issue of {repository.name} is stuck", error, STUCK_AFTER)
     else:
         reports.clear(repository, ISSUES)
     return timezone.now() + (timedelta(0) if _due(lease).exists() else REST)

@@ -9,8 +9,9 @@ from tendril import plain
 HIDDEN = re.compile(
     r"<!--(?:-?>|.*?(?:-->|(?P<open>\Z)))|<\?.*?(?:\?>|\Z)|<!\[CDATA\[.*?(?:]]>|\Z)|<![^>]*>?", re.DOTALL
 )
-# Tag characters, which spell out text that no font shows; variation selectors beyond the emoji's; and blanks of no width.
+# Tag characters and rare variation selectors, which can spell out text that no font shows, and blanks of no width.
 INVISIBLE = re.compile("[\U000e0000-\U000e01ef\u200b\u2060-\u2064\ufeff]")
+LANGUAGE = re.compile(r" ?[\w+#.-]{0,20}")
 
 
 def of(markdown: str) -> str:
@@ -26,6 +27,9 @@ def of(markdown: str) -> str:
     for definition in (*unused, *found.get("duplicate_refs", ())):  # as in `[//]: # (a comment)`
         _replace(lines, definition["map"], "")
     for token in tokens:
+        if token.map and token.type == "fence" and not LANGUAGE.fullmatch(token.info):  # the rest of its first line
+            before, fence, _ = lines[token.map[0]].partition(token.markup)
+            lines[token.map[0]] = f"{before}{fence}\n"
         has_hidden = any(child.type == "html_inline" and HIDDEN.match(child.content) for child in token.children or ())
         if token.map and (has_hidden or token.type == "html_block"):
             source = "".join(lines[slice(*token.map)])

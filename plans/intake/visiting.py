@@ -10,6 +10,7 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from plans.forges import access, facts
+from plans.forges.errors import Refused
 from plans.forges.facts import Act, Comment, Thread
 from plans.forges.interface import Forge
 from plans.intake import issue_tasks, status_comment, visible_text
@@ -196,7 +197,7 @@ def visit(lease: Lease[Tracker], forge: Forge, row: Issue, label: str) -> None:
     this = Visit(lease, forge, row, issue, label)
     try:
         this.follow()
-    except Invalid as error:  # the issue's own doing, such as a circle of links, so its comment says so
+    except (Invalid, Refused) as error:  # such as a circle of links, or a closing that is refused: the comment says so
         row.refresh_from_db()
         row.forge_id, row.url, row.problem = issue.id, issue.url, str(error)
     this.report()

@@ -52,12 +52,25 @@ class Head:
         carried = Submission.objects.unlanded(clone.repository).carried().filter(target=self.name)
         parents = [self.tip] if self.tip else []
         if not self.tip or not clone.is_ancestor(target.fork, self.tip):
-            parents.append(target.fork)
+            parents = self._joined_with(target, tree)
         elif clone.tree(self.tip) == tree and not carried.exists():  # only a push ends the carrying
             return self.tip
         new = signing.signed(clone, clone.commit_tree(tree, parents, message))
         clone.push(self._remote, self.name, new, self.tip)
         return new
+
+    def _joined_with(self, target: Target, tree: str) -> list[str]:
+        """The next commit's parents. A forge's rebase drops merge commits, so a merge must not also hold a revision.
+
+        One that resolves a conflict may, since the rebase then meets that conflict and is refused.
+        """
+        if not self.tip:
+            return [target.fork]
+        clone, parents = self._clone, [self.tip, target.fork]
+        merged = clone.merge_trees(*parents)
+        if merged.conflicts or merged.tree == tree:
+            return parents
+        return [signing.signed(clone, clone.commit_tree(merged.tree, parents, f"Merge {target.branch}"))]
 
     def unpushed_in(self, commit: str) -> str | None:
         """The newest commit of the user's own base that `commit` builds on, if the remote does not have it."""

@@ -86,7 +86,8 @@ class FakeForge(ThreadingHTTPServer):
         return pr.last_head
 
     def branch(self, name):
-        return self.origin.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{name}")
+        listed = self.origin.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/heads/{name}")
+        return dict(map(str.split, listed.splitlines())).get(f"refs/heads/{name}", "")
 
     def files(self, pr):
         """What its page shows as changed."""

@@ -68,7 +68,8 @@ class GiteaProject:
         return self.pr(self.call("owner", "POST", "pulls", head=head, base=base, title="A change")["number"])
 
     def branch(self, name):
-        return self.origin.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{name}")
+        listed = self.origin.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/heads/{name}")
+        return dict(map(str.split, listed.splitlines())).get(f"refs/heads/{name}", "")
 
     def tip(self, pr):
         """Gitea takes a moment to pass a push on to the pull request."""
@@ -103,8 +104,12 @@ class GiteaProject:
         return self.gitea.attempt("maintainer", "POST", f"repos/{self.name}/{pr.path}/merge", Do=method)
 
     def merge(self, pr, method="merge"):
-        wait_for(lambda: "try again later" not in self.try_to_merge(pr, method).text)
-        assert pr.merged
+        def answered():
+            reply = self.try_to_merge(pr, method)
+            assert reply.is_success or "try again later" in reply.text, reply.text
+            return reply.is_success
+
+        wait_for(answered)
         return pr.merge_commit_sha
 
     def delete_branch(self, pr, retarget=True):
