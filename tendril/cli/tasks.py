@@ -104,12 +104,8 @@ def add(
     if title and issues.is_url(title):
         options = {"--description": description, "--id": task_id, "--after": after, "--criterion": criterion}
         options |= {"--agent": agent, "--priority": priority, "--base": base, "--repo": repo}
-<<<<<<< tendril/cli/tasks.py
-        return issues.take(title, {**options, "--hitl": hitl, "--assignee": assignee != TENDRIL}, as_json)
-=======
         issues.take(title, {**options, "--hitl": hitl, "--assignee": assignee != TENDRIL}, as_json)
         return
->>>>>>> /tmp/team/requests/store/764111-forges/0.new
     repository = repos.choose(repo)
     given = {
         "repo": repository["name"],
