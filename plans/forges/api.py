@@ -1,9 +1,11 @@
 """Calls to a forge's REST API: signing in, pages, ETags, limits and errors, the same for every forge."""
 
 import json
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import httpx
@@ -202,8 +204,14 @@ def opened(site: Site, headers: Mapping[str, str], costs: Costs, known: Pages) -
     if not (site.token.isascii() and site.token.isprintable()):
         raise Refused(site, 401, f"{site.token_variable} holds characters that no token has.")
     headers = {"authorization": f"Bearer {site.token}", "user-agent": "tendril", **headers}
-    with httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True) as http:
+    with httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True, verify=_tls()) as http:
         yield Api(site, http, costs, known)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates takes longer than a poll does."""
+    return httpx.create_ssl_context()
 
 
 def _message(content: bytes) -> str:
