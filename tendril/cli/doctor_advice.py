@@ -31,6 +31,7 @@ LACKS = {
     r"\benv: \W?([\w.+-]+)\W?: No such file or directory": INSTALL,
     r"bundler: command not found: (\S+)": "Add {0} to the Gemfile.",
     r"No module named '?([\w.]+)": "Have `setup` install the package that has the Python module {0}.",
+    r"PluginValidationError: Plugin '([\w-]+)'": "Add `-p no:{0}` to the gate: that plug-in does not fit this pytest.",
     r"Cannot find (?:module|package) '([@\w][^']*)'": "Have `setup` install the Node package {0}.",
     r"fatal error: '?([\w./+-]+\.h\w*)'?:? (?:No such file|file not found)": "Install the library that has {0}.",
     r"Could NOT find (\w+)": "Install {0} with its development files.",

@@ -11,22 +11,26 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import Error, connection
+from django.utils import timezone
 
 from plans import choosing
 from plans.agents import BUILT_IN
+from plans.agents.agent import Agent, Turn
+from plans.schedules import cron
 from tendril import client, plain
-from tendril.cli import doctor_hooks, folder
+from tendril.cli import doctor_forges, doctor_hooks, folder
 from tendril.cli.factory import PAUSES
 from tendril.cli.findings import Finding, Verdict, guarded
 from tendril.cli.repos import REPOSITORIES
 from tendril.console import services
 from tendril.core.errors import DomainError
-from tendril.core.processes import sandbox
+from tendril.core.processes import fence, sandbox
 from tendril.ops import database
 from verification.visual import pages
 from worktrees import config as config_file
-from worktrees.config import Config
+from worktrees.config import Config, Schedule
 from worktrees.detection.projects import Folder
+from worktrees.git import signing
 from worktrees.models import Repository
 from worktrees.repositories import clones
 
@@ -38,7 +42,7 @@ def examine(top: Path | None) -> list[Finding]:
     configs: list[Config] = []  # what the repositories ask for decides whether a missing tool matters
     here = guarded("config", lambda: _config_here(top, configs))
     server = guarded("server", lambda: _server(top, configs))
-    machine = [_git(), *_agents(configs), _sandbox(), _chromium(configs)]
+    machine = [_git(), *_agents(configs), _sandbox(), _network(configs), _chromium(configs)]
     return [*machine, *here, *guarded("database", _database), *server, *_notifications()]
 
 
@@ -56,7 +60,7 @@ def _agents(configs: list[Config]) -> Iterator[Finding]:
     for name, agent in BUILT_IN.items():
         if name not in installed:
             yield Finding(name, FAIL if name in needed else ABSENT, "Not installed.", agent.install_hint)
-        elif agent.login_found():
+        elif all(each.login_found() for each in _as_configured(name, configs)):
             yield Finding(name, OK, "Installed, with a login or key. Only its provider knows if that is still good.")
         else:
             yield Finding(
@@ -65,6 +69,12 @@ def _agents(configs: list[Config]) -> Iterator[Finding]:
     if not installed and not (configs and all(config.custom_agents for config in configs)):
         fix = "Install one of those above, or define your own under [agents] in .tendril.toml."
         yield Finding("agents", FAIL, "There is no coding agent.", fix)
+
+
+def _as_configured(name: str, configs: list[Config]) -> list[Agent]:
+    """A login may be in a variable that only a repository's settings pass on."""
+    users = [config for config in configs if name in _relied_on(config, [name])]
+    return [choosing.agent_named(name, config) for config in users] or [BUILT_IN[name]]
 
 
 def _relied_on(config: Config, installed: list[str]) -> Iterator[str]:
@@ -83,7 +93,21 @@ def _sandbox() -> Finding:
         return Finding("sandbox", WARN, "It is off, so agents have all your rights.", "Unset TENDRIL_SANDBOX.")
     if problem := sandbox.problem():
         return Finding("sandbox", FAIL, problem.removesuffix(sandbox.WAY_FORWARD).strip(), sandbox.WAY_FORWARD)
+    if sandbox.too_old():
+        return Finding("sandbox", FAIL, sandbox.TOO_OLD, sandbox.NEWER_KERNEL)
     return Finding("sandbox", OK, "Agents and gates are confined.")
+
+
+def _network(configs: list[Config]) -> Finding:
+    if not sandbox.enabled():
+        return Finding("network", WARN, "It is open, because the sandbox is off.", "Unset TENDRIL_SANDBOX.")
+    fenced = [fence.applies(config.sandbox.hosts) for config in configs]
+    if fenced and not any(fenced):
+        return Finding("network", WARN, 'It is open, by `hosts = ["*"]`.', "Name the hosts that the project needs.")
+    try:
+        return Finding("network", OK, fence.DESCRIPTIONS[fence.kind()])
+    except DomainError as error:
+        return Finding("network", FAIL, error.detail, error.hint)
 
 
 def _chromium(configs: list[Config]) -> Finding:
@@ -108,9 +132,35 @@ def _config_here(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
     clone = clones.open_clone(Repository(source=str(top)))
     base = clone.base(fetch=False)
     yield from _config(top.name, base.config, base.note, configs)
+    yield from _mcp_servers(base.config, Turn("", read_base=lambda path: clone.read(base.commit, path)))
+    yield from doctor_forges.examine(clone.repository)
     yield from doctor_hooks.examine(top, Folder.top(clone, base.commit), base.config)
+    yield from guarded("signing", lambda: _signing(clone))
     if (path := top / config_file.FILE_NAME).is_file():  # edits count only once committed, so warn before that
-        config_file.parse(path.read_bytes())
+        edited = config_file.parse(path.read_bytes()).schedules
+        yield from _schedules(
+            top.name, {key: edited[key] for key in edited if edited[key] != base.config.schedules.get(key)}
+        )
+
+
+def _mcp_servers(config: Config, turn: Turn) -> Iterator[Finding]:
+    for name in config.agents:
+        if problem := choosing.agent_named(name, config).mcp_problem(turn):
+            yield Finding(name, FAIL, problem, "Correct `mcp`, or add the server to that agent's settings.")
+
+
+def _schedules(repo: str, schedules: dict[str, Schedule]) -> Iterator[Finding]:
+    for name, schedule in schedules.items():
+        try:
+            cron.next_after(timezone.now(), schedule.cron, schedule.timezone)
+        except DomainError as error:
+            yield Finding("schedule", FAIL, f"{repo}: [schedules.{name}] cannot run. {error.detail}", error.hint)
+
+
+def _signing(clone: clones.Clone) -> Iterator[Finding]:
+    if signing.is_on(clone):
+        signing.try_out(clone)
+        yield Finding("signing", OK, "What Tendril pushes or lands is signed with your key.")
 
 
 def _config(name: str, config: Config, note: str, configs: list[Config]) -> Iterator[Finding]:
@@ -121,8 +171,7 @@ def _config(name: str, config: Config, note: str, configs: list[Config]) -> Iter
     else:
         fix = "Add one to .tendril.toml; `tendril init` writes that file."
         yield Finding("config", FAIL, f"{name} has no gate, so no plan can run.", fix)
-    if config.land == "pr" and not settings.TENDRIL_GITHUB_TOKEN:
-        yield Finding("config", WARN, f"{name} lands by pull request.", "Give the workers TENDRIL_GITHUB_TOKEN.")
+    yield from _schedules(name, config.schedules)
     if note:
         yield Finding("config", WARN, f"{name}: {note}")
 
@@ -179,6 +228,9 @@ def _registered(api: client.Client, top: Path | None, configs: list[Config]) -> 
         else:
             config = Config.model_validate(repo["config"])
             yield from guarded("config", partial(_config, repo["name"], config, repo["note"], configs))
+    for trouble in api.get("/api/v1/troubles"):
+        if (check := trouble["topic"].partition(":")[0]) != "schedule":  # those are found without a server
+            yield Finding(check, FAIL, f"{trouble['title']}: {trouble['detail']}", trouble["hint"])
     for pause in api.get(PAUSES):
         yield Finding("pause", WARN, pause["detail"], f"tendril resume {pause['name']}".strip())
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import socket
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -60,6 +62,19 @@ def test_the_trial_sees_neither_the_users_files_nor_the_grants_of_another_branch
     repo.git("commit", "-m", "Grant")
 
     assert "The sandbox hides" in tried(repo, tmp_path)["gate tests"]["fix"]
+
+
+@pytest.mark.slow
+def test_a_refused_host_is_named_with_its_line_of_config(make_project, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        repo = make_project(
+            f"{sys._base_executable} -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'"
+        )
+        found = tried(repo, tmp_path)
+
+    assert found["gate tests"]["status"] == "fail"
+    assert f'hosts = ["localhost:{port}"]' in found["hosts"]["fix"]
 
 
 @pytest.mark.slow

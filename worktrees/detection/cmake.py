@@ -7,9 +7,10 @@ from worktrees.detection.projects import BUILD_FOLDER, Folder, Project, outermos
 LISTS = "CMakeLists.txt"
 MAX_LISTS = 200
 ADDS_TESTS = re.compile(r"^[^#\n]*\b(\w*add_tests?|\w+_discover_tests)\s*\(", re.IGNORECASE | re.MULTILINE)
-# Such as FOO_BUILD_TESTS and ENABLE_TESTING, but not FOO_FUZZ_TESTS.
+# Such as FOO_BUILD_TESTS and ENABLE_TESTING, but not FOO_FUZZ_TESTS. Not every one is declared as an option.
 TEST_OPTION = re.compile(
-    r"\boption\s*\(\s*((?:[a-z0-9]+_)?(?:(?:BUILD|ENABLE|WITH)_?)?(?:UNIT_?)?TEST(?:S|ING)?)\s", re.IGNORECASE
+    r"(?:option|\bif)\s*\(\s*((?:[a-z0-9]+_)?(?:(?:BUILD|ENABLE|WITH)_?)?(?:UNIT_?)?TEST(?:S|ING)?)[\s)]",
+    re.IGNORECASE,
 )
 
 
