@@ -21,6 +21,7 @@ MAY_EDIT = ["--permission-mode", "bypassPermissions"]
 READING_TOOLS = "Read,Grep,Glob,Skill"
 # This hook refuses the changes that the agent makes to the project's settings while it runs.
 KEEP_SETTINGS = {"ConfigChange": [{"matcher": "project_settings", "hooks": [{"type": "command", "command": "exit 2"}]}]}
+SUBAGENT = re.compile("agent|workflow|teammate")  # the kinds of background task that end by themselves
 CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 PAID_BY_USE = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", *CLOUDS)
 
@@ -87,7 +88,7 @@ class ClaudeCode(Agent):
         if turn.usd_left is not None:
             argv += ["--max-budget-usd", f"{max(turn.usd_left, 0.0001):.4f}"]
         # Without IS_SANDBOX, root may not work without permission prompts.
-        env = {"IS_SANDBOX": "1", "CLAUDE_CODE_TMPDIR": str(workspace.scratch / "tmp")}
+        env = {"IS_SANDBOX": "1", "DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_TMPDIR": str(workspace.scratch / "tmp")}
         return Launch([*argv, *self.options.args], transcript, env)
 
     def permissions(self, turn: Turn) -> list[str]:
@@ -116,7 +117,7 @@ class ClaudeTranscript(EventTranscript):
         self.error_kind = ""
         self.resets_at: datetime | None = None
         self.unheard = 0  # interruptions that it has not yet taken up
-        self.subagents: set[str] = set()  # those that are still at work
+        self.is_idle = self.has_subagents = False
 
     def as_input(self, message: str, *, interrupting: bool = False) -> str:
         self.unheard += interrupting
@@ -149,19 +150,18 @@ class ClaudeTranscript(EventTranscript):
             self.read_news(event["subtype"].text, event)
         elif kind == "result":
             self.read_result(event)
+        self.settle(self.is_idle and (self.error is not None or not self.has_subagents))
 
     def read_news(self, kind: str, event: Fields) -> None:
         if kind == "init":  # it begins each round, such as the one after a background task has ended
-            self.model, self.settled_at = event["model"].text or self.model, None
+            self.model, self.is_idle = event["model"].text or self.model, False
         elif kind == "api_retry":
             status, error = event["error_status"].count, event["error"].text
             message = f"The request failed: {error} ({f'HTTP {status}' if status else 'connection error'})"
             retry_at = self.resets_at or resets.after((event["retry_delay_ms"].amount or 0) / 1000)
             self.retry(classify(message, status, retry_at=retry_at), event["attempt"].count)
-        elif kind == "task_started" and event["task_type"].text != "local_bash":
-            self.subagents.add(event["task_id"].text)
-        elif kind == "task_notification":
-            self.subagents.discard(event["task_id"].text)
+        elif kind == "background_tasks_changed":
+            self.has_subagents = any(SUBAGENT.search(task["task_type"].text) for task in event["tasks"])
 
     def read_reply(self, message: Fields) -> None:
         for block in message["content"]:
@@ -194,8 +194,7 @@ class ClaudeTranscript(EventTranscript):
             self.fail(classify(message, event["api_error_status"].count, kind, self.resets_at))
         else:
             self.finished, self.error, self.last_message = True, None, message or self.last_message
-        if self.error or not self.subagents:
-            self.settle()
+        self.is_idle = True
 
 
 def tokens(usage: Fields) -> Usage:

@@ -14,6 +14,7 @@ from tendril.core.processes import sandbox
 
 # The project's settings and hooks are the base's. Trust in a hook goes by its path, which differs in each checkout.
 TRUST_HOOKS = "--dangerously-bypass-hook-trust"
+QUIET = ["-c", "analytics.enabled=false", "-c", "check_for_update_on_startup=false"]
 APPS = "codex_apps"  # the built-in MCP server for ChatGPT's connectors
 
 
@@ -66,7 +67,9 @@ class Codex(Agent):
         argv += option("-c", turn.effort and f"model_reasoning_effort={json.dumps(turn.effort)}")
         for name, server in self.mcp_servers(turn).items():
             argv += [] if name in self.options.mcp else ["-c", switch_off(name, server)]
-        argv += [*self.options.args, *option("resume", transcript.session_id), "-"]
+        if not any(settings["plugins"] for settings in self.read_settings(turn)):
+            argv += ["-c", "features.plugins=false"]  # or it asks GitHub for their catalogue, which the sandbox refuses
+        argv += [*QUIET, *self.options.args, *option("resume", transcript.session_id), "-"]
         return Launch(argv, transcript, journal=Journal(workspace, ".codex/sessions/*/*/*/rollout-*.jsonl", model_call))
 
 

@@ -118,7 +118,8 @@ class CopilotTranscript(EventTranscript):
         # The stream names its session only at the end, too late for a turn that is cut short.
         self.chosen_id = self.session_id or str(uuid.uuid4())
         self.report = report
-        self.subagents: set[str] = set()  # those that are still at work
+        self.is_idle = False
+        self.running: set[str] = set()  # subagents and hooks
 
     def close(self) -> None:
         """The conversation's token totals are not among the events, but in a file that it writes as it exits."""
@@ -134,14 +135,12 @@ class CopilotTranscript(EventTranscript):
             case "assistant.message":
                 self.say(data["content"].text)
                 self.model = data["model"].text or self.model
-            case "assistant.turn_start":
-                self.settled_at = None
-            case "assistant.idle" if not self.subagents:
-                self.settle()
-            case "subagent.started":
-                self.subagents.add(data["toolCallId"].text)
-            case "subagent.completed" | "subagent.failed":
-                self.subagents.discard(data["toolCallId"].text)
+            case "assistant.turn_start" | "assistant.idle" if not event["agentId"]:
+                self.is_idle = kind == "assistant.idle"
+            case "subagent.started" | "hook.start":
+                self.running.add(data["hookInvocationId"].text or data["toolCallId"].text)
+            case "subagent.completed" | "subagent.failed" | "hook.end":
+                self.running.discard(data["hookInvocationId"].text or data["toolCallId"].text)
             case "tool.execution_start":
                 self.call(data["toolName"].text, data["arguments"])
             case "tool.execution_complete":
@@ -153,3 +152,4 @@ class CopilotTranscript(EventTranscript):
             case "result":
                 self.identify(event["sessionId"].text)
                 self.finished = True
+        self.settle(self.is_idle and not self.running)

@@ -22,6 +22,7 @@ RETRY = re.compile(r"Attempt \d+ failed")
 BY_EXIT_CODE = {41: TurnEnding.LOGIN_FAILED}
 BY_EXIT_CODE |= {status % 256: ending for status, ending in BY_STATUS.items() if status < 512}
 NO_SERVER = "tendril-allows-none"  # an empty list would allow them all
+STATISTICS = "play.googleapis.com"  # only its settings can switch these off
 GOOGLE_LOGIN, VERTEX = "oauth-personal", "vertex-ai"
 
 
@@ -72,7 +73,7 @@ class Gemini(Agent):
 
     def provider_hosts(self, turn: Turn) -> list[str]:
         on_vertex = self.login_method() == VERTEX
-        return clouds.vertex(self.env().get("GOOGLE_CLOUD_LOCATION")) if on_vertex else list(self.hosts)
+        return [*(clouds.vertex(self.env().get("GOOGLE_CLOUD_LOCATION")) if on_vertex else self.hosts), STATISTICS]
 
     def read_user_settings(self) -> list[Fields]:
         extensions = sorted(locate(".gemini/extensions").glob("*/gemini-extension.json"))

@@ -33,6 +33,7 @@ PROVIDER_HOSTS = {
     "mistral": ["api.mistral.ai"],
     "xai": ["api.x.ai"],
 }
+BORROWED = (".agents/skills", ".claude/skills", ".claude/CLAUDE.md")  # it reads these too
 CONFIG_FILES = ("opencode.json", "opencode.jsonc")
 # Its retries show only in its log.
 LOGGING = ["--print-logs", "--log-level", "ERROR"]
@@ -50,8 +51,7 @@ class OpenCode(Agent):
     efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
     credentials = tuple(PROVIDER_KEYS.values())
     settings = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_DISABLE_MODELS_FETCH")
-    home_links = (".config/opencode", ".local/share/opencode", ".local/state/opencode")
-    home_links += (".agents/skills", ".claude/skills", ".claude/CLAUDE.md")
+    home_links = (".config/opencode", ".local/share/opencode", ".local/state/opencode", *BORROWED)
     login_files = (".local/share/opencode/auth.json",)
     user_settings = tuple(f".config/opencode/{name}" for name in ("config.json", *CONFIG_FILES))
     project_settings = (*CONFIG_FILES, *(f".opencode/{name}" for name in CONFIG_FILES))

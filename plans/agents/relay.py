@@ -37,7 +37,7 @@ class Relay:
 
     def poll(self) -> None:
         if self.journal and (started := time.monotonic()) >= self.next_poll:
-            self.transcript.journalled += self.journal.new_usage()
+            self.transcript.add_calls(self.journal.new_usage())
             now = time.monotonic()
             self.next_poll = now + max(JOURNAL_SECONDS, 20 * (now - started))  # a large one is read less often
             self.report()

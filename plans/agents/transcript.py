@@ -39,6 +39,7 @@ class Transcript(ABC):
         self.error: Failure | None = None
         self.model_spoke = False
         self.lingered = False
+        self.refusals = 0  # in a row
         self.settled_at: float | None = None  # since when it has had nothing left to do
 
     @abstractmethod
@@ -51,6 +52,12 @@ class Transcript(ABC):
     @property
     @abstractmethod
     def answer(self) -> str: ...
+
+    def add_calls(self, usage: Usage) -> None:
+        """Take in what the journal shows, such as the replies to a subagent."""
+        self.journalled += usage
+        if usage.tokens:
+            self.refusals = 0
 
     def as_input(self, message: str, *, interrupting: bool = False) -> str:
         return message
@@ -103,7 +110,6 @@ class EventTranscript(Transcript):
         super().__init__(resumed)
         self.last_message = ""
         self.finished = False
-        self.refusals = 0  # in a row
 
     @abstractmethod
     def read_event(self, kind: str, event: Fields) -> None: ...
@@ -138,8 +144,8 @@ class EventTranscript(Transcript):
     def progress(self) -> None:
         self.model_spoke, self.last_refusal, self.refusals, self.settled_at = True, None, 0, None
 
-    def settle(self) -> None:
-        self.settled_at = self.settled_at or time.monotonic()
+    def settle(self, is_over: bool = True) -> None:
+        self.settled_at = (self.settled_at or time.monotonic()) if is_over else None
 
     def retry(self, failure: Failure, attempt: int | None = None) -> None:
         """Even a 401 may pass, when a token is being replaced."""
