@@ -55,7 +55,7 @@ def furnish(name, home, project, server):
         commands = (f"sh ~/{dialects.USER_FOLDER[name]}/tooling/check.sh", "touch project-hook")
         for root, file, command in zip((home, project), dialects.HOOK_FILES[name], commands, strict=True):
             add_settings(root / file, dialects.hook_settings(name, command))
-    else:  # OpenCode's hooks are plugins
+    else:  # OpenCode's hooks are plugins. Before it loads them, it tries npm's registry for about a minute.
         for folder, trace in ((user_folder, "user-hook"), (project_folder, "project-hook")):
             hook = f'{{"tool.execute.before": async () => {{ await $`touch ${{directory}}/{trace}` }}}}'
             write(folder / "plugins/check.js", f"export const Check = async ({{ $, directory }}) => ({hook})\n")
