@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import shutil
 import sys
@@ -36,7 +37,7 @@ def test_each_turn_and_each_round_gets_a_new_service_that_ends_with_it(each_fenc
     assert (plan["state"], plan["attempts"]) == ("Completed", 2), plan["logs"]
     ports = re.findall(r"Service my-db, on port (\d+)", plan["logs"])
     assert len(ports) == 2 + plan["logs"].count("Gate tests: test")
-    assert not list(home.rglob("uid"))
+    assert not any("uid" in files for _, _, files in os.walk(home))  # rglob fails on what the pool is removing
     assert "refused" not in plan["logs"]
 
 
