@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 from django.db.models import Q
 from django.utils import timezone
@@ -40,7 +41,8 @@ def wait_or_hand_over(active: ActiveRun, agent: Agent, result: TurnResult, other
     active.lease.write(rate_limits=count + 1)
     back = agent
     if is_login or result.out_of_quota or count >= PATIENCE or retry_at > now + SHORT_WAIT:
-        _note_away(active, retry_at)
+        streak = _refusals_in_all_runs(active, agent) if result.out_of_quota else 0
+        _note_away(active, max(retry_at, now + RETRY.after(streak)))
         for other in others:
             if not (until := lineup.away_until(active, other)):
                 raise Wait(Waiting.WORKER, f"{other.name} is next. {reason}", timedelta(0))
@@ -66,6 +68,12 @@ def _login_may_recover(active: ActiveRun, agent: Agent) -> bool:
         return is_early and worked_lately(active, agent)
     is_the_author = active.run.needs_turn  # once that is paused, a failure returns the task to the queue
     return worked_lately(active, agent) or (not pauses.for_failures_of(agent.name) if is_the_author else is_early)
+
+
+def _refusals_in_all_runs(active: ActiveRun, agent: Agent) -> int:
+    """In a row, before this one. Spent credit has no reset, and each new run would otherwise find that out again."""
+    newest_first = lineup.recent_turns(active, agent).reverse().values_list("retry_at", flat=True)[1:MOST_REFUSALS]
+    return len(list(takewhile(bool, newest_first)))
 
 
 def _note_away(active: ActiveRun, until: datetime) -> None:

@@ -2,8 +2,10 @@
 
 import pytest
 
-from plans import prices
+from plans import budgets, prices
 from plans.agents import Agent, Usage
+from plans.models import Run
+from worktrees.config import Budget
 
 MILLION = 1_000_000
 SONNET = "claude-sonnet-4-5"  # for a million tokens: $3 in, $15 out, $0.30 read from the cache and $3.75 written to it
@@ -60,3 +62,13 @@ def test_a_subscription_counts_towards_the_day_only_if_that_is_set(make_factory,
     factory.run()
 
     assert factory.run()["state"] == state
+
+
+@pytest.mark.parametrize(("output_tokens", "seconds_left"), [(None, 3600), (5, 3000)])
+def test_time_spent_only_on_refusals_is_free(make_factory, output_tokens, seconds_left):
+    make_factory().start()
+    run = Run.objects.get()
+    refused = {"agent": "codex", "ending": "rate_limited", "seconds": 600, "output_tokens": output_tokens}
+    run.turns.create(repository=run.plan.repository, attempt=1, **refused)
+
+    assert budgets.Allowance(run, Budget()).seconds == seconds_left

@@ -93,6 +93,18 @@ def test_other_runs_spare_an_agent_that_is_out_of_quota_but_not_for_ever(make_te
     assert factory.run()["agent"] == "first"
 
 
+def test_an_agent_without_credit_is_asked_ever_more_rarely(make_team):
+    factory, rests = make_team(first="exit 75", second=SOLVES), []
+
+    for _ in range(3):
+        Turn.objects.exclude(retry_at=None).update(retry_at=timezone.now())
+        factory.run()
+        refused = Turn.objects.filter(agent="first").last()
+        rests.append(refused.retry_at - refused.reported_at)
+
+    assert all(rest >= timedelta(seconds=least) for rest, least in zip(rests, (5, 10, 20), strict=True))
+
+
 def test_when_all_are_out_the_run_waits_for_the_earliest_reset(make_team, provider):
     factory = make_team(first=SOLVES, second=SOLVES)
     soon = no_quota(days=2)
