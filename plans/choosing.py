@@ -15,9 +15,11 @@ def agent_names(config: Config) -> list[str]:
 def agent_named(name: str, config: Config) -> Agent:
     if settings := config.agents.get(name):
         agent = custom(name, settings.command) if settings.command else BUILT_IN[name]
-        return agent.configured(Options(**settings.model_dump(exclude={"command"})))
+        return agent.configured(
+            Options(**settings.model_dump(exclude={"command", "env"}), env=config.env + settings.env)
+        )
     if name in BUILT_IN:
-        return BUILT_IN[name]
+        return BUILT_IN[name].configured(Options(env=config.env))  # these may be its login, such as Bedrock's
     hint = f"Use one of {', '.join(agent_names(config))}, or define it under [agents] in .tendril.toml."
     raise Invalid("UNKNOWN_AGENT", f"There is no agent {name!r}.", hint)
 
@@ -68,7 +70,7 @@ def may_use(plan: Plan, names: Collection[str], config: Config) -> bool:
 def reviewers_for(config: Config) -> list[Agent]:
     """Those that `[review]` names, if it names any. Raises Invalid if there is no such agent."""
     reviewers = []
-    for name in names_in(config.review and config.review.agent):
+    for name in names_in(config.review.agent if config.review else None):
         try:
             reviewers.append(agent_named(name, config))
         except Invalid as error:
