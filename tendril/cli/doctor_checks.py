@@ -15,7 +15,8 @@ from django.utils import timezone
 
 from plans import choosing
 from plans.agents import BUILT_IN
-from plans.agents.agent import Agent, Turn
+from plans.agents.agent import Agent
+from plans.agents.turns import Turn
 from plans.schedules import cron
 from tendril import client, plain
 from tendril.cli import doctor_forges, doctor_hooks, folder
@@ -132,7 +133,7 @@ def _config_here(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
     clone = clones.open_clone(Repository(source=str(top)))
     base = clone.base(fetch=False)
     yield from _config(top.name, base.config, base.note, configs)
-    yield from _mcp_servers(base.config, Turn("", read_base=lambda path: clone.read(base.commit, path)))
+    yield from _mcp_servers(base.config, Turn("", read_base=lambda path: clone.read(base.commit, path) or b""))
     yield from doctor_forges.examine(clone.repository)
     yield from doctor_hooks.examine(top, Folder.top(clone, base.commit), base.config)
     yield from guarded("signing", lambda: _signing(clone))

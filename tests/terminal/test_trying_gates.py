@@ -68,9 +68,8 @@ def test_the_trial_sees_neither_the_users_files_nor_the_grants_of_another_branch
 def test_a_refused_host_is_named_with_its_line_of_config(make_project, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-        repo = make_project(
-            f"{sys._base_executable} -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'"
-        )
+        script = f"import socket; socket.create_connection(('127.0.0.1', {port}))"
+        repo = make_project(f'{sys._base_executable} -c "{script}"')
         found = tried(repo, tmp_path)
 
     assert found["gate tests"]["status"] == "fail"
@@ -104,6 +103,7 @@ def test_init_names_the_hooks_and_offers_their_checks(make_project, tmp_path):
     [
         ("make: cc: No such file or directory", "Install cc "),
         ("/usr/bin/env: 'ruby': No such file or directory", "Install ruby "),
+        ('cgo: exec: "gcc": executable file not found in $PATH', "Install gcc "),
         ("E   ModuleNotFoundError: No module named 'yaml'", "Python module yaml"),
         ("a.c:1:10: fatal error: zlib.h: No such file or directory", "has zlib.h"),
         ("npm warn EBADENGINE   required: { node: '>=22.12.0' },", "Node that matches >=22.12.0"),
