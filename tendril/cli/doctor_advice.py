@@ -36,7 +36,9 @@ LACKS = {
     r"Cannot find (?:module|package) '([@\w][^']*)'": "Have `setup` install the Node package {0}.",
     r"fatal error: '?([\w./+-]+\.h\w*)'?:? (?:No such file|file not found)": "Install the library that has {0}.",
     r"Could NOT find (\w+)": "Install {0} with its development files.",
-    r"""(?:required: \{ node: '|wanted: \{"node":"|Expected version:? "?)([\^~>=\d][^'"\n]*)""": "Install a Node that matches {0}.",
+    r"""(?:required: \{ node: '|wanted: \{"node":"|Expected version:? "?)([\^~>=\d][^'"\n]*)""": (
+        "Install a Node that matches {0}."
+    ),
     r"requires a different Python: \S+ not in '([^']+)'": "Install a Python that matches {0}.",
     r"requires (go >= [\d.]+|rustc [\d.]+)": "Install {0}.",
     r"(?:Could not resolve host:|getaddrinfo (?:ENOTFOUND|EAI_AGAIN)|Unknown host|lookup) ([\w-]+(?:\.[\w-]+)+)": (
