@@ -38,10 +38,6 @@ def detail(event: Event) -> str:
     return format_html('<span class="why">{} <small>{}</small></span>', event_words.told(event).why, rest)
 
 
-if admin.site.is_registered(Event):
-    admin.site.unregister(Event)
-
-
 @admin.register(Event)
 class EventAdmin(ActionAdmin):
     heading = "Audit trail"
