@@ -82,7 +82,7 @@ def _relied_on(config: Config, installed: list[str]) -> Iterator[str]:
     """Of a list of agents, one is enough: the first that this host has."""
     usable = [*config.custom_agents, *installed]
     workers = choosing.names_in(config.agent) or usable
-    reviewers = choosing.names_in(config.review and config.review.agent)
+    reviewers = choosing.names_in(config.review.agent if config.review else None)
     for names in filter(None, (workers, reviewers)):
         first = next((name for name in names if name in usable), names[0])
         if first not in config.custom_agents:
