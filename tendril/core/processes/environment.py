@@ -56,6 +56,7 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
         "PWD": str(command.cwd / command.subfolder),
         "HOME": str(command.home),
         "TMPDIR": str(tmp),
+        "XDG_RUNTIME_DIR": str(tmp),  # without it, pnpm 12 keeps its locks in /tmp itself
         "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={tmp}" "-Duser.home={command.home}"',  # Java reads neither variable
         "DOTNET_CLI_TELEMETRY_OPTOUT": "1",  # its reports would show as refused connections
         "TAR_OPTIONS": "--no-same-owner",  # root's tar would chown, which takes a capability
