@@ -15,9 +15,8 @@ def agent_names(config: Config) -> list[str]:
 def agent_named(name: str, config: Config) -> Agent:
     if settings := config.agents.get(name):
         agent = custom(name, settings.command) if settings.command else BUILT_IN[name]
-        return agent.configured(
-            Options(**settings.model_dump(exclude={"command", "env"}), env=config.env + settings.env)
-        )
+        options = Options(**settings.model_dump(exclude={"command", "env"}), env=config.env + settings.env)
+        return agent.configured(options)
     if name in BUILT_IN:
         return BUILT_IN[name].configured(Options(env=config.env))  # these may be its login, such as Bedrock's
     hint = f"Use one of {', '.join(agent_names(config))}, or define it under [agents] in .tendril.toml."

@@ -165,7 +165,7 @@ def test_a_lost_conversation_starts_anew_with_the_diff(make_factory, scripted_cl
     unknown = refuse("No conversation found with session ID: s1")
     scripted_claude(
         f'case "$*" in *--resume*) {unknown};; esac\n'
-        f"cat > prompt.txt; echo $((40 + TENDRIL_ATTEMPT)) > answer; {report()}"
+        f"head -n 1 > prompt.txt; echo $((40 + TENDRIL_ATTEMPT)) > answer; {report()}"
     )
     factory = make_factory()
 
