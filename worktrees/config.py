@@ -3,8 +3,9 @@
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pathspec import GitIgnoreSpec
 from pydantic import (
@@ -114,7 +115,7 @@ def _size(text: str) -> str:
 
 
 def _agents(value: object) -> str | tuple[str, ...]:
-    names = value if isinstance(value, list | tuple) else [value]
+    names: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
     if not names or not all(isinstance(name, str) and len(name) <= 100 and re.fullmatch(NAME, name) for name in names):
         raise ValueError("must be an agent's name, or a list of such names")
     if len(set(names)) < len(names):

@@ -41,7 +41,7 @@ def notice_everywhere() -> None:
 def notice(clone: Clone, base: Base) -> bool:
     """Go through what has happened on the base since the last look. Return whether any plan was affected."""
     queue = MergeQueue.objects.filter(pk=clone.repository.pk)
-    last = (queue.values_list("searched", flat=True).first() or {}).get(base.branch)
+    last: dict[str, str] = (queue.values_list("searched", flat=True).first() or {}).get(base.branch, {})
     landed = _landed_on(clone, base)
     news = list(landed.filter(landed_at__gt=datetime.fromisoformat(last["landed_at"])) if last else landed[:1])
     if not news and (not last or last["commit"] == base.commit):
