@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 FORGE, ISSUES = "forge", "intake"  # the topics of troubles
 REST = timedelta(seconds=10)
 AFTER_TROUBLE = timedelta(seconds=30)
-CHECK_EVERY = timedelta(minutes=5)
+CHECK_EVERY = timedelta(minutes=10)
 REVISIT_AFTER = timedelta(minutes=10)  # in case a change has left an issue's time as it was
 PATIENCE = {Outage: timedelta(minutes=5), RateLimited: timedelta(hours=1)}
 STUCK_AFTER = timedelta(minutes=3)  # an issue may only have waited for another to be closed
@@ -100,11 +100,12 @@ def _poll(lease: Lease[Tracker], repository: Repository) -> None:
                 access.require_all(forge, repository.base_branch, label)
                 lease.write(checked_at=now, label=label)
             listed = forge.labelled(label) if label else {}
-            if forge.api.pages != tracker.pages:
-                lease.write(pages=forge.api.pages)
+            pages = tracker.pages | forge.api.pages if is_checked else forge.api.pages  # the next check wants its ETags
+            if pages != tracker.pages:
+                lease.write(pages=pages)
             _note_news_from_the_forge(lease, listed)
             _note_news_from_tasks(lease)
-            for row in _to_visit(lease):
+            for row in _to_visit(lease, however_busy=not is_checked):
                 _visit(lease, forge, row, label)
                 if forge.api.spent > MOST_SPENT:
                     break
@@ -145,12 +146,12 @@ def _note_news_from_tasks(lease: Lease[Tracker]) -> None:
             Issue.objects.filter(pk=row.pk).update(visit_at=now)
 
 
-def _to_visit(lease: Lease[Tracker]) -> list[Issue]:
+def _to_visit(lease: Lease[Tracker], *, however_busy: bool) -> list[Issue]:
     """Those with news or, if there is allowance to spare, the one that has gone longest without a visit."""
     now = timezone.now()
     if due := list(_due(lease)[: 5 * MOST_SPENT]):
         return due
-    if Allowance.objects.filter(api=lease.row.api, spent_until__gt=Now() + BURST / 2).exists():
+    if not however_busy and Allowance.objects.filter(api=lease.row.api, spent_until__gt=Now() + BURST / 2).exists():
         return []
     return list(
         _issues(lease).filter(state__in=FOLLOWED, visited_at__lt=now - REVISIT_AFTER).order_by("visited_at")[:1]

@@ -26,6 +26,5 @@ def _has(clone: Clone, commit: str, branch: str) -> bool:
     if not commit:
         return False
     if not clone.git.commit_id(commit):
-        repository = clone.repository
-        clone.fetch_branch(ORIGIN if repository.is_url else repository.config.get("remote") or ORIGIN, branch)
+        clone.fetch_branch(clone.base(fetch=False).remote or ORIGIN, branch)  # reading the base also signs git in
     return bool(clone.git.commit_id(commit))
