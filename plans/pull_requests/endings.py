@@ -75,7 +75,7 @@ def _follow_merged_into_a_stack(
 
 
 def _has_lost_its_base(forge: Forge, pr: PullRequest, submissions: list[Submission]) -> bool:
-    """GitHub and Gitea close a pull request whose base branch is deleted."""
+    """A forge may itself close a pull request whose base branch is deleted."""
     open_until_now = (each for each in submissions if not each.closed and each.plan.waiting != Waiting.TURNED_DOWN)
     if not any(each.is_aimed_at_a_stack(pr.base) for each in open_until_now):
         return False

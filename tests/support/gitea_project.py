@@ -112,13 +112,10 @@ class GiteaProject:
         wait_for(answered)
         return pr.merge_commit_sha
 
-    def delete_branch(self, pr, retarget=True):
-        """The button retargets what is open against a merged branch, and a deletion by git closes it."""
+    def delete_branch(self, pr):
+        """Gitea then retargets what is open against it."""
         head = pr.head
-        if retarget:
-            self.call("maintainer", "DELETE", f"branches/{head}")
-        else:
-            self.origin.git("push", self.remote_for("maintainer"), f":refs/heads/{head}")
+        self.call("maintainer", "DELETE", f"branches/{head}")
         wait_for(lambda: not any(other.state == "open" and other.base == head for other in self.prs))
 
     # Issues

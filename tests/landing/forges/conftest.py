@@ -1,17 +1,22 @@
 from dataclasses import dataclass
+from datetime import timedelta
 
 import pytest
+from django.db.models import F
 from django.utils import timezone
 
 from plans import jobs
 from plans.forges import limits
+from plans.intake import polling
+from plans.intake.jobs import intake
+from plans.intake.models import Allowance, Issue, Tracker
 from plans.pull_requests.following import find_outside_pulls
 from plans.pull_requests.models import Pull
 from tests.support import gitea as gitea_server
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_gitlab import FakeGitLab
 from tests.support.gitea_project import GiteaProject
-from tests.support.landing import share
+from tests.support.landing import script, share
 from tests.support.repos import Repo
 from worktrees.repositories import clones, registry
 
@@ -28,6 +33,12 @@ def on(*kinds):
 on_every_forge = on("github", "gitlab", "gitea")
 
 
+def let_time_pass(seconds):
+    times = {Tracker: ("not_before", "checked_at"), Issue: ("visit_at", "visited_at"), Allowance: ("spent_until",)}
+    for model, names in times.items():
+        model.objects.update(**{name: F(name) - timedelta(seconds=seconds) for name in names})
+
+
 @dataclass
 class Team:
     """A shop that lands by pull request, its forge, and a teammate's clone."""
@@ -41,6 +52,25 @@ class Team:
         find_outside_pulls()
         Pull.objects.followed().update(not_before=timezone.now())
         jobs.pulls.drain()
+
+    def poll_issues(self, later=5):
+        """As if `later` seconds had passed."""
+        polling.track_repositories()
+        let_time_pass(later)
+        Tracker.objects.update(not_before=timezone.now())
+        Allowance.objects.all().delete()
+        intake.drain()
+
+    def take_in(self, later=5):
+        """Poll the issues, do all the work, and let the issues hear of it."""
+        self.poll_issues(later)
+        self.settle()
+        self.poll_issues()
+
+    def labelled(self, *lines, title="Add a file", by="maintainer"):
+        number = self.forge.file(by, title, script(*lines))
+        self.forge.label(number)
+        return number
 
     def settle(self):
         self.shop.settle()
@@ -112,7 +142,7 @@ def put_on_forge(kind, request, tmp_path, settings, monkeypatch):
 def make_team(make_shop, put_on_forge):
     def make(top="", config=CONFIG, **options):
         shop = make_shop(top, **options)
-        shop.reconfigure(config + top, more=options.get("more", ""))
+        shop.reconfigure(config + top, **{name: options[name] for name in options.keys() & {"gate", "more"}})
         forge, teammate = put_on_forge(shop.repo)
         clones.open_clone(registry.choose(None)).base()  # as a worker does by itself, to learn its name
         return Team(shop, forge, forge.origin, teammate)

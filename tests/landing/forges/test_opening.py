@@ -2,6 +2,7 @@ import pytest
 
 from plans.pull_requests import opening
 from plans.pull_requests.models import Submission
+from tests.landing.forges.conftest import on
 from tests.support.fake_github import TOKEN
 from tests.support.landing import script
 from worktrees.models import Repository
@@ -82,6 +83,18 @@ def test_a_revision_updates_the_pull_request_and_keeps_what_people_added(team):
     assert team.origin.head(f"{pr.head}^") == theirs
     assert pr.body.startswith("Above\n") and pr.body.endswith("\nBelow") and pr.body.count("Verified tree") == 1
     assert team.plan()["verification"]["tree"] in pr.body
+
+
+@on("github", "gitea")
+@pytest.mark.slow
+def test_a_rebase_merge_keeps_a_revision_that_was_made_after_the_base_moved(team):
+    pr = team.submit(AGAIN)
+    team.push_to("main", {"theirs": "x"})
+    revise(team)
+    team.settle()
+    team.forge.merge(pr, "rebase")
+    assert team.origin.head("main^{tree}") == team.plan()["verification"]["tree"]
+    assert team.origin.show("main", "note") == team.origin.show(pr.head, "note") == "more\nmore"
 
 
 @pytest.mark.slow

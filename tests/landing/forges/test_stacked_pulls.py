@@ -4,6 +4,7 @@ import pytest
 
 from plans.models import Turn
 from plans.pull_requests import opening
+from tests.landing.forges.conftest import on
 from tests.landing.test_stacks import changed, codes
 from tests.support.fake_github import problem
 
@@ -312,3 +313,25 @@ def test_a_crash_while_a_child_is_retargeted_loses_nothing(team, monkeypatch, st
         team.shop.settle()
     rest(team)
     assert (shows(team, "b"), team.forge.prs, team.task("b")["status"]) == (("open", "main", ["b"]), [a, b], "pr_open")
+
+
+@on("gitlab", "gitea")
+@pytest.mark.slow
+def test_a_child_follows_a_squashed_parent_whose_branch_is_deleted_on_other_forges(team):
+    a, b = chain(team, "ab")
+    team.forge.squash(a)
+    team.forge.delete_branch(a)
+    rest(team)
+    assert (statuses(team, "ab"), shows(team, "b")) == (["merged", "pr_open"], ("open", "main", ["b"]))
+    assert (pr_of(team, "b"), Turn.objects.count()) == (b, 2)
+
+
+@on("gitlab", "gitea")
+@pytest.mark.slow
+@pytest.mark.parametrize(("order", "status"), [("ba", "merged"), ("ab", "pr_open")])
+def test_a_child_lands_with_its_parent_only_if_it_was_merged_there_in_time(team, order, status):
+    prs = dict(zip("ab", chain(team, "ab"), strict=True))
+    for name in order:
+        team.forge.squash(prs[name])
+    rest(team)
+    assert statuses(team, "ab") == ["merged", status] and ("b" in team.origin.files("main")) == (status == "merged")
