@@ -53,6 +53,7 @@ class RemovedWorktreeSerializer(serializers.Serializer):
 
 class RepositorySerializer(serializers.ModelSerializer):
     state = serializers.ChoiceField(Repository.State.choices)
+    config = serializers.JSONField(source="effective_config")
 
     class Meta:
         model = Repository

@@ -1,11 +1,13 @@
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
 
 from tendril.core.db.leases import Leased
 from tendril.core.ids import new_id
+from worktrees.config import BUDGET_DEFAULTS
 
 
 class RepositoryQuerySet(models.QuerySet["Repository"]):
@@ -66,6 +68,14 @@ class Repository(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def effective_config(self) -> dict[str, Any]:
+        """As people are shown it. `config` leaves a default budget unset, since it applies to fewer logins."""
+        if not self.config:
+            return {}
+        given = {key: value for key, value in self.config.get("budget", {}).items() if value is not None}
+        return {**self.config, "budget": BUDGET_DEFAULTS | given}
 
     @property
     def state(self) -> "Repository.State":
