@@ -12,11 +12,10 @@ from django.utils import timezone
 
 from plans.agents import BUILT_IN, TurnEnding
 from plans.models import Run, Turn
-from worktrees.config import Budget
+from worktrees.config import BUDGET_DEFAULTS, Budget
 
 TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
 SPENT_FIELDS = (*TOKEN_FIELDS, "cost_usd")
-DEFAULTS = {"usd": 10, "tokens": 20_000_000, "usd_per_day": 100}
 AMOUNTS = {
     "usd": "${:g}",
     "tokens": "{:,} tokens",
@@ -40,7 +39,7 @@ def totals(turns: QuerySet[Turn], fields: tuple[str, ...] = SPENT_FIELDS) -> dic
 
 
 def limit(budget: Budget, key: str) -> Any:
-    return getattr(budget, key) or DEFAULTS[key]
+    return getattr(budget, key) or BUDGET_DEFAULTS[key]
 
 
 class Allowance:
