@@ -11,6 +11,11 @@ def _tend() -> bool:
     return False
 
 
+def _prune() -> bool:
+    upkeep.prune_caches()
+    return False
+
+
 def _follow() -> bool:
     for repository_id in upkeep.moved_bases():
         upkeep.follow(repository_id, should_stop=lanes.draining.is_set)
@@ -19,6 +24,8 @@ def _follow() -> bool:
 
 lanes.Lane("worktrees.follow", slots=1, work_one=_follow, waiting=lambda: len(upkeep.moved_bases()), every=0.25)
 upkeep_lane = lanes.Lane("worktrees.upkeep", slots=1, work_one=_tend, waiting=lambda: 1, every=20)
+# Apart from the upkeep, which a long `setup` can hold for an hour.
+lanes.Lane("worktrees.caches", slots=1, work_one=_prune, waiting=lambda: 1, every=20)
 sweeps.every(600)(remote_calls.prune)
 
 

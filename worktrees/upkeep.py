@@ -73,7 +73,6 @@ def follow(repository_id: int, should_stop: Callable[[], bool] = lambda: False) 
 
 
 def tend_all(should_stop: Callable[[], bool]) -> None:
-    prune_caches()
     for repository in list(Repository.objects.all()):
         try:
             tend(open_clone(repository), should_stop)
@@ -87,9 +86,12 @@ def prune_caches() -> None:
     """Now and then, and at every round while the disk is nearly full."""
     for purpose in POOLED:
         try:
-            if (disk_space.shortfall() or time.monotonic() >= _prune_at.get(purpose, 0)) and caches.prune(purpose):
+            if disk_space.shortfall() or time.monotonic() >= _prune_at.get(purpose, 0):
+                caches.prune(purpose)
                 _prune_at[purpose] = time.monotonic() + PRUNE_SECONDS
-        except OSError as error:
+            else:
+                caches.remove_retired(purpose)
+        except (DomainError, OSError) as error:
             logger.warning("Cannot prune the package caches: %s", error)
 
 
@@ -136,9 +138,10 @@ def _warm(pooled: PooledWorktree, base: Base, should_stop: Callable[[], bool]) -
             return
         attempt = ""
         try:
-            attempt = disk.short_hash(base.commit, preparing.setup_key(pooled, base.config))
-            if pooled.state.failed_warming != attempt:
-                preparing.prepare(pooled, base.commit, base.config, logger.debug, should_stop)
+            with pooled.using_caches():
+                attempt = disk.short_hash(base.commit, preparing.setup_key(pooled, base.config))
+                if pooled.state.failed_warming != attempt:
+                    preparing.prepare(pooled, base.commit, base.config, logger.debug, should_stop)
         except SetupFailed as error:
             logger.warning("Cannot set up a checkout of %s: %s", pooled.clone.repository.name, error.detail)
             if attempt:

@@ -1,6 +1,6 @@
 import os
 import time
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import given
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tendril.core import disk_space
 from worktrees import upkeep
-from worktrees.pool import allocation, caches, homes
+from worktrees.pool import allocation, cache_editions, caches, homes
 
 DAY = 24 * 3600
 
@@ -31,27 +31,66 @@ def test_an_old_cache_goes_but_not_an_interpreter_nor_what_a_link_leads_to(fill,
     (outside / "file").write_text("mine")
     os.utime(outside / "file", (0, 0))
     (home / "caches/agent/pip").symlink_to(outside)
-    assert caches.prune("agent")
+    (home / "caches/agent/stray").symlink_to(outside)
+    caches.prune("agent")
     assert [file.exists() for file in (old, fresh, python, outside / "file")] == [False, True, True, True]
-    assert (home / "caches/agent/go-mod").is_dir()
+    assert not (home / "caches/agent/stray").is_symlink()
 
 
-def test_the_size_holds_once_nothing_runs_and_set_up_is_done_again(repo, borrow, fill, settings):
+def test_a_worker_that_is_never_idle_prunes_and_no_run_loses_its_downloads(repo, borrow, settings, home):
     repo.commit({".tendril.toml": "setup = 'mkdir -p $UV_CACHE_DIR; echo fetched > $UV_CACHE_DIR/package'"})
     settings.TENDRIL_CACHE_SIZE = 1
-    with borrow() as checkout:
-        download = fill("pip", 64)
-        assert not caches.prune("agent")
-        assert checkout.run("cat $UV_CACHE_DIR/package").output == "fetched\n"
-    allocation.settle()
-    assert caches.prune("agent")
-    assert not download.exists()
+    look = "cat $UV_CACHE_DIR/package ~/.cargo/registry/crate 2>&-"
+    with ExitStack() as first_run:
+        first = first_run.enter_context(borrow())
+        with borrow(prefer="plan") as checkout:
+            assert checkout.run("echo old > ~/.cargo/registry/crate").ok
+        allocation.settle()
+        caches.prune("agent")
+        with borrow(prefer="plan") as second:
+            assert second.run(look).output == "fetched\n"
+            assert second.run("echo new > ~/.cargo/registry/crate").ok
+            assert first.run(look).output == "fetched\nold\n"
+            first_run.close()
+            caches.remove_retired("agent")
+            assert [file.read_text() for file in (home / "caches").glob("agent/*/crate")] == ["new\n"]
+            assert second.run(look).output == "fetched\nnew\n"
 
+
+def test_what_only_warming_has_fetched_is_not_pruned_again(borrow, fill, settings):
+    settings.TENDRIL_CACHE_SIZE = 1
+    with borrow():
+        download = fill("pip", 64)
+    caches.prune("agent")
     warmed = fill("npm", 64)
-    assert caches.prune("agent")
-    assert warmed.exists()  # no run has used the caches since
-    with borrow() as checkout:
-        assert checkout.run("cat $UV_CACHE_DIR/package").output == "fetched\n"
+    caches.prune("agent")
+    assert (download.exists(), warmed.exists()) == (False, True)
+
+
+def test_an_edition_waits_only_for_its_own_users(fill):
+    with cache_editions.held("agent"):
+        first = fill("pip", 1)
+        cache_editions.retire("agent", "pip")
+        second = fill("pip.1", 1)
+        cache_editions.retire("agent", "pip")
+        with cache_editions.held("agent"):
+            third = fill("pip.2", 1)
+            cache_editions.retire("agent", "pip")
+            caches.remove_retired("agent")
+            assert [file.exists() for file in (first, second, third)] == [True, False, True]
+        caches.remove_retired("agent")
+        assert [file.exists() for file in (first, third)] == [True, False]
+    assert cache_editions.in_use("agent") == [{"pip": 3}]
+
+
+def test_a_full_disk_costs_no_more_caches_while_enough_are_on_their_way_out(fill, monkeypatch):
+    older, newer = fill("pip", 64, days_ago=2), fill("npm", 64, days_ago=1)
+    monkeypatch.setattr(disk_space, "shortfall", lambda: 1024)
+    with cache_editions.held("agent"):
+        caches.prune("agent")
+        caches.prune("agent")
+    caches.remove_retired("agent")
+    assert (older.exists(), newer.exists()) == (False, True)
 
 
 def test_a_nearly_full_disk_is_relieved_at_once_and_not_warmed(repo, clone, fill, monkeypatch):
@@ -59,6 +98,7 @@ def test_a_nearly_full_disk_is_relieved_at_once_and_not_warmed(repo, clone, fill
     upkeep.prune_caches()
     older, newer = fill("pip", 64, days_ago=2), fill("npm", 64, days_ago=1)
     monkeypatch.setattr(disk_space, "shortfall", lambda: 1024)
+    upkeep.prune_caches()
     upkeep.tend_all(lambda: False)
     assert (older.exists(), newer.exists()) == (False, True)
     assert list(allocation.folder(clone).rglob("made")) == []
@@ -66,7 +106,7 @@ def test_a_nearly_full_disk_is_relieved_at_once_and_not_warmed(repo, clone, fill
 
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 100))), st.integers(-100, 500))
 def test_no_more_goes_than_must_and_the_least_recently_used_first(found, surplus):
-    known = [caches.Cache(-days * DAY, size, Path(str(number))) for number, (days, size) in enumerate(found)]
+    known = [caches.Cache(-days * DAY, size, str(number)) for number, (days, size) in enumerate(found)]
     chosen = caches.choose(known, surplus, now=0)
     kept = [cache for cache in known if cache not in chosen]
     freed = sum(cache.size for cache in chosen)

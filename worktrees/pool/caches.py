@@ -1,57 +1,61 @@
 """Pruning the package caches, which agents share with each other, as do gates.
 
-A tool's cache goes whole, since most cannot do without single files, and only while no checkout could be using it.
+A tool's cache goes whole, since most cannot do without single files.
 """
 
 import logging
 import stat
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
-from filelock import FileLock, Timeout
 
 from tendril.core import disk_space, sizes
-from tendril.core.processes.homes import SEEDED_CACHES, cache_name
+from tendril.core.processes.command import edition_name
+from tendril.core.processes.homes import CACHE_LOCKS, CACHE_VARIABLES, CACHES, SEEDED_CACHES, cache_name
 from tendril.core.processes.watching.disk_use import BLOCK, files_in
 from worktrees import disk
+from worktrees.pool import cache_editions
 
 logger = logging.getLogger(__name__)
 
 UNUSED_SECONDS = 30 * 24 * 3600
+TOOLS = (*map(cache_name, CACHES), *CACHE_VARIABLES.values())
 # Environments link to these interpreters and browsers, also in people's own worktrees.
-KEPT = frozenset(map(cache_name, SEEDED_CACHES))
+KEPT = frozenset(map(cache_name, (*SEEDED_CACHES, *CACHE_LOCKS)))
 
 
 class Cache(NamedTuple):
     last_use: float
     size: int
-    folder: Path
+    tool: str
 
 
-def pruned_at(purpose: str) -> float:
-    """What was set up before this time may have lost its downloads."""
-    with suppress(FileNotFoundError):
-        return _stamp(purpose).stat().st_mtime
-    return 0
+def prune(purpose: str) -> None:
+    """Retire the caches that are unwanted. Those that a command still uses go with a later `remove_retired`."""
+    remove_retired(purpose)
+    editions = cache_editions.present(purpose)
+    folders = {tool: _folder(purpose) / edition_name(tool, editions) for tool in TOOLS}
+    caches = [cache for tool, folder in folders.items() if (cache := _measure(tool, folder)).size]
+    surplus = sum(cache.size for cache in caches) - settings.TENDRIL_CACHE_SIZE if _was_used(purpose) else 0
+    if shortfall := disk_space.shortfall():
+        going = (path for path in _entries(purpose) if path not in folders.values())
+        surplus = max(surplus, shortfall - BLOCK * sum(file.st_blocks for file in files_in(going)))
+    for cache in choose(caches, surplus, time.time()):
+        logger.info("Pruning %s, which holds %s", folders[cache.tool], sizes.to_text(cache.size))
+        cache_editions.retire(purpose, cache.tool)
+    remove_retired(purpose)
 
 
-def prune(purpose: str) -> bool:
-    """Return False if the caches are in use, so that it has to be tried again."""
-    with ExitStack() as locks:
-        if not _hold_checkouts(purpose, locks):
-            return False
-    unwanted = _unwanted(purpose, _measure(purpose))  # with no lock, since this may take a while
-    with ExitStack() as locks:
-        if unwanted and not _hold_checkouts(purpose, locks):
-            return False
-        for cache in unwanted:
-            logger.info("Pruning %s, which holds %s", cache.folder, sizes.to_text(cache.size))
-            _empty(cache.folder, purpose)
-    return True
+def remove_retired(purpose: str) -> None:
+    """With them goes whatever else was put among the caches. It is cheap when there is nothing to remove."""
+    entries = _entries(purpose)  # first, or an edition that starts meanwhile would look like none that is in use
+    used = {edition_name(tool, editions) for editions in cache_editions.in_use(purpose) for tool in TOOLS}
+    for path in entries:
+        if path.name not in used:
+            disk.remove(path)
 
 
 def choose(caches: Sequence[Cache], surplus: int, now: float) -> list[Cache]:
@@ -64,59 +68,24 @@ def choose(caches: Sequence[Cache], surplus: int, now: float) -> list[Cache]:
     return chosen
 
 
-def _unwanted(purpose: str, caches: list[Cache]) -> list[Cache]:
-    surplus = 0
-    # Otherwise only warming has filled them, and would do so again and again.
-    if any(note.stat().st_mtime > pruned_at(purpose) for note in _in_pools(f"{purpose}-*.used")):
-        surplus = sum(cache.size for cache in caches) - settings.TENDRIL_CACHE_SIZE
-    return choose(caches, max(surplus, disk_space.shortfall()), time.time())
+def _was_used(purpose: str) -> bool:
+    """By a run, since the last pruning. Otherwise only warming has filled them, and would do so again and again."""
+    pruned_at = cache_editions.retired_at(purpose)
+    notes = (settings.TENDRIL_HOME / "worktrees").glob(f"*/{purpose}-*.used")
+    return any(note.stat().st_mtime > pruned_at for note in notes)
 
 
-def _measure(purpose: str) -> list[Cache]:
-    caches = []
-    for folder in _folder(purpose).glob("*"):
-        if folder.name in KEPT or not disk.is_plain_folder(folder):
-            continue
-        last_use, size = 0.0, 0
-        for file in files_in([folder]):
-            if stat.S_ISREG(file.st_mode):  # a folder's time of access would be that of this very look
-                last_use, size = max(last_use, file.st_atime, file.st_mtime), size + BLOCK * file.st_blocks
-        if size:
-            caches.append(Cache(last_use, size, folder))
-    return caches
+def _measure(tool: str, folder: Path) -> Cache:
+    last_use, size = 0.0, 0
+    for file in files_in([folder]):
+        if stat.S_ISREG(file.st_mode):  # a folder's time of access would be that of this very look
+            last_use, size = max(last_use, file.st_atime, file.st_mtime), size + BLOCK * file.st_blocks
+    return Cache(last_use, size, tool)
 
 
-def _empty(folder: Path, purpose: str) -> None:
-    """It is moved first, so that a crash leaves no half of a cache. The folder stays, since HOMEs link to it."""
-    with suppress(OSError):  # a full disk may have no room for it yet
-        _stamp(purpose).touch()
-    discarded = folder.with_name("discarded")
-    if folder != discarded:
-        disk.remove(discarded)
-        with suppress(OSError):
-            folder.rename(discarded)
-    disk.remove(discarded)
-    disk.remove(folder)
-    folder.mkdir()
-    _stamp(purpose).touch()
-
-
-def _hold_checkouts(purpose: str, locks: ExitStack) -> bool:
-    try:
-        for path in {path.with_suffix(".busy") for path in _in_pools(f"{purpose}-*")}:
-            locks.enter_context(FileLock(path).acquire(blocking=False))
-    except Timeout:
-        return False
-    return True
-
-
-def _in_pools(pattern: str) -> list[Path]:
-    return list((settings.TENDRIL_HOME / "worktrees").glob(f"*/{pattern}"))
+def _entries(purpose: str) -> list[Path]:
+    return [path for path in _folder(purpose).glob("*") if path.name not in KEPT]
 
 
 def _folder(purpose: str) -> Path:
     return settings.TENDRIL_HOME / "caches" / purpose
-
-
-def _stamp(purpose: str) -> Path:
-    return _folder(purpose).with_suffix(".pruned")

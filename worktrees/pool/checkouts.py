@@ -94,7 +94,7 @@ def borrow(
     if purpose == Purpose.AGENT:
         partial_clones.fill_history(clone, commit, log)
     key = prefer and disk.short_hash(prefer)
-    with allocation.claim(clone, Purpose(purpose), commit, key, log, should_stop) as pooled:
+    with allocation.claim(clone, Purpose(purpose), commit, key, log, should_stop) as pooled, pooled.using_caches():
         preparing.prepare(pooled, commit, config, log, should_stop)
         checkout = Checkout(pooled, config, env, log)
         state = pooled.state

@@ -7,6 +7,8 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
@@ -14,6 +16,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from tendril.core.ids import new_id
+from tendril.core.processes.command import Editions
 from worktrees import disk, manifests
 from worktrees.agent_work.exclusions import Exclusions
 from worktrees.git import linked, private_git
@@ -21,6 +24,7 @@ from worktrees.git.command import Git, nul_separated
 from worktrees.git.history import Change
 from worktrees.manifests import Manifest
 from worktrees.models import Purpose
+from worktrees.pool import cache_editions
 from worktrees.pool.homes import Homes
 from worktrees.pool.setup_inputs import Inputs
 from worktrees.repositories.clones import Clone
@@ -76,8 +80,15 @@ class PooledWorktree:
         # A borrower holds both locks. Cleaning and warming hold only `busy`, so a borrower may claim and wait.
         self.claim = FileLock(folder.with_suffix(".claim"), thread_local=False)
         self.busy = FileLock(folder.with_suffix(".busy"), thread_local=False)
+        self.cache_editions: Editions = {}
         self.state = State()
         self.load()
+
+    @contextmanager
+    def using_caches(self) -> Iterator[None]:
+        """Around its set-up and all that follows, which must find the same downloads."""
+        with cache_editions.held(self.purpose) as self.cache_editions:
+            yield
 
     @property
     def git(self) -> Git:

@@ -11,7 +11,7 @@ from worktrees.agent_work.exclusions import Exclusions
 from worktrees.config import Config
 from worktrees.errors import GitError, SetupFailed, Stopped
 from worktrees.git import linked
-from worktrees.pool import caches, setup_inputs
+from worktrees.pool import setup_inputs
 from worktrees.pool.pooled_worktree import Phase, PooledWorktree, Setup
 from worktrees.pool.running import Runner
 from worktrees.pool.setup_inputs import Inputs
@@ -27,7 +27,7 @@ Log = Callable[[str], object]
 
 def setup_key(pooled: PooledWorktree, config: Config) -> str:
     given = config.variables(), config.copy_files, copies.digest(pooled.clone, config)
-    return disk.short_hash(RECORD_VERSION, config.setup, given, config.sandbox, caches.pruned_at(pooled.purpose))
+    return disk.short_hash(RECORD_VERSION, config.setup, given, config.sandbox, sorted(pooled.cache_editions.items()))
 
 
 def prepare(pooled: PooledWorktree, commit: str, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:

@@ -41,6 +41,7 @@ class Runner:
         env: Mapping[str, str] | None = None,
         timeout: float = 3600,
         idle_timeout: float | None = None,
+        is_waiting: Callable[[], bool] = lambda: False,
         stdin: str = "",
         more_stdin: Callable[[], str | None] | None = None,
         home_links: Sequence[str | Path] = (),
@@ -72,6 +73,7 @@ class Runner:
                 env={**self._env, **slot.env, **ports, **env},
                 timeout=timeout,
                 idle_timeout=idle_timeout,
+                is_waiting=is_waiting,
                 limits=self.limits,
                 stdin=stdin,
                 more_stdin=more_stdin,
@@ -80,6 +82,7 @@ class Runner:
                 home_links=home_links,
                 read_only=read_only,
                 cache=self._pooled.purpose,  # what an agent does to a package cache never reaches the gates
+                cache_editions=self._pooled.cache_editions,
                 hosts=(*self.config.sandbox.hosts, *hosts, *(f"localhost:{port}" for port in ports.values())),
                 serves=serves,
                 avoids_root=avoids_root,

@@ -10,6 +10,12 @@ from django.conf import settings
 from tendril.core.network.hosts import Observer, current_observer
 from tendril.core.processes.limits import Excess, Limits
 
+Editions = Mapping[str, int]  # for each tool whose package cache has been pruned: the number of its new one
+
+
+def edition_name(tool: str, editions: Editions) -> str:
+    return f"{tool}.{editions[tool]}" if tool in editions else tool
+
 
 @dataclass(frozen=True)
 class Access:
@@ -35,6 +41,7 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     timeout: float = 3600
     idle_timeout: float | None = None
+    is_waiting: Callable[[], bool] = field(default=lambda: False, repr=False)  # with good reason, and so not idle
     limits: Limits = field(default_factory=Limits.of)
     stdin: str = field(default="", repr=False)
     more_stdin: Callable[[], str | None] | None = field(default=None, repr=False)  # is asked until it gives None
@@ -44,6 +51,7 @@ class Command:
     read_only: bool = False
     subfolder: str = ""  # where in `cwd` to start; it may be a link that an agent made, so it grants nothing
     cache: str = "agent"  # commands with the same name here share package caches
+    cache_editions: Editions = field(default_factory=dict)
     hosts: Sequence[str] = ()  # that it may reach beyond the automatic grants; "*" opens the network
     serves: int | None = None  # a port of its own that is to answer on the host's loopback too
     avoids_root: bool = False  # under root, it runs as `nobody`: databases refuse root
@@ -60,6 +68,9 @@ class Command:
     @property
     def cache_folder(self) -> Path:
         return settings.TENDRIL_HOME / "caches" / self.cache
+
+    def cache_of(self, tool: str) -> Path:
+        return self.cache_folder / edition_name(tool, self.cache_editions)
 
 
 class Ending(StrEnum):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tendril.core.masking import is_own_secret
 from tendril.core.processes.command import Command
-from tendril.core.processes.homes import PROGRAM_FOLDERS, SEEDED_CACHES, TOOLCHAINS
+from tendril.core.processes.homes import CACHE_VARIABLES, PROGRAM_FOLDERS, SEEDED_CACHES, TOOLCHAINS
 from tendril.core.processes.user_files import locate
 
 ALLOWED = re.compile(
@@ -46,7 +46,6 @@ FOR_AGENTS = {
 
 
 def for_command(command: Command, tmp: Path) -> dict[str, str]:
-    cache = command.cache_folder
     return {
         "LANG": "C.UTF-8",
         **inherited(),
@@ -60,12 +59,7 @@ def for_command(command: Command, tmp: Path) -> dict[str, str]:
         "JAVA_TOOL_OPTIONS": f'"-Djava.io.tmpdir={tmp}" "-Duser.home={command.home}"',  # Java reads neither variable
         "DOTNET_CLI_TELEMETRY_OPTOUT": "1",  # its reports would show as refused connections
         "TAR_OPTIONS": "--no-same-owner",  # root's tar would chown, which takes a capability
-        # These win over a cache that the user's own settings name.
-        "PIP_CACHE_DIR": str(cache / "pip"),
-        "UV_CACHE_DIR": str(cache / "uv"),
-        "npm_config_cache": str(cache / "npm"),
-        "GOMODCACHE": str(cache / "go-mod"),
-        "GOCACHE": str(cache / "go-build"),
+        **{variable: str(command.cache_of(tool)) for variable, tool in CACHE_VARIABLES.items()},
         "UV_LINK_MODE": "copy",  # with hard links, an edit in .venv would edit the cache
         "pnpm_config_package_import_method": "clone-or-copy",  # likewise; up to version 10 it reads a file in HOME
         # An environment belongs to its checkout, which is reset between runs, not to HOME or a cache.

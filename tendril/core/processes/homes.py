@@ -39,6 +39,14 @@ CACHES = """
     .cache/node-gyp .cache/pypoetry .cache/pre-commit .cache/copilot .cache/opencode
     .m2/wrapper .gradle/wrapper .nuget/packages
 """.split()  # noqa: SIM905
+# These win over a cache that the user's own settings name.
+CACHE_VARIABLES = {
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "npm_config_cache": "npm",
+    "GOMODCACHE": "go-mod",
+    "GOCACHE": "go-build",
+}
 CACHE_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")
 # Caches of interpreters and browsers. They start with links to those that the user has.
 SEEDED_CACHES = (".local/share/uv/python", ".cache/ms-playwright", ".cache/puppeteer", ".cache/Cypress")
@@ -60,6 +68,9 @@ def prepare(command: Command) -> None:
             _copy_package_settings(home)
             home.write(NUGET_MIGRATED, b"")
             home.write(".gitconfig", _git_settings().encode(errors="surrogateescape"))
+    for name in CACHES:
+        if cache_name(name) in command.cache_editions:  # a HOME that was kept for a plan may link to a pruned one
+            _link_cache(command, name)
     # A tool finds a path that the config grants, such as ~/.aws, through HOME.
     user_home = Path.home()
     for path in (*command.access.readable, *command.access.writable):
@@ -92,7 +103,7 @@ def cache_name(name_in_home: str) -> str:
 
 def _link_cache(command: Command, name: str) -> str:
     """Make `name` in the private HOME lead to a folder of Tendril's caches, and return that folder's name."""
-    shared = command.cache_folder / cache_name(name)
+    shared = command.cache_of(cache_name(name))
     if name not in CACHE_LOCKS:
         with suppress(FileExistsError):
             shared.mkdir()
