@@ -86,7 +86,8 @@ class UserWorktree:
         """Like `build`, but as an agent would find it: `setup` has run there, in the sandbox."""
         pooled, ref = PooledWorktree(self.clone, self.folder, Purpose.AGENT), f"refs/heads/{branch}"
         try:
-            preparing.prepare(pooled, self.clone.git.text("rev-parse", ref), config, logger.debug, should_stop)
+            with pooled.using_caches():
+                preparing.prepare(pooled, self.clone.git.text("rev-parse", ref), config, logger.debug, should_stop)
         except SetupFailed as failure:  # mending that may be what the worktree is for
             self.discard()
             return [f"It is not set up. {failure.detail}", *self.build(branch, config)]
