@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from plans import manual_checks, previews, take_over  # noqa: F401  # two of them only register remote calls
@@ -31,7 +32,12 @@ dispatch = Lane(
     waiting=starting.has_work,
     every=min(settings.TENDRIL_CLAIM_TTL_SECONDS / 8, 2),
 )
-runs = Lane("runs", slots=settings.TENDRIL_WORKERS, work_one=execute_next, waiting=lambda: Run.objects.due().count())
+runs = Lane(
+    "runs",
+    slots=settings.TENDRIL_WORKERS and settings.TENDRIL_WORKERS + settings.TENDRIL_GATE_SLOTS,
+    work_one=lambda: execute_next(wake_after_turn),
+    waiting=lambda: Run.objects.due().count(),
+)
 # Apart from the merges, whose slots may all be busy with gates for an hour.
 admissions = Lane("admissions", slots=1, work_one=admission.decide_all, waiting=admission.has_work, every=2)
 merges = Lane(
@@ -55,6 +61,18 @@ sweeps.every(sweeps.HOUSEKEEPING_SECONDS)(already_landed.settle_resting_plans)
 sweeps.every(sweeps.HOUSEKEEPING_SECONDS)(reverts.notice_everywhere)
 
 
+def wake_after_turn(plan: Plan) -> None:
+    _end_wait(Run.objects.live().filter(after=plan.pk, plan__waiting=Waiting.CONFLICT))
+    runs.wake()
+    dispatch.wake()
+
+
+def _end_wait(waiting: QuerySet[Run]) -> None:
+    waiting = waiting.filter(not_before__isnull=False)
+    if waiting.exists() and waiting.update(not_before=None):
+        runs.wake()
+
+
 @events.subscribe("plan")
 def wake_for_new_work(event: Event) -> None:
     if event.action == "started":
@@ -64,11 +82,10 @@ def wake_for_new_work(event: Event) -> None:
 
 
 @events.subscribe("plan")
-def wake_runs_that_wait_for_a_parent(event: Event) -> None:
-    if event.action in ("completed", "merged"):
-        waiting = Run.objects.live().filter(plan__waiting=Waiting.PARENT, not_before__isnull=False)
-        if waiting.exists() and waiting.update(not_before=None):
-            runs.wake()
+def wake_runs_that_wait_for_another_plan(event: Event) -> None:
+    if event.action in ("completed", "merged", "failed"):
+        in_line = Q(plan__waiting=Waiting.CONFLICT, after=event.subject_id)
+        _end_wait(Run.objects.live().filter(Q(plan__waiting=Waiting.PARENT) | in_line))
 
 
 @events.subscribe("pause")

@@ -342,6 +342,7 @@ class Run(Leased):
     left_out = models.JSONField(default=dict)  # files of the last turn that are not in its commit, each with the reason
     last_comment = models.BigIntegerField(default=0)  # the id of the newest one that the agent has seen
     consent = models.JSONField(null=True)  # a person's Merge from before a restack, for as long as it may survive
+    after = models.CharField(max_length=26, blank=True)  # the plan on whose work it resolves its conflict
     not_before = models.DateTimeField(null=True)
     rate_limits = models.PositiveIntegerField(default=0)  # in a row
     in_hand = models.BooleanField(default=False)  # still true on taking it: the last worker was lost

@@ -108,6 +108,7 @@ def start(
     attempt: int = 0,
     needs_turn: bool = True,
     consent: dict[str, Any] | None = None,
+    after: str = "",
 ) -> Run:
     """Queue a run, inside `changing(plan)`. `attempt` counts the turns already used.
 
@@ -121,7 +122,7 @@ def start(
     # With no turn, nothing can have mended what the last one left out of the commit.
     left_out = {} if needs_turn else plan.runs.values_list("left_out", flat=True).last() or {}
     progress = {"feedback": feedback, "attempt": attempt, "needs_turn": needs_turn, "left_out": left_out}
-    return plan.runs.create(kind=kind, started_by=actor, consent=consent, **progress)
+    return plan.runs.create(kind=kind, started_by=actor, consent=consent, after=after, **progress)
 
 
 def cancel(plan: Plan, actor: str) -> Plan:

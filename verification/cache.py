@@ -22,8 +22,7 @@ def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
         tree,
         config.setup,
         config.sandbox.model_dump(),
-        copies.digest(job.clone, config),
-        config.variables(),
+        *given(job),
         {name: value for name, value in job.env.items() if name not in PER_RUN},
         [gate.model_dump() for gate in builds(gates).values()],
         *([name, service.run] for name, service in sorted(config.services.items())),
@@ -32,6 +31,11 @@ def keys(job: Job, gates: Gates, tree: str, base_tree: str) -> dict[str, str]:
         name: digest([shared, name, gate.model_dump(), base_tree if gate.serve else None])
         for name, gate in gates.items()
     }
+
+
+def given(job: Job) -> list[object]:
+    """What the gates get from this worker, beside the commit."""
+    return [copies.digest(job.clone, job.config), job.config.variables()]
 
 
 def passes(keys: dict[str, str]) -> dict[str, GateResult]:

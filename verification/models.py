@@ -6,6 +6,7 @@ import orjson
 from django.db import models
 from django.utils import timezone
 
+from tendril.core.db.leases import Leased
 from tendril.core.ids import new_id
 from tendril.plain import some_of
 from verification.excerpts import excerpt
@@ -237,3 +238,21 @@ class Flake(models.Model):
 
     def __str__(self) -> str:
         return f"{self.gate} {self.test}".strip()
+
+
+class SharedRound(Leased):
+    """A round of gates that a worker with no free slot offers to the others. It deletes the row when it is done."""
+
+    repository = models.ForeignKey("worktrees.Repository", models.CASCADE, related_name="+")
+    asked_by = models.CharField(max_length=200)  # a worker's name
+    is_urgent = models.BooleanField()
+    order = models.JSONField()  # the commit, the config and the gates
+    pack = models.BinaryField()  # the commit's git objects, for a worker on another host
+    declined_by = models.TextField(blank=True)  # names, each on a line of its own
+    lines = models.JSONField(default=list)  # the last of its log
+    lines_in_all = models.PositiveIntegerField(default=0)
+    answer = models.BinaryField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"round of gates for {self.asked_by}"

@@ -35,6 +35,8 @@ class Job:
     env: Mapping[str, str]
     log: Callable[[str], object]
     should_stop: Callable[[], bool]
+    is_urgent: bool = False  # the merge queue waits for it, and so it gets the next free slot
+    before_repeat: Callable[[], object] = lambda: None  # a gate has failed, and is about to be run once more
 
 
 def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:

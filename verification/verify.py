@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from django.conf import settings
 from django.db import transaction
 
 from tendril.plain import printable
-from verification import cache
+from verification import cache, gate_slots
 from verification.gates import flakes, locks, results, selection
 from verification.gates.runs import GateRun
 from verification.gates.selection import Gates
 from verification.models import GateResult, Report, Status, Trigger
-from verification.rounds import Job, run_round
+from verification.rounds import Job
 from verification.visual import comparing, pages
 from worktrees.config import Config
 from worktrees.errors import SetupFailed, Stopped
@@ -36,6 +37,7 @@ def verify(
     env: Mapping[str, str] = {},
     log: Callable[[str], object] = lambda line: None,
     should_stop: Callable[[], bool] = lambda: False,
+    before_repeat: Callable[[], object] = lambda: None,
 ) -> Report:
     """Run the base's gates on `commit`, and store the verdict.
 
@@ -57,7 +59,7 @@ def verify(
         suite=suite,
         uncovered=list(map(printable, uncovered)),
     )
-    job = job_for(clone, base, report, env, log, should_stop)
+    job = replace(job_for(clone, base, report, env, log, should_stop), before_repeat=before_repeat)
     return _examine(job, report, needed, reuse=reuse and trigger != Trigger.MANUAL)
 
 
@@ -117,7 +119,7 @@ def job_for(
 ) -> Job:
     plan = report.subject or next(iter(report.carries), "")
     variables = {"TENDRIL_PLAN_ID": plan, "TENDRIL_ATTEMPT": str(max(report.attempt, 1)), **env}
-    return Job(clone, base.config, variables, log, should_stop)
+    return Job(clone, base.config, variables, log, should_stop, is_urgent=report.trigger == Trigger.MERGE)
 
 
 def _gates_behind(job: Job, report: Report, names: Collection[str]) -> Gates:
@@ -161,7 +163,7 @@ def _run_until_settled(job: Job, report: Report, gates: Gates) -> dict[str, list
     runs: dict[str, list[GateRun]] = {name: [] for name in gates}
     due = gates
     while due:
-        latest = run_round(job, report.commit, due)
+        latest = gate_slots.run(job, report.commit, due)
         _compare_with_base(job, report, due, latest)
         for name, run in latest.items():
             runs[name].append(run)
@@ -169,6 +171,8 @@ def _run_until_settled(job: Job, report: Report, gates: Gates) -> dict[str, list
         again = [name for name in failed if flakes.deserves_another_run(report, name, runs[name])]
         if any(gates[name].suite == "build" and name not in again for name in failed):
             break
+        if again:
+            job.before_repeat()
         for name in again:
             job.log(f"Gate {name} {latest[name].reason}; running it once more on a clean checkout")
         due = selection.with_builds(gates, again + [name for name in latest if latest[name].status == Status.NOT_RUN])
@@ -181,7 +185,7 @@ def _compare_with_base(job: Job, report: Report, gates: Gates, runs: dict[str, G
         return
     job.log("Taking the same screenshots of the base")
     try:
-        on_base = run_round(job, report.base_commit, selection.with_builds(gates, working))
+        on_base = gate_slots.run(job, report.base_commit, selection.with_builds(gates, working))
     except SetupFailed:  # the change may be what mends it
         on_base = dict.fromkeys(working, GateRun(Status.NOT_RUN, "did not run, because set-up failed"))
     for name in working:

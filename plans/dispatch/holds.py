@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 
 from plans import budgets, choosing, configs, pauses
 from plans.dispatch import faults, stacking
-from plans.models import Pause, PauseKind, Plan, Run
+from plans.models import Pause, PauseKind, Phase, Plan, Run
 from plans.standing import Standing, Waiting
 from tasks.models import IN_REVIEW, Dependency, Status, Task, TaskQuerySet, now
 from tendril.core import disk_space
@@ -25,6 +25,7 @@ from worktrees.repositories import registry
 logger = logging.getLogger(__name__)
 
 PUT_OFF = Q(not_before__gt=Now())  # a run that has given up its slot for now
+FOR_ANOTHER_PLAN = (Waiting.PARENT, Waiting.CONFLICT)
 
 
 def _needs(*conditions: Q, **dependency: object) -> Exists:
@@ -59,12 +60,24 @@ def ready_tasks() -> TaskQuerySet:
 
 
 def slots() -> int:
-    alive = Worker.objects.alive().filter(draining=False)
-    return alive.aggregate(slots=Sum("slots"))["slots"] or settings.TENDRIL_WORKERS
+    return _sizes()[0]
 
 
 def has_free_slot() -> bool:
-    return Run.objects.live().exclude(PUT_OFF).count() < slots()
+    """A run that is at its gates needs no agent. Its worker has room for one such run for each gate slot."""
+    agents, gates = _sizes()
+    runs = Run.objects.live().exclude(PUT_OFF)
+    counts = runs.aggregate(in_all=Count("pk"), at_gates=Count("pk", filter=Q(plan__phase=Phase.GATES)))
+    return bool(counts["in_all"] - min(counts["at_gates"], gates) < agents)
+
+
+def _sizes() -> tuple[int, int]:
+    """The agent slots and the gate slots of all workers that take runs."""
+    workers = Worker.objects.alive().filter(draining=False, slots__gt=0)
+    sums = workers.aggregate(agents=Sum("slots"), gates=Sum("gate_slots"))
+    return (
+        (sums["agents"], sums["gates"]) if sums["agents"] else (settings.TENDRIL_WORKERS, settings.TENDRIL_GATE_SLOTS)
+    )
 
 
 @dataclass(frozen=True)
@@ -132,7 +145,7 @@ def _outlook(kind: Kind) -> Outlook:
         may_probe = all(pause.probe_at and not _probing(pause, by_agent, repository) for pause in holding)
         return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), config, holding if may_probe else [])
     # Otherwise an outage, which frees each slot as soon as it is filled, would turn the whole queue into plans.
-    put_off = by_agent.filter(PUT_OFF, plan__repository=repository).exclude(plan__waiting=Waiting.PARENT)
+    put_off = by_agent.filter(PUT_OFF, plan__repository=repository).exclude(plan__waiting__in=FOR_ANOTHER_PLAN)
     # A run that can use only some of these agents says nothing of the others.
     waiting = [run.plan for run in put_off.select_related("plan") if _may_use(run, agents, config)]
     if len(waiting) >= slots():

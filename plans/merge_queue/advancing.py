@@ -19,7 +19,7 @@ from plans.stacks import Stacks
 from plans.standing import Standing, Waiting
 from tendril.core.errors import DomainError, NotFound
 from tendril.core.events import SYSTEM
-from verification.models import Report
+from verification.models import Report, Trigger
 from worktrees.errors import BranchMoved, EditsInTheWay
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ MOST_DELETIONS = 100  # tries, in about 17 hours; some remotes never allow one
 def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report: Report) -> bool:
     """Land `commits`, one for each entry. Return False if something that the verdict rests on has changed."""
     clone, base, tip = tick.clone, tick.base, commits[-1]
-    assert report.success and report.commit == tip
+    assert report.success and report.tree == clone.tree(tip)
     tick.progressed = True
     stands = _branches_stand(tick, entries) and _tasks_follow(tick, entries) and _parents_go_first(tick, entries)
     if not stands:
@@ -74,7 +74,7 @@ def recognise_landed(tick: Tick) -> None:
     for entry in {*tick.queued(), *tick.entries().filter(pk__in=in_flight)}:
         if entry.fork != tick.base.commit and (commit := landings_since(entry.fork).get(entry.commit)):
             with tick.lease.guard():
-                _record(entry, commit, Report.objects.filter(repository=tick.repository, commit=commit).first())
+                _record(entry, commit, _pass_of(tick, commit))
             _bring_local_base_along(tick)
         elif landed := already_landed.find(tick.clone, tick.base, entry.plan):  # at a later commit, or as another plan
             tick.decide(entry, already_landed.mark_merged, tick.base, landed)
@@ -96,6 +96,11 @@ def clean_up(tick: Tick) -> None:
             if entry.retries < MOST_DELETIONS:
                 facts = entry.next_retry()
         Entry.objects.filter(pk=entry.pk).update(**facts)
+
+
+def _pass_of(tick: Tick, commit: str) -> Report | None:
+    passes = Report.objects.filter(repository=tick.repository, trigger=Trigger.MERGE, success=True)
+    return passes.filter(tree=tick.clone.tree(commit)).last()
 
 
 def _branches_stand(tick: Tick, entries: Sequence[Entry]) -> bool:

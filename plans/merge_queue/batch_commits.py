@@ -4,18 +4,14 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from django.db.models import Q
-
-from plans import choosing
-from plans.merge_queue import judging, outcomes, trailers
+from plans.merge_queue import conflicts, judging, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
 from plans.stacks import Stacks
-from plans.standing import Standing, Waiting
 from tasks.models import Task, stamp
 from tendril import plain
 from tendril.core.masking import mask
-from tendril.plain import printable, some_of
+from tendril.plain import printable
 from worktrees.git import signing
 from worktrees.repositories import copies
 
@@ -48,7 +44,7 @@ def stack(tick: Tick, entries: Sequence[Entry]) -> list[Layer]:
         if merged.tree == top or (merged.conflicts and clone.is_ancestor(entry.commit, tick.base.commit)):
             tick.decide(entry, outcomes.merged, tick.base.commit, f"{tick.base.branch} already held this change.")
         elif merged.conflicts:
-            _return_conflict(tick, entry, [printable(path) for path in merged.conflicts])
+            conflicts.hand_back(tick, entry, [printable(path) for path in merged.conflicts])
         elif not judging.changes_config(clone, entry):
             layers.append(Layer(entry, top := merged.tree))
         elif judging.config_is_sound(tick, entry, merged.tree):
@@ -58,12 +54,12 @@ def stack(tick: Tick, entries: Sequence[Entry]) -> list[Layer]:
     return layers
 
 
-def commits_for(tick: Tick, layers: Sequence[Layer]) -> list[str]:
+def commits_for(tick: Tick, layers: Sequence[Layer], *, may_land: bool = True) -> list[str]:
     """The commits that would land. Each names the last one's tree, since that is the one that the gates judge."""
     commits, secrets = [tick.base.commit], copies.all_secrets(tick.clone, tick.base.config)
     for entry, tree in layers:
         commit = tick.clone.commit_tree(tree, commits[-1:], message_for(entry, layers[-1].tree, secrets))
-        commits.append(signing.signed(tick.clone, commit))
+        commits.append(signing.signed(tick.clone, commit) if may_land else commit)
     return commits[1:]
 
 
@@ -89,21 +85,3 @@ def message_for(entry: Entry, verified_tree: str, secrets: Sequence[str] = ()) -
     lines = [f"{key}: {value}" for key, value in facts.items() if value]
     lines += [f"{trailers.CO_AUTHOR}: {mask(person, secrets)}" for person in plan.co_authors]
     return "\n\n".join(filter(None, (subject, body, "\n".join(lines))))
-
-
-def _return_conflict(tick: Tick, entry: Entry, paths: list[str]) -> None:
-    """Conflicts in one file are resolved one at a time. Side by side, each landing would undo the others' attempts."""
-    problem = f"It conflicts with {tick.base.branch} in {some_of(paths)}."
-    under_way = Q(plan__standing=Standing.RUNNING) | Q(plan__standing=Standing.QUEUED, plan__needs_person_since=None)
-    others = tick.entries().filter(under_way).exclude(pk=entry.pk)
-    resolving = others.exclude(resolving=[]).values_list("plan__slug", "resolving")
-    ahead = next((slug for slug, files in resolving if not set(files).isdisjoint(paths)), None)
-    if ahead and entry.plan.attempts < choosing.most_attempts(entry.plan, tick.base.config):
-        waiting = f"{problem} It goes back to its agent after the plan {ahead}, which conflicts there too."
-        if entry.resolving:  # or the two could wait for each other
-            tick.wait([entry], Waiting.CONFLICT, waiting, resolving=[])
-        else:
-            tick.wait([entry], Waiting.CONFLICT, waiting)
-        return
-    tick.wait([entry], Waiting.CONFLICT, problem, resolving=paths)
-    tick.decide(entry, outcomes.send_back, tick.base.config, problem)

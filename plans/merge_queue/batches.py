@@ -1,186 +1,199 @@
-"""Testing queued plans together: a green batch lands, and a red one is halved until one plan is to blame."""
+"""Testing queued plans together. A green batch lands, and a red one is searched for the plan that is to blame.
+
+Only the oldest plans are ever tested together, so whatever passes can land at once.
+"""
 
 import time
-from collections.abc import Sequence
-from enum import Enum, auto
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from plans import choosing
-from plans.merge_queue import advancing, batch_commits, judging, outcomes, red_base
+from plans.merge_queue import advancing, batch_commits, blaming, busy_base, judging, local_edits
 from plans.merge_queue.batch_commits import Layer
 from plans.merge_queue.judging import Verdict
-from plans.merge_queue.lookups import LocalEdits
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
+from plans.merge_queue.trials import Outcome, Result, Suspect, Trial, Trials
 from plans.standing import Waiting
 from tendril.core import disk_space
-from tendril.plain import counted, printable, some_of
-from verification.models import Report
-from worktrees.errors import GitError, SetupFailed
-from worktrees.git import signing
+from tendril.core.jobs import slots
+from verification import gate_slots
+from worktrees.errors import GitError, Stopped
 
-MOST_RETRIES = 3
-WATCH_SECONDS = 0.5
-
-
-class Result(Enum):
-    LANDED = auto()
-    OUTDATED = auto()  # the base or a plan changed meanwhile, so the next tick starts afresh
-    RED = auto()
-    DOUBTED = auto()
-    SETUP_FAILED = auto()
-    REFUSED = auto()  # by the remote
+LOOK_SECONDS = 0.25
+REST_PER_LOOK = 3  # so that a stream of newcomers keeps this thread busy for a quarter of the time
+BATCHES_AT_ONCE = 3  # each on top of the one before
 
 
-class Trial(NamedTuple):
-    """What came of trying to land some plans together."""
+def land(trials: Trials, tick: Tick, entries: Sequence[Entry]) -> None:
+    """Work on one batch until it has landed, or until the queue needs a fresh look while its trials go on."""
+    busy_base.count_lost_race(tick, trials)
+    entries = local_edits.clear_of(tick, entries)
+    for suspect in list(trials.suspects.values()):
+        if not any(suspect.trial.holds([entry]) for entry in entries if entry.pk == suspect.entry.pk):
+            trials.suspects.pop(suspect.entry.pk).trial.cancel()
+    Batch(tick, trials, _layers(tick, [entry for entry in entries if entry.pk not in trials.suspects])).work()
+    tick.looks_again = bool(trials.all())
 
-    result: Result
-    verdict: Verdict | None = None  # when the gates spoke against them
-    output: str = ""  # of set-up or the remote
 
-
-def land(tick: Tick, entries: Sequence[Entry]) -> None:
-    """Land one batch, oldest plans first."""
-    entries = _clear_of_local_edits(tick, entries)
+def _layers(tick: Tick, entries: Sequence[Entry]) -> list[Layer]:
     while entries:
         # A plan answers to its own gates alone, and one that has spoilt a batch must not spoil each later one.
         kinds = [(judging.gates_of(tick, entry), entry.retries > 0) for entry in entries]
         alike = [entry for entry, kind in zip(entries, kinds, strict=True) if kind == kinds[0]]
         if layers := batch_commits.stack(tick, alike):
-            return _bisect(tick, layers)
+            return layers
         entries = [entry for entry in entries if entry not in alike]
-    return None
+    return []
 
 
-def _bisect(tick: Tick, layers: list[Layer]) -> None:
-    """Test ever shorter runs of the oldest plans. Each green one lands at once, and the rest stay known to be red."""
-    landed, red_up_to, trying = 0, len(layers), len(layers)
-    failure: Trial | None = None
-    while landed < trying:
-        trial = _try(tick, layers[landed:trying])
-        if trial.result is Result.LANDED:
-            landed = trying
-        elif trial.result is Result.OUTDATED or (not failure and _base_is_to_blame(tick, layers, trial)):
+class Batch:
+    """A trial is known by its last layer's tree, so it stays good while the plans before that layer land."""
+
+    def __init__(self, tick: Tick, trials: Trials, layers: list[Layer]) -> None:
+        self.tick, self.trials, self.layers = tick, trials, layers
+        self._base_is_cleared = False
+        trials.drop(trials.by_tree.keys() - {layer.tree for at, layer in enumerate(layers) if self._fits(at)})
+
+    def work(self) -> None:
+        watch, now = busy_base.Watch(self.tick), time.monotonic()
+        next_look = now + REST_PER_LOOK * (now - self.tick.began)
+        while (self.layers or self.trials.suspects) and self._step():
+            self.trials.wait(LOOK_SECONDS)
+            if self.tick.should_stop():
+                raise Stopped
+            if self._has_lost_a_plan() or watch.has_moved() or (time.monotonic() > next_look and self.tick.is_nudged()):
+                return
+
+    def _has_lost_a_plan(self) -> bool:
+        """One has left the queue or got a comment, so no tree that holds it can land."""
+        ids = [*self.trials.suspects, *(layer.entry.pk for layer in self.layers)]
+        return Entry.objects.free_to_land().filter(pk__in=ids).count() < len(ids)
+
+    def _fits(self, at: int) -> bool:
+        trial, entries = self._trial(at), self._entries(at)
+        return (
+            trial is not None
+            and trial.base.config == self.tick.base.config
+            and trial.holds(entries)
+            and judging.gates_of(self.tick, trial.entries[0]) == judging.gates_of(self.tick, entries[0])
+        )
+
+    def _step(self) -> bool:
+        """Act on what the trials have shown, and start those that are due. Return whether the layers still hold."""
+        if blaming.settle_suspects(self.tick, self.trials):
+            return False
+        while passed := self._places(lambda trial: trial.is_green):
+            if not self._land(passed[-1]):
+                return False
+        if not self.layers:
+            return True
+        failed = self._places(lambda trial: trial.is_red)
+        if not failed:
+            self._start_batch()
+            return True
+        if failed[0] == 0:
+            self._suspect_the_first()
+            return False
+        return self._search_before(failed[0])
+
+    def _land(self, last: int) -> bool:
+        tick, trials, landing = self.tick, self.trials, self.layers[: last + 1]
+        trial = trials.by_tree[landing[-1].tree]
+        assert trial.outcome and trial.outcome.verdict
+        report = trial.outcome.verdict.report
+        is_as_tested = trial.is_whole and trial.base.commit == tick.base.commit
+        commits = trial.commits if is_as_tested else batch_commits.commits_for(tick, landing)
+        try:
+            if not advancing.advance(tick, self._entries(last), commits, report):
+                return False
+        except GitError as error:
+            if not error.is_refusal:
+                raise
+            trial.outcome = Outcome(Result.REFUSED, output=error.message)
+            return True
+        trials.drop(layer.tree for layer in landing)
+        trials.base_commit, trials.usual_seconds = tick.base.commit, report.seconds
+        trials.expects_red &= not trial.is_whole
+        self.layers = self.layers[last + 1 :]
+        return bool(self.layers)
+
+    def _suspect_the_first(self) -> None:
+        entry, tree = self.layers[0]
+        trial = self.trials.by_tree.pop(tree)
+        trial.repeat()
+        self.trials.suspects[entry.pk] = Suspect(entry, trial, tree, self.tick.base)
+        self.trials.expects_red = True
+        blaming.settle_suspects(self.tick, self.trials)
+
+    def _search_before(self, red: int) -> bool:
+        """The culprit is at `red` or before it."""
+        if any(at < red for at in self._places(lambda trial: trial.is_running)):
+            return True
+        trial = self.trials.by_tree[self.layers[red].tree]
+        if trial.is_whole:
+            trial.repeat()  # it may be a flake
+        # With more slots, the search ends about as soon as the base's own gates would.
+        if trial.outcome and not self._base_is_cleared and gate_slots.in_all() == 1:
+            if blaming.base_explains(self.tick, [layer.entry for layer in self.layers], trial.outcome):
+                self.trials.drop(layer.tree for layer in self.layers)
+                return False
+            self._base_is_cleared = True
+        self._start(_spread(self._spare_slots(), below=red))
+        return True
+
+    def _start_batch(self) -> None:
+        last = len(self.layers) - 1
+        if self._trial(last):
             return
-        else:
-            failure, red_up_to = trial, trying
-        trying = (landed + red_up_to) // 2
-    if failure and not (landed and _base_is_to_blame(tick, layers[landed:], failure)):
-        _blame(tick, layers[landed], failure)
+        ahead = [trial for trial in self.trials.by_tree.values() if trial.is_running]
+        if not ahead and (spare := self._spare_slots()) > 0:
+            self._start([*_spread(spare - 1 if self.trials.expects_red else 0, below=last), last])
+        elif ahead and self._may_follow(ahead):
+            self._start([last])
+
+    def _may_follow(self, ahead: Sequence[Trial]) -> bool:
+        """Whether to test the newcomers on top of a batch whose own verdict is still open."""
+        newest = max(trial.started_at for trial in ahead)
+        is_spaced = time.monotonic() - newest >= self.trials.usual_seconds / BATCHES_AT_ONCE
+        if not is_spaced or sum(trial.is_whole for trial in ahead) >= BATCHES_AT_ONCE or self.tick.should_yield():
+            return False
+        return (slots.gates.free > 0 or gate_slots.elsewhere() > 0) and self._spare_slots() > 0
+
+    def _start(self, places: Sequence[int]) -> None:
+        if not places:
+            return
+        disk_space.require()
+        tick, base, entries = self.tick, self.tick.base, self._entries(places[-1])
+        company = ", together with other plans" if len(entries) > 1 else ""
+        # One that needs a person stays so, or each try would notify people anew.
+        moving = [entry for entry in entries if not entry.plan.needs_person_since]
+        tick.wait(moving, Waiting.TESTING, f"The gates are testing it on top of {base.branch}{company}.")
+        last = len(self.layers) - 1
+        commits = batch_commits.commits_for(tick, self.layers[: places[-1] + 1], may_land=last in places)
+        for at in places:
+            trial = Trial(entries[: at + 1], base, commits[: at + 1], is_whole=at == last)
+            self.trials.start(self.layers[at].tree, trial, partial(_judge, tick, trial))
+
+    def _spare_slots(self) -> int:
+        return gate_slots.in_all() - len(self.trials.running())
+
+    def _trial(self, at: int) -> Trial | None:
+        return self.trials.by_tree.get(self.layers[at].tree)
+
+    def _entries(self, last: int) -> list[Entry]:
+        return [layer.entry for layer in self.layers[: last + 1]]
+
+    def _places(self, condition: Callable[[Trial], bool]) -> list[int]:
+        return [at for at in range(len(self.layers)) if (trial := self._trial(at)) and condition(trial)]
 
 
-def _try(tick: Tick, batch: list[Layer]) -> Trial:
-    entries, commits = [layer.entry for layer in batch], batch_commits.commits_for(tick, batch)
-    try:
-        verdict = _judge(tick, entries, commits[-1])
-    except SetupFailed as failure:
-        return Trial(Result.SETUP_FAILED, output=failure.detail)
-    if not verdict.report.success:
-        return Trial(Result.RED, verdict)
-    if verdict.is_doubted:
-        return Trial(Result.DOUBTED, verdict)
-    try:
-        return Trial(Result.LANDED if advancing.advance(tick, entries, commits, verdict.report) else Result.OUTDATED)
-    except GitError as error:
-        if error.is_refusal:
-            return Trial(Result.REFUSED, output=error.message)
-        raise
+def _spread(count: int, *, below: int) -> list[int]:
+    """Up to `count` places before `below`, which cut the layers up to there into equal parts."""
+    count = min(count, below)
+    return [(below + 1) * part // (count + 1) - 1 for part in range(1, count + 1)]
 
 
-def _judge(tick: Tick, entries: list[Entry], commit: str) -> Verdict:
-    company = f", together with {counted(len(entries) - 1, 'other plan')}" if len(entries) > 1 else ""
-    disk_space.require()
-    # One that needs a person stays so, or each try would notify people anew.
-    moving = [entry for entry in entries if not entry.plan.needs_person_since]
-    tick.wait(moving, Waiting.TESTING, f"The gates are testing it on top of {tick.base.branch}{company}.")
-    return judging.judge(tick, entries, commit, _Watch(tick, entries))
-
-
-class _Watch:
-    """Stops the gates once one of their plans has left the queue or got a comment: that tree cannot land."""
-
-    def __init__(self, tick: Tick, entries: list[Entry]) -> None:
-        self._tick, self._count = tick, len(entries)
-        self._still_queued = Entry.objects.free_to_land().filter(pk__in=[entry.pk for entry in entries])
-        self._looked_at, self._outdated = time.monotonic(), False
-
-    def __call__(self) -> bool:
-        if time.monotonic() - self._looked_at > WATCH_SECONDS and not self._outdated:
-            self._looked_at, self._outdated = time.monotonic(), self._still_queued.count() < self._count
-        return self._outdated or self._tick.should_stop()
-
-
-def _base_is_to_blame(tick: Tick, layers: Sequence[Layer], trial: Trial) -> bool:
-    disk_space.require()
-    if trial.result is not Result.RED:
-        return False
-    assert trial.verdict
-    report = trial.verdict.report
-    if disk_space.ran_out_in(report.feedback()):
-        return False
-    return red_base.explains(tick, [layer.entry for layer in layers], report)
-
-
-def _blame(tick: Tick, layer: Layer, trial: Trial) -> None:
-    entry, base = layer.entry, tick.base
-    match trial:
-        case Trial(Result.REFUSED):  # it may as well be a frozen base, which no agent can mend
-            _put_off(tick, entry, Waiting.REFUSED, f"{base.remote} refuses it on {base.branch}.", trial.output)
-        case Trial(Result.SETUP_FAILED):
-            _try_again_later(tick, entry, f"Set-up fails with it on top of {base.branch}.", trial.output)
-        case Trial(Result.DOUBTED, Verdict() as verdict):
-            judging.hold(tick, entry, verdict)
-        case Trial(Result.RED, Verdict(report)):
-            _blame_for_gates(tick, layer, report)
-
-
-def _blame_for_gates(tick: Tick, layer: Layer, report: Report) -> None:
-    entry, base = layer.entry, tick.base
-    names = ", ".join(gate.name for gate in report.failures)
-    problem = f"On top of {base.branch} at {base.commit[:10]}, it fails {names}."
-    if disk_space.ran_out_in(report.feedback()):
-        _try_again_later(tick, entry, f"{problem} A disk seems to be full.", report.feedback())
-    elif report.repairable:
-        tick.decide(entry, outcomes.send_back, base.config, problem, report.feedback())
-    elif report.base_commit != base.commit:
-        return  # the difference was that of several plans; the next batch shows its own, which may be accepted already
-    elif entry.fork == base.commit:
-        judging.show_pages(tick, entry, report)
-    else:
-        # Pages look different in a way that nobody has seen. A run on the new base shows them to a person.
-        merge = tick.clone.commit_tree(layer.tree, [entry.commit, base.commit], f"Merge {base.branch}")
-        merge = signing.for_plan_branch(tick.clone, merge)
-        tick.lease.write()
-        tick.clone.publish(entry.plan.branch, merge, entry.commit)
-        judging.verify_again(tick, entry, report)
-
-
-def _try_again_later(tick: Tick, entry: Entry, problem: str, output: str) -> None:
-    """An outage looks like a broken change. Only time tells them apart, and neither is reason enough to reject."""
-    config = tick.base.config
-    if entry.retries >= MOST_RETRIES and entry.plan.attempts < choosing.most_attempts(entry.plan, config):
-        tick.decide(entry, outcomes.send_back, config, problem, output)
-    else:
-        _put_off(tick, entry, Waiting.ERROR if entry.retries else Waiting.RETRY, problem, output)
-
-
-def _put_off(tick: Tick, entry: Entry, code: Waiting, problem: str, output: str) -> None:
-    facts, tick.progressed = entry.next_retry(), True
-    retry = f"It is tried again at {facts['not_before']:%H:%M:%S} UTC."
-    tick.wait([entry], code, f"{problem} {retry}\n\n{output[-outcomes.FEEDBACK_CHARS :]}", **facts)
-
-
-def _clear_of_local_edits(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
-    """Found before the gates run, so that a plan which cannot land does not hold up a batch."""
-    if tick.base.remote:
-        return list(entries)
-    edits, clear = LocalEdits(tick.clone, tick.base), []
-    for entry in entries:
-        if paths := edits.in_the_way_of(tick.clone.changes(entry.fork, entry.commit)):
-            assert edits.checkout
-            reason = f"Local edits in {edits.checkout.path} are in the way: {some_of(list(map(printable, paths)))}."
-            tick.wait([entry], Waiting.LOCAL_EDITS, f"{reason} It lands once you commit, stash or move them.")
-        else:
-            clear.append(entry)
-    return clear
+def _judge(tick: Tick, trial: Trial, should_stop: Callable[[], bool], before_repeat: Callable[[], None]) -> Verdict:
+    return judging.judge(
+        tick, trial.entries, trial.commits[-1], should_stop, base=trial.base, before_repeat=before_repeat
+    )

@@ -85,6 +85,7 @@ def judge(
     *,
     subject: str = "",
     base: Base | None = None,
+    before_repeat: Callable[[], object] = lambda: None,
 ) -> Verdict:
     """The verdict on a commit that holds these plans, which all have the same gates. `base` is for a stacked one."""
     base = base or tick.base
@@ -97,6 +98,7 @@ def judge(
         carries=[entry.pk for entry in entries],
         trigger=Trigger.MERGE,
         should_stop=should_stop,
+        before_repeat=before_repeat,
     )
     if not report.success:
         return Verdict(report)

@@ -83,7 +83,13 @@ class Entry(models.Model):
     not_before = models.DateTimeField(null=True)
     retries = models.PositiveIntegerField(default=0)  # tries that set-up, the machine or the remote spoilt
     red_base = models.CharField(max_length=64, blank=True)  # a red base that it does not mend
-    resolving = models.JSONField(default=list)  # the files whose conflicts its agent was last given
+    lost_races = models.PositiveIntegerField(default=0)  # how often somebody moved the base under its gates
+    # These outlast the commit. See `conflicts.py`.
+    conflicts = models.PositiveIntegerField(default=0)  # how many its agent has been given
+    resolving = models.JSONField(default=list)  # the files of the last one
+    handed_back_at = models.DateTimeField(null=True)  # for that one, which is its place in their line
+    onto = models.CharField(max_length=64, blank=True)  # the commit on which that was resolved, if not the base
+    ahead = models.JSONField(default=list)  # as [id, commit]: the plans that `onto` holds
     branch_remains = models.BooleanField(default=False)  # merged, and not yet cleaned up
 
     objects = EntryQuerySet.as_manager()

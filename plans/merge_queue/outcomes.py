@@ -82,9 +82,19 @@ def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> Non
         announce(plan, "sent_back", SYSTEM, problem)
         runs.start(plan, SYSTEM, feedback=f"{problem}\n\n{output}".strip(), attempt=plan.attempts)
         return
-    retry = "release its task" if plan.task else "comment and revise"
-    used = f"{problem} The agent has no attempt left ({plan.attempts} used); to let it try again, {retry}."
+    used = f"{problem} The agent has no attempt left ({plan.attempts} used); to let it try again, {way_to_retry(plan)}."
     reject(plan, f"{used}\n\n{output[:FEEDBACK_CHARS]}".strip())
+
+
+def resolve_conflict(plan: Plan, config: Config, problem: str, after: str = "") -> None:
+    """Others have caused it, so its turn is free. `after` is the plan that resolves one in the same file first."""
+    announce(plan, "sent_back", SYSTEM, problem)
+    used = min(plan.attempts, choosing.most_attempts(plan, config))
+    runs.start(plan, SYSTEM, feedback=problem, attempt=max(used - 1, 0), after=after)
+
+
+def way_to_retry(plan: Plan) -> str:
+    return "release its task" if plan.task else "comment and revise"
 
 
 def verify_again(plan: Plan, profile: str = "", reason: str = "Its branch has changed since it passed.") -> None:
@@ -99,6 +109,6 @@ def reject(plan: Plan, reason: str) -> None:
 
 def _renew_entry(plan: Plan, **facts: Any) -> None:
     fresh: dict[str, Any] = {"report": None, "not_before": None, "retries": 0, "red_base": ""}
-    fresh |= {"last_comment": 0, "lost_tests": []}
+    fresh |= {"last_comment": 0, "lost_tests": [], "lost_races": 0}
     values = {"commit": plan.commit, "fork": plan.base_commit, **fresh, **facts}
     Entry.objects.update_or_create(plan=plan, defaults=values)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 
 from django.db import DatabaseError, InterfaceError
 from django.db.models import Q
@@ -14,11 +15,12 @@ from plans.dispatch import faults
 from plans.merge_queue import advancing, batches, judging, lookups, outcomes, red_base, reverts
 from plans.merge_queue.models import Entry, MergeQueue
 from plans.merge_queue.tick import Tick
+from plans.merge_queue.trials import Trials
 from plans.models import Plan
 from plans.stacks import Stacks
 from plans.standing import Standing, Waiting
 from tendril.core.db import leases
-from tendril.core.db.leases import LeaseLost
+from tendril.core.db.leases import Lease, LeaseLost
 from tendril.core.errors import DomainError
 from tendril.core.events import SYSTEM
 from worktrees.errors import BranchMoved, Stopped
@@ -39,7 +41,7 @@ def work_next(open_pull_requests: Lander) -> bool:
         return False
     with lease:
         lease.write(nudged=False)
-        if rest := min(_attempt(Tick(lease, base), open_pull_requests) for base in (*_other_bases(lease.row), "")):
+        if rest := min(_work_on(lease, base, open_pull_requests) for base in (*_other_bases(lease.row), "")):
             lease.write(not_before=timezone.now() + timedelta(seconds=rest))
         else:
             lease.write(nudged=True, not_before=timezone.now())
@@ -51,11 +53,21 @@ def _other_bases(queue: MergeQueue) -> list[str]:
     return sorted(set(plans.values_list("base", flat=True)) - {"", queue.repository.base_branch})
 
 
-def _attempt(tick: Tick, open_pull_requests: Lander) -> float:
+def _work_on(lease: Lease[MergeQueue], base: str, open_pull_requests: Lander) -> float:
+    """Look at one base's plans until no gates run for them. Return the seconds to rest."""
+    with Trials() as trials:
+        while True:
+            tick = Tick(lease, base)
+            rest = _attempt(tick, trials, open_pull_requests)
+            if not tick.looks_again:
+                return rest
+            lease.write(nudged=False)
+
+
+def _attempt(tick: Tick, trials: Trials, open_pull_requests: Lander) -> float:
     """Return the seconds to rest. Trouble that is not a plan's own makes plans wait, and never rejects one."""
-    started = time.monotonic()
     try:
-        _look(tick, open_pull_requests)
+        _look(tick, trials, open_pull_requests)
     except (LeaseLost, DatabaseError, InterfaceError):
         raise
     except (Stopped, BranchMoved):
@@ -68,19 +80,19 @@ def _attempt(tick: Tick, open_pull_requests: Lander) -> float:
     else:
         if tick.progressed:
             return 0
-    return min(max((time.monotonic() - started) * REST_PER_WORK, SHORTEST_REST), LONGEST_REST)
+    return min(max((time.monotonic() - tick.began) * REST_PER_WORK, SHORTEST_REST), LONGEST_REST)
 
 
-def _look(tick: Tick, open_pull_requests: Lander) -> None:
+def _look(tick: Tick, trials: Trials, open_pull_requests: Lander) -> None:
     if pause := pauses.factory():
         tick.wait(tick.queued(), Waiting.PAUSED, pauses.explain(pause))
         return
     # Read before the base and the branches are, so that none of these plans is newer than what was fetched.
-    gathered = _gather(tick)
+    gathered = {(entry.pk, entry.commit) for entry in (tick.queued() if trials.all() else _gather(tick))}
     advancing.recognise_landed(tick)
     reverts.notice(tick.clone, tick.base)  # a queued plan may depend on what is gone
     if entries := _fit_to_land(tick, [entry for entry in tick.queued() if (entry.pk, entry.commit) in gathered]):
-        land = open_pull_requests if tick.base.config.land == "pr" else batches.land
+        land = open_pull_requests if tick.base.config.land == "pr" else partial(batches.land, trials)
         land(tick, entries)
         reverts.notice(tick.clone, tick.base)
     if not tick.other_base:
@@ -88,7 +100,7 @@ def _look(tick: Tick, open_pull_requests: Lander) -> None:
         red_base.check_again(tick)
 
 
-def _gather(tick: Tick) -> set[tuple[str, str]]:
+def _gather(tick: Tick) -> list[Entry]:
     """Let a burst of merges arrive: it costs a moment, and a second batch would cost a run of the gates."""
     deadline, queued = time.monotonic() + LONGEST_GATHERING, tick.queued()
     while len(queued) > 1 and time.monotonic() < deadline:
@@ -97,7 +109,7 @@ def _gather(tick: Tick) -> set[tuple[str, str]]:
             break
         time.sleep(min(QUIET_SECONDS - quiet, QUIET_SECONDS))
         queued = tick.queued()
-    return {(entry.pk, entry.commit) for entry in queued}
+    return queued
 
 
 def _fit_to_land(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:

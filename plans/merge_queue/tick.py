@@ -1,5 +1,6 @@
 """One look at a merge queue's plans for one base, by the worker that holds its lease."""
 
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -24,6 +25,8 @@ class Tick:
     def __init__(self, lease: Lease[MergeQueue], other_base: str = "") -> None:
         self.lease, self.repository, self.other_base = lease, lease.row.repository, other_base
         self.progressed = False  # if not, the queue rests before its next look
+        self.looks_again = False  # at once, since gates that it has started are still running
+        self.began = time.monotonic()
 
     @cached_property
     def clone(self) -> Clone:
@@ -40,6 +43,14 @@ class Tick:
 
     def should_stop(self) -> bool:
         return self.lease.lost or lanes.stopping.is_set()
+
+    def should_yield(self) -> bool:
+        """Whether to start no more than is needed to finish: the worker is ending, or another base has plans too."""
+        queued = Entry.objects.queued().filter(plan__repository=self.repository)
+        return lanes.draining.is_set() or queued.exclude(pk__in=self.entries().values("pk")).exists()
+
+    def is_nudged(self) -> bool:
+        return MergeQueue.objects.filter(pk=self.repository.pk, nudged=True).exists()
 
     def entries(self) -> EntryQuerySet:
         names = [self.other_base] if self.other_base else ["", self.repository.base_branch]

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +16,9 @@ from plans import choosing
 from plans.agents import Agent
 from plans.lifecycle import update, wait
 from plans.logs import RunLog
-from plans.models import Phase, Run, RunKind
+from plans.models import Phase, Plan, Run, RunKind
 from plans.pull_requests import targets
+from plans.running import conflict_base
 from plans.running.stack_base import StackBase, build
 from plans.runs import Ending
 from plans.stacks import Stacks
@@ -24,8 +26,9 @@ from plans.standing import Waiting
 from tendril.core import disk_space, processes
 from tendril.core.db.leases import Lease, LeaseLost
 from tendril.core.errors import Unavailable
-from tendril.core.jobs import lanes
+from tendril.core.jobs import lanes, slots
 from worktrees.config import Config
+from worktrees.errors import Stopped
 from worktrees.pool import checkouts
 from worktrees.pool.checkouts import Checkout
 from worktrees.repositories import clones, copies
@@ -51,9 +54,31 @@ class Wait(Exception):
         self.code, self.reason, self.delay = code, reason, delay
 
 
+class AgentSlot:
+    """A run gives it up while its gates run, so that another plan's agent can work meanwhile."""
+
+    def __init__(self) -> None:
+        self.is_held, self._held = False, ExitStack()
+
+    def take(self, keep_waiting: Callable[[], bool] = lambda: False) -> bool:
+        if not self.is_held:
+            turn = self._held.enter_context(slots.agents.line_up())
+            while not turn.is_set() and keep_waiting():
+                turn.wait(WATCH_SECONDS)
+            self.is_held = turn.is_set()
+        if not self.is_held:
+            self.give_back()
+        return self.is_held
+
+    def give_back(self) -> None:
+        self.is_held = False
+        self._held.close()
+
+
 class ActiveRun:
-    def __init__(self, lease: Lease[Run]) -> None:
+    def __init__(self, lease: Lease[Run], slot: AgentSlot, after_turn: Callable[[Plan], object]) -> None:
         self.lease, self.run, self.plan = lease, lease.row, lease.row.plan
+        self._slot, self._after_turn = slot, after_turn
         self.log = RunLog(lease)
         self.cancelled = bool(self.run.cancelled_by)
         self.newest_comment = 0  # the id of the newest open one, as last seen
@@ -104,7 +129,7 @@ class ActiveRun:
     @cached_property
     def stack_base(self) -> StackBase:
         if not self.plan.parent_links.exists():
-            return StackBase(self.real_base.commit)
+            return self._base_in_line() or conflict_base.kept(self.run) or StackBase(self.real_base.commit)
         if not self.run.needs_turn and self.run.kind != RunKind.RESTACK:
             return StackBase(self.plan.base_commit)
         graph = Stacks(self.plan.repository_id)
@@ -115,6 +140,14 @@ class ActiveRun:
         if self.real_base.config.land == "pr" and (parent := targets.parent_to_build_on(self.clone, graph, self.plan)):
             return StackBase(parent.commit, graph.parents(self.plan))
         return build(self.clone, self.real_base.commit, graph, self.plan)
+
+    def _base_in_line(self) -> StackBase | None:
+        if not (self.run.after and self.run.needs_turn):
+            return None
+        ahead = conflict_base.plans_ahead(self.run)
+        newest = self.clone.base(branch=self.plan.base)  # one of them may have landed just now
+        self.real_base = self.real_base._replace(commit=newest.commit)
+        return conflict_base.lay(self.lease, self.clone, newest.commit, ahead)
 
     @cached_property
     def real_base(self) -> Base:
@@ -174,10 +207,17 @@ class ActiveRun:
         )
 
     def enter(self, phase: Phase, detail: str, waiting: str = "", **plan_changes: Any) -> None:
+        if phase in (Phase.SETUP, Phase.AGENT) and not self._slot.take():
+            self.enter(Phase.QUEUED, "Waiting for another plan's agent to finish its turn.", Waiting.WORKER)
+            if not self._slot.take(lambda: not self.should_stop()):
+                raise Stopped
         if detail != self.plan.detail:
             self.log.say(detail)
         with self.lease.guard():
             wait(self.plan, waiting, detail, phase=phase, **plan_changes)
+        if phase == Phase.GATES and self._slot.is_held:
+            self._slot.give_back()
+            self._after_turn(self.plan)
 
     def update_plan(self, **changes: Any) -> None:
         with self.lease.guard():

@@ -1,15 +1,16 @@
 """Take a waiting run, do it, and record how it ended, whatever happens on the way."""
 
 import logging
+from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from plans import pauses, runs
-from plans.models import PauseKind, Phase, Run, RunKind
-from plans.running import drafting, starting_points, work
-from plans.running.active import ActiveRun, Ended, Wait
+from plans.models import PauseKind, Phase, Plan, Run, RunKind
+from plans.running import conflict_base, drafting, starting_points, work
+from plans.running.active import ActiveRun, AgentSlot, Ended, Wait
 from plans.runs import Ending
 from plans.standing import Waiting
 from tendril.core import disk_space
@@ -37,11 +38,21 @@ MAY_BE_THE_DISK = (
 READING = {RunKind.DRAFT: drafting.draft, RunKind.SPLIT: drafting.split}
 
 
-def execute_next() -> bool:
-    lease = leases.take(Run.objects.due())
-    if not lease:
-        return False
-    with lease, ActiveRun(lease) as active, observed_by(active.log.network):
+def execute_next(after_turn: Callable[[Plan], object] = lambda plan: None) -> bool:
+    """`after_turn` is called when a run has gone on to its gates, which leaves room for another agent."""
+    slot = AgentSlot()
+    try:
+        due = Run.objects.due()
+        if not (lease := leases.take(due if slot.take() else due.filter(needs_turn=False))):
+            return False
+        _execute(ActiveRun(lease, slot, after_turn))
+        return True
+    finally:
+        slot.give_back()
+
+
+def _execute(active: ActiveRun) -> None:
+    with active.lease, active, observed_by(active.log.network):
         try:
             _finish(active, _attempt_on_this_disk(active))
         except Wait as wait:
@@ -51,7 +62,6 @@ def execute_next() -> bool:
                 _finish(active, Ending(runs.CANCELLED, "Cancelled."))
             else:
                 _put_back(active, Wait(Waiting.WORKER, "Its worker stopped. The next one carries on.", timedelta(0)))
-    return True
 
 
 def _attempt_on_this_disk(active: ActiveRun) -> Ending:
@@ -76,6 +86,8 @@ def _attempt(active: ActiveRun) -> Ending:
         _take_over(active)
         if read := READING.get(RunKind(active.run.kind)):
             return read(active)
+        if active.run.after and active.run.needs_turn and (before := conflict_base.at_work_before(active.run)):
+            raise Wait(Waiting.CONFLICT, f"Its conflict is resolved after that of {before.slug}, in the same file.")
         starting_points.take_up(active)
         return work.work(active)
     except (Wait, Stopped, LeaseLost, DatabaseError, InterfaceError):

@@ -1,10 +1,7 @@
 """A turn's work between its commit and its push. It is paid for, so no failure of the push may lose it."""
 
-from contextlib import suppress
-
 from plans.models import Unpushed
 from plans.running.active import ActiveRun
-from worktrees.errors import GitError
 
 LARGEST_PACK = 100_000_000
 
@@ -16,8 +13,7 @@ def note(active: ActiveRun, commit: str) -> None:
 
 def store(active: ActiveRun, commit: str, *pushed: str) -> None:
     """Put the commit's objects where a worker on any host finds them. `pushed` are commits that the remote has."""
-    wanted = "".join([f"{commit}\n", *(f"^{known}\n" for known in pushed)]).encode()
-    pack = active.clone.git.run("pack-objects", "--quiet", "--revs", "--stdout", stdin=wanted)
+    pack = active.clone.pack(commit, *pushed)
     if len(pack) <= LARGEST_PACK:
         with active.lease.guard():
             Unpushed.objects.filter(plan=active.plan, commit=commit).update(pack=pack)
@@ -33,11 +29,7 @@ def fetch(active: ActiveRun) -> str | None:
     row = Unpushed.objects.filter(plan=active.plan).first()
     if not row:
         return None
-    git = active.clone.git
-    with suppress(GitError):
-        if row.pack:
-            git.run("unpack-objects", "-q", stdin=bytes(row.pack))
-        git.run("rev-list", "--quiet", "--objects", row.commit, "--not", "--all")
+    if active.clone.unpack(bytes(row.pack), row.commit):
         return row.commit
     active.log.say(f"The last turn's commit {row.commit[:10]} never left its host, so the agent works again.")
     if not active.run.needs_turn:

@@ -1,13 +1,14 @@
 """What a run makes of the plan's present commit: it passes, it fails, or the agent is to repair it."""
 
 import re
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from plans import pauses
 from plans.allowances import allowed_paths, task_of
 from plans.models import Phase, RunKind
-from plans.running import prompts, red_gates
-from plans.running.active import ActiveRun
+from plans.running import conflict_base, lineup, prompts, red_gates
+from plans.running.active import ActiveRun, Wait
 from plans.running.branch import PlanBranch
 from plans.running.objections import Objections
 from plans.runs import Ending
@@ -57,6 +58,7 @@ def assess(active: ActiveRun, branch: PlanBranch, objections: Objections, *, may
     _require_disk_space(active)
     if not report.repairable:
         return Verdict(_looks_different(report))
+    _require_sound_ground(active)
     red = red_gates.find(active, report, _supervision(active), anew=not may_repair)
     if not may_repair or (red.on_the_base and _is_unattended(active)):
         return Verdict(_failed(active, report, red))
@@ -112,6 +114,18 @@ def _judge(active: ActiveRun) -> Report | None:
         trigger=Trigger.RESTACK if is_only_moved else Trigger.RUN,
         **_supervision(active),
     )
+
+
+def _require_sound_ground(active: ActiveRun) -> None:
+    """A conflict is resolved on work that may yet fail its own gates. That is not for this plan's agent to mend."""
+    if not (unproven := conflict_base.unproven_below(active.run)):
+        return
+    below, may_yet_pass = unproven
+    if may_yet_pass:
+        raise Wait(Waiting.CONFLICT, f"It fails its gates on top of {below.slug}, and waits for that plan's verdict.")
+    lineup.give_back_attempt(active, needs_turn=True)
+    reason = f"It rests on work of {below.slug} that has not passed, so it is resolved again."
+    raise Wait(Waiting.CONFLICT, reason, timedelta(0))
 
 
 def _is_unattended(active: ActiveRun) -> bool:

@@ -11,7 +11,7 @@ from tendril.ops.boot import load_django
 
 Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]
 Host = Annotated[str, Option(help="The address to listen on.")]
-Workers = Annotated[int | None, Option(min=1, max=256, help="Agents at once.", show_default="4")]
+Workers = Annotated[int | None, Option(min=0, max=256, help="Agents at once; 0 runs only gates.", show_default="4")]
 
 
 def up(

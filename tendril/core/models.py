@@ -100,7 +100,8 @@ class Worker(models.Model):
 
     name = models.CharField(primary_key=True, max_length=200)
     host = models.CharField(max_length=200)
-    slots = models.PositiveIntegerField()
+    slots = models.PositiveIntegerField()  # for agents
+    gate_slots = models.PositiveIntegerField(default=0)
     draining = models.BooleanField(default=False)
     started_at = models.DateTimeField(default=timezone.now)
     seen_at = models.DateTimeField(default=timezone.now)

@@ -91,7 +91,7 @@ def _current_repository() -> str | None:
 
 
 def _set_workers(workers: int | None) -> None:
-    if workers:
+    if workers is not None:
         os.environ["TENDRIL_WORKERS"] = str(workers)
 
 

@@ -29,7 +29,8 @@ _signals: queue.SimpleQueue[bool] = queue.SimpleQueue()  # unlike an Event, it i
 def work_alone() -> NoReturn:
     """The first signal drains; the second, or the end of the grace period, hands the work back."""
     on_stop_signal(lambda: _signals.put(True))
-    logger.info("Worker %s is running, with %d agents at once", holder_name(), settings.TENDRIL_WORKERS)
+    sizes = settings.TENDRIL_WORKERS, settings.TENDRIL_GATE_SLOTS
+    logger.info("Worker %s is running, with %d agents and %d verifications at once", holder_name(), *sizes)
     if problem := sandbox.problem():
         logger.warning("No agent or gate can run here: %s", problem)
     _work(grace=settings.TENDRIL_DRAIN_SECONDS)
@@ -93,5 +94,6 @@ def _wait_until_idle(seconds: float, *, or_signalled: bool = False) -> None:
 
 def _report() -> None:
     state = {"host": settings.TENDRIL_HOST, "slots": settings.TENDRIL_WORKERS, "draining": lanes.draining.is_set()}
-    Worker.objects.update_or_create(name=holder_name(), defaults={**state, "seen_at": Now()})
+    state |= {"gate_slots": settings.TENDRIL_GATE_SLOTS, "seen_at": Now()}
+    Worker.objects.update_or_create(name=holder_name(), defaults=state)
     (settings.TENDRIL_HOME / "worker-alive").touch()  # for a container's health check

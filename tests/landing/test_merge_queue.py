@@ -5,7 +5,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from plans import jobs
-from plans.merge_queue import batches
+from plans.merge_queue import blaming
 from plans.merge_queue.models import MergeQueue
 from plans.models import Pause, Run
 from tendril.core import disk_space
@@ -83,30 +83,9 @@ def test_a_red_combination_goes_back_with_the_new_base_and_the_output(shop):
     assert {"left-1", "mended"} <= set(shop.repo.files())
 
 
-@pytest.mark.slow
-def test_conflicts_in_one_file_are_resolved_in_turn_so_that_two_attempts_do(make_shop):
-    shop = make_shop('land = "merge"\nattempts = 2')
-    keep_both = "sed -i '/^[<=>]\\{7\\}/d' answer"
-    plans = [shop.completed(f"grep -qx {word} answer || echo {word} >> answer", keep_both) for word in "abcd"]
-    shop.settle()
-    assert landings(map(shop.get, plans)) == ["merged"] * 4
-    assert sorted(shop.repo.show("main", "answer").split()) == ["0", "a", "b", "c", "d"]
-
-
-@pytest.mark.slow
-def test_a_conflict_without_attempts_is_rejected_with_its_files(make_shop):
-    shop = make_shop("attempts = 1")
-    plans = shop.merge(*[shop.completed(line) for line in ("echo 1 > answer", "echo 2 > answer", "touch c")])
-    assert landings(plans) == ["merged", "rejected", "merged"]
-    assert "conflicts with main in answer" in plans[1]["landing_detail"]
-    assert shop.repo.show("main", "answer") == "1"
-
-
-@pytest.mark.slow
-def test_a_file_that_the_base_has_gained_is_a_conflict_and_no_local_edit(make_shop):
-    shop = make_shop("attempts = 1")
+def test_a_file_that_the_base_has_gained_is_a_conflict_and_no_local_edit(shop):
     _, second = shop.merge(shop.completed("echo 1 > new"), shop.completed("echo 2 > new"))
-    assert "conflicts with main in new" in second["landing_detail"]
+    assert "conflicts with main in new" in Run.objects.live().get(plan=second["id"]).feedback
 
 
 def test_no_conflict_marker_lands(auto_shop):
@@ -383,7 +362,7 @@ def test_an_outage_rejects_nothing(make_shop, tmp_path, step):
         shop.reconfigure(f'attempts = 1\nsetup = "{fails}"')
     outage.touch()
     shop.merge(plan)
-    for _ in range(batches.MOST_RETRIES + 1):
+    for _ in range(blaming.MOST_RETRIES + 1):
         shop.look()
     assert shop.get(plan)["landing"] == "queued"
     assert "No space left" in shop.get(plan)["landing_detail"]

@@ -9,7 +9,7 @@ from posixpath import dirname
 
 from django.db import connection
 
-from verification import cache
+from verification import cache, gate_slots
 from verification.excerpts import excerpt
 from verification.gates import flakes, printed, selection
 from verification.gates.runs import FAILED, PASSED, GateRun
@@ -114,9 +114,12 @@ def _until_settled(job: Job, touched: TouchedTests, commit: str, gates: Gates) -
 def _round(job: Job, commit: str, gates: Gates, test_files: set[str]) -> tuple[dict[str, GateRun], list[str]]:
     """The runs, and the test files that the unit gates opened."""
     builds = selection.builds(gates)
-    with checkouts.borrow(
-        job.clone, commit, job.config, purpose="gates", env=job.env, log=job.log, should_stop=job.should_stop
-    ) as checkout:
+    with (
+        gate_slots.here(job),
+        checkouts.borrow(
+            job.clone, commit, job.config, purpose="gates", env=job.env, log=job.log, should_stop=job.should_stop
+        ) as checkout,
+    ):
         runs = Stage(job, checkout).run(builds)
         if any(run.failed for run in runs.values()):
             return runs, []

@@ -96,6 +96,21 @@ class History:
         text = message.replace("\0", "").strip().encode(errors="replace") + b"\n"
         return self.git.with_config(self.identity).text("commit-tree", "--no-gpg-sign", *options, tree, stdin=text)
 
+    def pack(self, commit: str, *known: str) -> bytes:
+        """The objects of `commit` that the `known` commits lack, for `unpack` on another host."""
+        wanted = "".join([f"{commit}\n", *(f"^{other}\n" for other in known)]).encode()
+        return self.git.run("pack-objects", "--quiet", "--revs", "--stdout", stdin=wanted)
+
+    def unpack(self, pack: bytes, commit: str) -> bool:
+        """Return whether all of `commit` is here now."""
+        try:
+            if pack:
+                self.git.run("unpack-objects", "-q", stdin=pack)
+            self.git.run("rev-list", "--quiet", "--objects", commit, "--not", "--all")
+        except GitError:
+            return False
+        return True
+
     def _id(self, revision: str) -> str:
         if OBJECT_ID.fullmatch(revision):
             return revision
@@ -119,7 +134,7 @@ def _files(common_dir: Path, commit: str) -> tuple[str, ...]:
     return tuple(_git(common_dir).fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _changes(common_dir: Path, a: str, b: str) -> tuple[Change, ...]:
     options = ("-r", "-z", "--name-status", "--no-renames", "--ignore-submodules=none")
     fields = _git(common_dir).fields("diff-tree", *options, a, b)
