@@ -33,6 +33,11 @@ USUAL = {
     "queue": "landing:queue",
     "rough": "landing:rough_queue",
     "stack": "landing:stack",
+    "red": "awkward:red_batch",
+    "conflicts": "awkward:one_file",
+    "slots": "awkward:gate_slots",
+    "install": "awkward:large_install",
+    "loud": "awkward:loud_agent",
 }
 ON_REQUEST = {
     "workers": "scaling:workers",

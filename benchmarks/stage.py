@@ -39,9 +39,9 @@ class Stage(ExitStack):
             repo.git("gc")
         return repo
 
-    def serve(self, repo: Repo, *, workers: int = 4) -> Server:
+    def serve(self, repo: Repo, *, workers: int = 4, env: dict[str, str] | None = None) -> Server:
         """`tendril up`, as a user gets it: sandbox on, commits durable."""
-        home, env = self.folder / f"home-of-{repo.path.name}", COUNTED_BUT_NOT_THROTTLED | self.services()
+        home, env = self.folder / f"home-of-{repo.path.name}", COUNTED_BUT_NOT_THROTTLED | self.services() | (env or {})
         server = self.start(Server(["up", repo.path, "--workers", workers], home=home, env=env))
         server.client.event_hooks["response"] = [lambda reply: reply.is_error and fail(reply)]
         return server

@@ -1,0 +1,96 @@
+"""Plans that conflict in one file are resolved one on top of the other, and use no attempt for it."""
+
+import pytest
+
+from plans import jobs
+from plans.merge_queue import conflicts
+from plans.models import Run, Turn
+from tests.support.landing import GATE
+
+KEEP_BOTH = "sed -i '/^[<=>]\\{7\\}/d' answer"
+
+
+def appending(shop, words, *more):
+    return [shop.completed(f"grep -qx {word} answer || echo {word} >> answer", KEEP_BOTH, *more) for word in words]
+
+
+def landings(shop, plans):
+    return [shop.get(plan)["landing"] for plan in plans]
+
+
+def own_lines(shop, plan):
+    diff = shop.api.get(f"/api/v1/plans/{plan['id']}/diff").content.decode()
+    return [line for line in diff.splitlines() if line[:1] in "+-" and line[:3] not in ("+++", "---")]
+
+
+def test_each_is_resolved_once_before_any_of_them_has_landed(make_shop):
+    shop = make_shop('land = "merge"\nattempts = 1')
+    plans = appending(shop, "abcd")
+    jobs.admissions.drain()
+    shop.look()
+    jobs.runs.drain()
+
+    assert shop.repo.show("main", "answer").split() == ["0", "a"]
+    assert [own_lines(shop, plan) for plan in plans[1:]] == [["+b"], ["+c"], ["+d"]]
+    shop.settle()
+    assert landings(shop, plans) == ["merged"] * 4
+    assert sorted(shop.repo.show("main", "answer").split()) == ["0", "a", "b", "c", "d"]
+    assert (Turn.objects.count(), [shop.get(plan)["attempts"] for plan in plans]) == (7, [1] * 4)
+
+
+@pytest.mark.slow
+def test_under_review_one_more_merge_of_each_lands_them_in_any_order(shop):
+    plans = appending(shop, "abc")
+    shop.merge(*plans)
+    shop.settle()
+    assert landings(shop, plans) == ["merged", None, None]
+
+    shop.merge(plans[2], plans[1])
+    shop.settle()
+
+    assert (landings(shop, plans), Turn.objects.count()) == (["merged"] * 3, 5)
+
+
+@pytest.mark.slow
+def test_nothing_of_the_plan_ahead_lands_with_one_that_was_resolved_on_it(shop):
+    plans = [*appending(shop, "a"), *appending(shop, "b", "touch unwanted"), *appending(shop, "c")]
+    shop.merge(*plans)
+    shop.settle()
+    shop.post(plans[1], "reject", {"reason": "No."})
+
+    for _ in range(2):
+        shop.merge(plans[2])
+        shop.settle()
+        if shop.get(plans[2])["landing"]:
+            break
+
+    assert landings(shop, plans) == ["merged", "rejected", "merged"]
+    assert "unwanted" not in shop.repo.files()
+
+
+@pytest.mark.slow
+def test_a_plan_is_not_blamed_for_the_one_ahead(make_shop):
+    shop = make_shop('land = "merge"\nattempts = 1', gate=GATE)
+    spoiling = f"if grep -q '^===' answer; then touch broken; else echo b >> answer; fi; {KEEP_BOTH}"
+    first, spoilt, innocent = *appending(shop, "a"), shop.completed(spoiling), *appending(shop, "c")
+    shop.settle()
+
+    assert shop.get(spoilt)["failure"]["code"] == "GATES_FAILED"
+    assert landings(shop, [first, innocent]) == ["merged", "merged"]
+    assert sorted(shop.repo.show("main", "answer").split()) == ["0", "a", "c"]
+
+
+@pytest.mark.slow
+def test_conflicts_have_a_limit_of_their_own(make_shop, monkeypatch):
+    monkeypatch.setattr(conflicts, "MOST_CONFLICTS", 2)
+    shop = make_shop('land = "merge"\nattempts = 1')
+    [plan] = appending(shop, "a")
+    for number in range(3):
+        shop.repo.commit({"answer": f"theirs {number}\n"})
+        jobs.admissions.drain()
+        shop.look()
+        jobs.runs.drain()
+
+    plan = shop.get(plan)
+    assert (plan["landing"], Run.objects.count()) == ("rejected", 3)
+    assert "conflicts with main in answer. Its agent has resolved 2 conflicts" in plan["landing_detail"]
