@@ -59,6 +59,7 @@ services:
     environment:
       <<: *environment
       TENDRIL_WORKERS:
+      TENDRIL_GATE_SLOTS:
       TENDRIL_GATE_PARALLEL:
       TENDRIL_DRAIN_SECONDS: "570" # what is left of the grace period is for handing the work back
       ANTHROPIC_API_KEY:

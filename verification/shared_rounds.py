@@ -18,6 +18,7 @@ from tendril.core.errors import DomainError, Invalid
 from tendril.core.jobs import lanes, slots
 from tendril.core.masking import mask
 from tendril.core.models import Worker, WorkerQuerySet
+from tendril.core.network.hosts import observed_by
 from tendril.plain import storable
 from verification import cache
 from verification.gates.runs import GateRun
@@ -105,7 +106,8 @@ def _run(row: SharedRound, reporter: "Reporter") -> dict[str, GateRun]:
         if not clone.unpack(bytes(row.pack), order["commit"]):
             raise Invalid("UNKNOWN_REF", "It cannot get the commit.")
     reporter.log(f"Running the gates on {settings.TENDRIL_HOST}, which has a free slot")
-    return run_round(job, order["commit"], {name: Gate.model_validate(gate) for name, gate in order["gates"]})
+    with observed_by(lambda news: reporter.log(mask(str(news)))):
+        return run_round(job, order["commit"], {name: Gate.model_validate(gate) for name, gate in order["gates"]})
 
 
 class Reporter:
