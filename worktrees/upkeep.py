@@ -110,7 +110,7 @@ def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
             stale.update(base_commit=base.commit)
         if not dormant and not sandbox.problem():
             _watched[clone.repository.pk] = _Watch.on(clone, base)
-            for purpose in POOLED:
+            for purpose in POOLED if settings.TENDRIL_WORKERS else (Purpose.GATES,):
                 for pooled in allocation.worktrees_of(clone, purpose) or [allocation.numbered(clone, purpose, 1)]:
                     if pooled.idle_seconds > BUSY_SECONDS or not pooled.state.setup.key:
                         _recheck(pooled)

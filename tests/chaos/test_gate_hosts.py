@@ -11,7 +11,7 @@ def test_a_gates_only_host_helps_out_unless_it_lacks_the_inputs(server, make_rem
     agent = "grep -q 'Hold the slot' && touch hold; echo 42 > answer; touch $TENDRIL_PLAN_ID"
     remote = make_remote(agent, gate=f"if test -e hold; then {cues.pause('held')}; fi; echo Tested in $PWD")
     start_worker(args=["--workers", 3], env={"WHO": "all", "TENDRIL_GATE_SLOTS": 1})
-    stranger = start_worker(args=["--workers", 0], env={"WHO": "another"})
+    start_worker(args=["--workers", 0], env={"WHO": "another"})
     Plan(server, "Hold the slot").run()
     cues.reached("held")
 
@@ -29,4 +29,4 @@ def test_a_gates_only_host_helps_out_unless_it_lacks_the_inputs(server, make_rem
         server.client.post(f"{each.path}/merge").raise_for_status()
     wait_for(lambda: second.now()["landing"] == plan.now()["landing"] == "merged")
     assert {plan.id, second.id} <= set(remote.files("main"))
-    assert not list(stranger.home.glob("worktrees/*/*")) + list(helper.home.glob("worktrees/*/agent-*/state.json"))
+    assert not list(helper.home.glob("worktrees/*/agent-*"))

@@ -279,8 +279,9 @@ def test_a_red_base_blames_nobody_and_its_fix_gets_through(make_shop):
     plans = shop.merge(*plans)
     assert landings(plans) == ["queued", "queued"]
     assert "main itself fails tests" in plans[0]["landing_detail"]
+    tested = shop.batches()
     shop.look()
-    assert shop.batches() == [(2, False)], "they rest until the base moves"
+    assert shop.batches() == tested, "they rest until the base moves"
 
     shop.merge(shop.completed("rm broken"))
 
