@@ -69,7 +69,7 @@ def unproven_below(run: Run) -> tuple[Plan, bool] | None:
     for plan in Plan.objects.filter(pk__in=commits).defer(*stacks.LARGE_FIELDS):
         if plan.commit != commits[plan.pk]:
             return plan, False
-        if not (plan.standing == Standing.MERGED or stacks.can_be_built_on(plan)):
+        if plan.standing not in (*stacks.PASSED, Standing.MERGED):
             return plan, plan.phase == Phase.GATES
     return None
 
