@@ -1,14 +1,11 @@
 """The rules of the fence that need no process: grants, look-ups and the Seatbelt profile."""
 
-import socket
-import struct
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tendril.core.network import names
 from tendril.core.network.hosts import Allowed, Endpoint, Refusal, canonical, in_urls
 from tendril.core.processes import Command, grants, seatbelt
 
@@ -64,22 +61,6 @@ def test_an_index_is_granted_and_a_proxy_is_not(own_home, monkeypatch):
 
     assert {host for host in found if ".test" in host} == {"go.test:443", "pip.test:443", "yarn.test:443"}
     assert "direct:443" not in found
-
-
-@given(NAME.filter(lambda name: not name.endswith(("localhost", "arpa"))))
-def test_a_made_up_address_leads_back_to_its_name(name):
-    addresses = names.Addresses()
-    addresses.of("earlier.example.test")
-    question = b"".join(bytes([len(label)]) + label.upper().encode() for label in name.split(".")) + b"\0\0\1\0\1"
-    reply = names.answer(struct.pack("!6H", 7, 0x100, 1, 0, 0, 0) + question, addresses.of)
-    assert reply[:2] == b"\0\7"
-    assert addresses.host_at(socket.inet_ntoa(reply[-4:])) == name
-
-
-@given(st.binary(max_size=60))
-def test_any_bytes_get_no_reply_or_one_with_their_id(query):
-    reply = names.answer(query, names.Addresses().of)
-    assert reply is None or reply[:2] == query[:2]
 
 
 def test_seatbelt_closes_the_network_and_the_servers_that_are_there_already():

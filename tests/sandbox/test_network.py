@@ -6,12 +6,15 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tendril.core.errors import Unavailable
-from tendril.core.network.hosts import Grant, Refusal
+from tendril.core.network.checkpoint import Checkpoint
+from tendril.core.network.hosts import Allowed, Grant, Refusal
+from tendril.core.network.proxy import UserProxy
 from tendril.core.processes import fence, reserve_slot
 from tendril.core.processes.fence import Kind
 from tendril.core.processes.servers import listens
@@ -210,6 +213,32 @@ ask(b"GET http://api.test/", b"GET http://other.test/"); ask(b"GET /"); ask(b"CO
     assert (lines[0], len(proxy.seen)) == ("reached", 1)
     assert "cannot read this request" in lines[-2]
     assert "must be an http:// or https:// one" in lines[-1]
+
+
+@pytest.mark.parametrize("family", ["AF_INET", "AF_INET6"])  # Java uses the second for all addresses
+def test_the_proxy_serves_only_the_commands_user(outside, family):
+    server, (door, far_end) = outside(), socket.socketpair()
+    address = "127.0.0.1" if family == "AF_INET" else "::ffff:127.0.0.1"
+    for uid in (os.geteuid() + 1, os.geteuid()):
+        with (
+            Checkpoint(Allowed([f"api.test:{server.port}"]), UserProxy(), print, door.dup(), uid) as gateway,
+            socket.socket(getattr(socket, family)) as client,
+            suppress(ConnectionError),
+        ):
+            client.connect((address, gateway.proxy_port))
+            client.sendall(b"GET http://api.test:%d/%d HTTP/1.1\r\n\r\n" % (server.port, uid))
+            client.recv(1)
+    door.close()
+    far_end.close()
+    assert [line for line, _ in server.seen] == [f"GET /{os.geteuid()} HTTP/1.1"]
+
+
+def test_a_web_client_reaches_its_own_server_on_any_loopback_address(each_fence, sh):
+    code = """import subprocess
+server = create_server(("127.0.0.2", 0)); server.settimeout(20)
+subprocess.Popen(["curl", "-s", "%s:%d" % server.getsockname()])
+print(server.accept()[0].recv(5))"""
+    assert sh(python(code)).output == "b'GET /'\n"
 
 
 def test_a_namespace_needs_no_proxy_variables_and_has_ports_and_shared_memory_of_its_own(use_fence, sh, outside):

@@ -13,8 +13,9 @@ from functools import partial
 
 from tendril.core.network import kernel, names, namespace
 from tendril.core.network.gateway import Gateway, LauncherGone
-from tendril.core.network.hosts import LOCALHOST, Allowed, Refusal, is_address
+from tendril.core.network.hosts import LOCALHOST, Allowed, Refusal, canonical, is_address
 from tendril.core.network.kernel import IF_EQUAL, LOAD_BYTE, LOAD_WORD, RETURN, Listeners
+from tendril.core.network.name_server import NameServer
 from tendril.core.network.proxy import UserProxy
 from tendril.core.network.relay import LOOPBACK, MOST_CONNECTIONS, Connection
 
@@ -36,7 +37,8 @@ class Bridge(Gateway):
     ) -> None:
         super().__init__(allowed, user_proxy, on_refusal)
         self._door, self._asking = self._resources.enter_context(door), threading.Lock()
-        self._addresses = names.Addresses()
+        name_server = NameServer(allowed, self.looked_up, names.ResolverSettings(), self._open_ports_of)
+        self._names = self._resources.enter_context(closing(name_server))
         self._entrances: set[tuple[str, int]] = set()
         self._unpublished = serves
         # Until something listens there on the host, the command may want the port for a server of its own.
@@ -105,27 +107,9 @@ class Bridge(Gateway):
 
     def _answer_look_ups(self) -> None:
         server = self._socket(socket.AF_INET, socket.SOCK_DGRAM)
-
-        def answer() -> None:
-            query, came_to, _, client = server.recvmsg(512, 64)
-            if reply := names.answer(query, self._address_of):
-                server.sendmsg([reply], came_to, 0, client)  # from the address that was asked, whichever it is
-
-        self._watch(server, answer)
+        self._watch(server, partial(self._names.take_query, server))
         server.setsockopt(socket.IPPROTO_IP, IP_PKTINFO, 1)
-        server.bind(("0.0.0.0", 53))
-
-    def _address_of(self, name: str) -> str | None:
-        """Even a name that is not granted has one, since only the connection shows which port to grant."""
-        is_granted = bool(self.allowed.ports_of(name))
-        if name == LOCALHOST or (name == socket.gethostname().lower() and not is_granted):
-            return LOOPBACK[0]
-        if name.endswith(".invalid") and not is_granted:  # tests count on such a look-up to fail
-            self.refuse(name, 443)
-            return None
-        if address := self._addresses.of(name):
-            self._open_ports_of(name, address)
-        return address
+        server.bind(("0.0.0.0", kernel.DNS_PORT))
 
     def _open_ports_of(self, host: str, address: str) -> None:
         for port in self.allowed.ports_of(host):
@@ -174,7 +158,7 @@ class Bridge(Gateway):
         packets.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, bytes(only_those))
 
     def _note_refusal(self, address: str, port: int) -> None:
-        host = self._addresses.host_at(address)
+        host = next(iter(self._names.hosts_at(address)), canonical(address))
         if not port or self.allowed.covers(host, port) or address == namespace.OWN_ADDRESS:
             return
         if address != "::1" and not address.startswith("127."):

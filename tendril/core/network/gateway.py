@@ -70,11 +70,19 @@ class Gateway:
         try:
             server = dial(host, port)
         except OSError as error:
-            if host != LOCALHOST and len(self.outages) < MOST_REFUSALS:
-                self.outages[Endpoint(host, port)] = error.strerror or str(error)
+            self._note_outage(Endpoint(host, port), error)
             raise
-        self.outages.pop(Endpoint(host, port), None)
+        self._note_outage(Endpoint(host, port), None)
         return server
+
+    def looked_up(self, host: str, error: OSError | None) -> None:
+        self._note_outage(Endpoint(host), error)
+
+    def _note_outage(self, target: Endpoint, error: OSError | None) -> None:
+        if not error:
+            self.outages.pop(target, None)
+        elif target.host != LOCALHOST and len(self.outages) < MOST_REFUSALS:
+            self.outages[target] = error.strerror or str(error)
 
     def notes(self) -> list[str]:
         outages = self.outages.copy().items()
@@ -102,10 +110,13 @@ class Gateway:
             if self._connections.full:
                 time.sleep(TICK_SECONDS)
             else:
-                self._connections.handle(listener.accept()[0], handler)
+                self._take(listener.accept()[0], handler)
 
         listener.setblocking(False)
         self._watch(listener, accept)
+
+    def _take(self, client: socket.socket, handler: Handler) -> None:
+        self._connections.handle(client, handler)
 
     def _watch(self, source: socket.socket, on_ready: Callable[[], object]) -> None:
         self._selector.register(self._resources.enter_context(source), selectors.EVENT_READ, on_ready)

@@ -9,10 +9,11 @@ NLM_F_REQUEST, NLM_F_ACK, NLM_F_DUMP = 0x1, 0x4, 0x300
 NLMSG_ERROR, NLMSG_DONE = 2, 3
 NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY = 4, 20
 RTM_GETROUTE, RTA_DST, RTN_LOCAL = 26, 1, 2
-LISTENING, ANY_STATE = 1 << 10, 0xFFFFFFFF
+LISTENING, ANY_STATE, NO_COOKIE = 1 << 10, 0xFFFFFFFF, b"\xff" * 8
 LOAD_WORD, LOAD_BYTE, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x30, 0x15, 0x35, 0x06  # classic BPF
 IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # where a connection to "any address" goes
+DNS_PORT, NAME_CACHE = 53, "/var/run/nscd/socket"  # that would answer in the worker's place
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -96,6 +97,15 @@ class Listeners:
                 if unpack_from("!H", reply, 4)[0] == port:
                     found.setdefault(address_text(reply[8 : 8 + size]), set()).add(unpack_from("I", reply, 68)[0])
         return found
+
+    def user_of(self, client: tuple[str, int], server: tuple[str, int]) -> int:
+        """The uid of whoever made this IPv4 connection. Raises OSError if it has gone."""
+        ends = pack("!HH16s16s4x", client[1], server[1], socket.inet_aton(client[0]), socket.inet_aton(server[0]))
+        request = pack("BBxxI", socket.AF_INET, socket.IPPROTO_TCP, ANY_STATE) + ends + NO_COOKIE
+        uid, inode = unpack_from("II", netlink(self._link, SOCK_DIAG_BY_FAMILY, NLM_F_ACK, request)[0], 64)
+        if not inode:  # what is left of a closed socket seems to be root's
+            raise ConnectionError
+        return uid
 
     def reached_by(self, address: str, port: int, *, tcp: bool = True) -> set[int]:
         """The inodes of those that a connection to this local address would reach."""

@@ -1,59 +1,33 @@
-"""Name look-ups inside a network namespace. Each name gets a made-up address, and none is asked for outside."""
+"""The system's settings for name look-ups: what they say, and what a namespace gets in their place."""
 
 import re
-import socket
-import struct
-from collections.abc import Callable
 from contextlib import suppress
-from ipaddress import IPv4Network
 from pathlib import Path
+from typing import NamedTuple
 
-from tendril.core.network.hosts import NAME, Allowed, canonical
-
-MADE_UP = IPv4Network("198.19.0.0/16")  # reserved for benchmarks, so no real server has one
-TYPE_A, CLASS_IN = 1, 1
-ANSWERED, NO_SUCH_NAME = 0x8180, 0x8183
-HEADER = struct.Struct("!HHHHHH")
-NAME_CACHE = "/var/run/nscd/socket"  # it would answer in our place
+from tendril.core.network.hosts import Allowed, canonical
+from tendril.core.network.kernel import DNS_PORT, NAME_CACHE
 
 
-class Addresses:
-    def __init__(self) -> None:
-        self._by_name: dict[str, str] = {}
-        self._by_address: dict[str, str] = {}
-
-    def of(self, name: str) -> str | None:
-        if name not in self._by_name and len(self._by_name) < MADE_UP.num_addresses - 2:
-            address = self._by_name[name] = str(MADE_UP[len(self._by_name) + 1])
-            self._by_address[address] = name
-        return self._by_name.get(name)
-
-    def host_at(self, address: str) -> str:
-        return self._by_address.get(address) or canonical(address)
+class ResolverSettings(NamedTuple):
+    servers: frozenset[tuple[str, int]] = frozenset()
+    search: tuple[str, ...] = ()  # domains, which are tried first for a name with fewer dots than `dots`
+    dots: int = 1
 
 
-def answer(query: bytes, address_of: Callable[[str], str | None]) -> bytes | None:
-    """The reply to a DNS query, or None if it is not one."""
-    labels, position = [], HEADER.size
-    try:
-        while length := query[position]:
-            labels.append(query[position + 1 : position + 1 + length].decode("latin-1"))
-            position += 1 + length
-        (kind,) = struct.unpack_from("!H2x", query, position + 1)
-    except (IndexError, struct.error):
-        return None
-    name = ".".join(labels).lower()
-    is_host = NAME.fullmatch(name) and "*" not in name and not name.endswith(".arpa")
-    address = address_of(canonical(name)) if is_host else None
-    record = b""
-    if address and kind == TYPE_A:
-        record = struct.pack("!HHHIH", 0xC000 | HEADER.size, TYPE_A, CLASS_IN, 60, 4) + socket.inet_aton(address)
-    header = HEADER.pack(HEADER.unpack_from(query)[0], ANSWERED if address else NO_SUCH_NAME, 1, bool(record), 0, 0)
-    return header + query[HEADER.size : position + 5] + record
+def resolver_settings() -> ResolverSettings:
+    text = _read("/etc/resolv.conf").lower()
+    servers = re.findall(r"(?m)^nameserver\s+([^\s%]+)", text) or ["127.0.0.1"]
+    search = " ".join(re.findall(r"(?m)^(?:search|domain)[ \t]+(.*)", text)).split()
+    return ResolverSettings(
+        frozenset((server, DNS_PORT) for server in servers),
+        tuple(sorted((domain.strip(".") for domain in search), key=len, reverse=True)),
+        int(next(iter(re.findall(r"(?m)^options.*\bndots:([0-9]+)", text)), 1)),
+    )
 
 
 def system_files(allowed: Allowed) -> dict[str, str]:
-    """What to lay over the system's files, so that every name but the machine's own is asked of `answer`."""
+    """What to lay over the system's files, so that every name but the machine's own is asked of the worker."""
     files = {
         "/etc/resolv.conf": "nameserver 127.0.0.1\n",
         "/etc/nsswitch.conf": re.sub(r"(?m)^\s*hosts:.*", "hosts: files dns", _read("/etc/nsswitch.conf")),
@@ -61,10 +35,6 @@ def system_files(allowed: Allowed) -> dict[str, str]:
         NAME_CACHE: "",
     }
     return {path: text for path, text in files.items() if Path(path).exists()}
-
-
-def name_servers() -> set[str]:
-    return set(re.findall(r"(?m)^nameserver\s+([^\s%]+)", _read("/etc/resolv.conf"))) or {"127.0.0.1"}
 
 
 def _own_names(allowed: Allowed) -> str:

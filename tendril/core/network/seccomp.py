@@ -3,7 +3,7 @@
 The kernel holds each call that names a destination. The command's own servers pass here, and the worker is asked over
 the door about the rest (`checkpoint.py`). The launcher is under the filter too, so it must make none of those calls.
 """
-# ruff: noqa: PTH115, PTH208 (pathlib is slow to import)
+# ruff: noqa: PTH115, PTH123, PTH208 (pathlib is slow to import)
 
 import _socket as socket
 import _thread
@@ -33,6 +33,11 @@ ALLOW, ASK, FAIL_WITH = 0x7FFF0000, 0x7FC00000, 0x00050000
 NUMBER, ARCHITECTURE, ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
 MESSAGE_BYTES, MOST_MESSAGES = 64, 1024  # of sendmmsg
+ADD_DESCRIPTOR, IN_PLACE = 0x40182103, 1
+# What the worker is asked about: a connection, a UDP socket that is being connected, or a datagram with an address.
+STREAM, CONNECTED, DATAGRAM = range(3)
+LONGEST_QUERY = 512
+LOOK_UP_SERVICES = (kernel.NAME_CACHE.encode(), b"/run/systemd/resolve/io.systemd.Resolve")  # glibc does without
 
 Destination = tuple[str, int]
 
@@ -105,7 +110,7 @@ class Guard:
         self._names = {number: name for name, number in MACHINES[os.uname().machine][1].items()}
         self._listeners = kernel.Listeners()
         self._own_sockets: set[int] = set()
-        self._granted: set[tuple[bool, Destination]] = set()
+        self._granted: set[Destination] = set()
 
     def start(self) -> None:
         _thread.start_new_thread(self._take_calls, ())
@@ -127,35 +132,59 @@ class Guard:
     def _judge(self, key: int, pid: int, name: str, arguments: list[int]) -> None:
         if not (destinations := _destinations(pid, name, arguments)):
             return self._answer(key, 0)
-        protocol = os.getxattr(f"/proc/{pid}/fd/{arguments[0] & 0xFFFFFFFF}", "system.sockprotoname")
+        number = arguments[0] & 0xFFFFFFFF
+        protocol = os.getxattr(f"/proc/{pid}/fd/{number}", "system.sockprotoname")
         tcp, udp = b"TCP" in protocol, protocol.startswith(b"UDP")
         if udp:  # glibc sorts addresses by connecting to their port 0, where nothing can be sent
             destinations = {destination for destination in destinations if destination[1]}
-        unknown = [one for one in destinations if (tcp, one) not in self._granted and not self._is_own(*one, tcp)]
+        unknown = [one for one in destinations if not (tcp and one in self._granted) and not self._is_own(*one, tcp)]
         if not unknown:
             return self._answer(key, 0)
-        self._door.send(marshal.dumps((key, tcp, unknown)))
+        question: tuple
+        if tcp and len(destinations) == 1:
+            question = ((key, number, 0), STREAM, unknown[0], None)
+        elif udp and name == "connect":
+            flags = _flags_of(pid, number)
+            question = ((key, number, flags), CONNECTED, unknown[0], (b"v6" in protocol, flags))
+        elif udp and name == "sendto":
+            message = _read(pid, arguments[1], min(arguments[2], LONGEST_QUERY))
+            question = ((key, number, 0), DATAGRAM, unknown[0], message)
+        else:
+            return self._answer(key, errno.ENETUNREACH)
+        self._door.send(marshal.dumps(question))
         return None
 
     def _take_answers(self) -> None:
         try:
-            while answer := self._door.recv(65536):
-                key, tcp, destinations, allowed = marshal.loads(answer)
-                if allowed:
-                    self._granted.update((tcp, destination) for destination in destinations)
-                self._answer(key, 0 if allowed else errno.ECONNREFUSED if tcp else errno.ENETUNREACH)
+            while (received := self._door.recvmsg(65536, socket.CMSG_LEN(4)))[0]:
+                (key, number, flags), kind, destination, allowed = marshal.loads(received[0])
+                if not allowed:
+                    self._answer(key, errno.ECONNREFUSED if kind == STREAM else errno.ENETUNREACH)
+                elif kind == CONNECTED:
+                    self._replace(key, number, flags, unpack_from("i", received[1][0][2])[0])
+                else:
+                    if kind == STREAM:
+                        self._granted.add(destination)
+                    self._answer(key, 0)
         except OSError:
             pass  # the worker has gone, and the launcher is ending the command
 
-    def _answer(self, key: int, error: int) -> None:
-        reply = ctypes.create_string_buffer(pack("QqiI", key, 0, -error, 0 if error else CONTINUE))
+    def _replace(self, key: int, number: int, flags: int, replacement: int) -> None:
+        """Put the worker's socket in the place of the caller's, and have its `connect` seem to succeed."""
+        request = ctypes.create_string_buffer(pack("QIIII", key, IN_PLACE, replacement, number, flags & os.O_CLOEXEC))
+        failed = kernel.libc.ioctl(self._calls, ctypes.c_ulong(ADD_DESCRIPTOR), request) < 0
+        os.close(replacement)
+        self._answer(key, errno.ENETUNREACH if failed else 0, is_done=True)
+
+    def _answer(self, key: int, error: int, *, is_done: bool = False) -> None:
+        reply = ctypes.create_string_buffer(pack("QqiI", key, 0, -error, 0 if error or is_done else CONTINUE))
         kernel.libc.ioctl(self._calls, ctypes.c_ulong(SEND), reply)  # it fails only if the caller has gone
 
     def _is_own(self, address: str, port: int, tcp: bool) -> bool:
         if not kernel.is_local(address):
             return False
         if not (reached := self._listeners.reached_by(address, port, tcp=tcp)):
-            return not tcp  # a datagram for nobody
+            return not tcp and port != kernel.DNS_PORT  # a datagram for nobody; Docker diverts those for DNS
         if not reached <= self._own_sockets:
             self._own_sockets = {inode for pid in self._descendants() for inode in _sockets_of(pid)}
         return reached <= self._own_sockets
@@ -174,12 +203,19 @@ def _destinations(pid: int, name: str, arguments: list[int]) -> set[Destination]
     found = set()
     for pointer, size in places:
         if pointer and (size := size & 0xFFFFFFFF) >= 8:
-            raw = _read(pid, pointer, min(size, 24)).ljust(24, b"\0")
+            raw = _read(pid, pointer, min(size, 64)).ljust(24, b"\0")
             family, port = unpack_from("H", raw)[0], unpack_from("!H", raw, 2)[0]
             if family in (socket.AF_INET, socket.AF_INET6):
-                address = kernel.address_text(raw[4:8] if family == socket.AF_INET else raw[8:])
+                address = kernel.address_text(raw[4:8] if family == socket.AF_INET else raw[8:24])
                 found.add((kernel.LOOPBACK.get(address, address), port))
+            elif family == socket.AF_UNIX and raw[2:].partition(b"\0")[0] in LOOK_UP_SERVICES:
+                raise FileNotFoundError(errno.ENOENT, "it would look names up outside")
     return found
+
+
+def _flags_of(pid: int, number: int) -> int:
+    with open(f"/proc/{pid}/fdinfo/{number}", "rb") as facts:
+        return int(facts.read().partition(b"flags:")[2].split()[0], 8)
 
 
 def _read(pid: int, pointer: int, size: int) -> bytes:

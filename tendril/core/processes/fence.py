@@ -117,7 +117,7 @@ class Fence:
             return order
         if self.descriptors:
             self._far_end.close()  # so that the launcher's end is noticed
-        gateway = self._gateway = self._stack.enter_context(self._gateway_for(order["env"]))
+        gateway = self._gateway = self._stack.enter_context(self._gateway_for(order["env"], nobody or os.geteuid()))
         if gateway.proxy_port:
             order["env"] = proxy_variables.pointing_at(gateway.proxy_port, order["env"])
         if self._kind is Kind.SEATBELT:
@@ -137,7 +137,7 @@ class Fence:
         notes = [mask(f"[tendril] {note}\n") for note in self._gateway.notes()] if self._gateway else []
         return output + ("\n" if notes and not output.endswith("\n") else "") + "".join(notes)
 
-    def _gateway_for(self, env: Mapping[str, str]) -> Gateway:
+    def _gateway_for(self, env: Mapping[str, str], uid: int) -> Gateway:
         command = self._command
         automatic = grants.automatic(command)
         for grant in automatic:
@@ -146,7 +146,7 @@ class Fence:
         common = (allowed, UserProxy.named_in(env), command.observer)
         if self._kind is Kind.NAMESPACE:
             return Bridge(*common, self._door, command.serves)
-        return Checkpoint(*common, self._door) if self._kind is Kind.SECCOMP else Gateway(*common)
+        return Checkpoint(*common, self._door, uid) if self._kind is Kind.SECCOMP else Gateway(*common)
 
     def _needs_shared_shm(self) -> bool:
         command = self._command
