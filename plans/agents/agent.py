@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -32,6 +33,7 @@ class Launch:
     transcript: Transcript
     env: dict[str, str] = field(default_factory=dict)
     journal: UsageSource | None = None
+    runs_a_command: Callable[[], bool] = lambda: False  # for a CLI whose output shows one only when it has ended
 
 
 class Agent(ABC):

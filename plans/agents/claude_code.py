@@ -142,7 +142,8 @@ class ClaudeTranscript(EventTranscript):
         elif kind == "user":
             for block in event["message"]["content"]:
                 content = block["content"]
-                self.add("output", content.text or "\n".join(part["text"].text for part in content))
+                output = content.text or "\n".join(part["text"].text for part in content)
+                self.take_result(block["tool_use_id"].text, output)
         elif kind == "rate_limit_event":
             limit = event["rate_limit_info"]
             self.resets_at = resets.at(limit["resetsAt"].amount) if limit["status"].text == "rejected" else None
@@ -168,7 +169,7 @@ class ClaudeTranscript(EventTranscript):
             if block["type"].text == "text":
                 self.say(block["text"].text)
             elif block["type"].text == "tool_use":
-                self.call(block["name"].text, block["input"])
+                self.call(block["name"].text, block["input"], block["id"].text)
         self.count(message["id"].text, message["usage"], final=False)
 
     def count(self, reply: str, usage: Fields, *, final: bool) -> None:

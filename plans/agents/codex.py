@@ -99,7 +99,7 @@ class CodexTranscript(EventTranscript):
         if kind == "thread.started":
             self.identify(event["thread_id"].text)
         elif kind == "item.started" and item["type"].text == "command_execution":
-            self.call("shell", item)
+            self.call("shell", item, item["id"].text)
         elif kind == "item.completed":
             self.read_item(item)
         elif kind == "error":
@@ -116,7 +116,7 @@ class CodexTranscript(EventTranscript):
             case "agent_message":
                 self.say(item["text"].text)
             case "command_execution":
-                self.add("output", item["aggregated_output"].text)
+                self.take_result(item["id"].text, item["aggregated_output"].text)
             case "file_change":
                 for change in item["changes"]:
                     self.call(change["kind"].text or "edit", change)

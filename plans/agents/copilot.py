@@ -142,9 +142,10 @@ class CopilotTranscript(EventTranscript):
             case "subagent.completed" | "subagent.failed" | "hook.end":
                 self.running.discard(data["hookInvocationId"].text or data["toolCallId"].text)
             case "tool.execution_start":
-                self.call(data["toolName"].text, data["arguments"])
+                self.call(data["toolName"].text, data["arguments"], data["toolCallId"].text)
             case "tool.execution_complete":
-                self.add("output", data["result"]["content"].text.lstrip("\n") or data["error"]["message"].text)
+                output = data["result"]["content"].text.lstrip("\n") or data["error"]["message"].text
+                self.take_result(data["toolCallId"].text, output)
             case "model.call_failure":
                 self.retry(classify(data["errorMessage"].text, data["statusCode"].count))
             case "session.error":

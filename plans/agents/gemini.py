@@ -121,9 +121,9 @@ class GeminiTranscript(EventTranscript):
         if kind == "init":
             self.identify(event["session_id"].text)
         elif kind == "tool_use":
-            self.call(event["tool_name"].text, event["parameters"])
+            self.call(event["tool_name"].text, event["parameters"], event["tool_id"].text)
         elif kind == "tool_result":
-            self.add("output", event["output"].text or event["error"]["message"].text)
+            self.take_result(event["tool_id"].text, event["output"].text or event["error"]["message"].text)
         elif kind == "error":  # not final
             self.add("notice", event["message"].text)
         elif kind == "result":

@@ -107,7 +107,8 @@ class OpenCode(Agent):
             servers = {name: server.value for name, server in self.inline_config()["mcp"].table.items()}
             servers |= {name: {"enabled": False} for name in others}
             env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config | {"mcp": servers})
-        return Launch([*argv, *self.options.args], transcript, env, Database(workspace))
+        database = Database(workspace)
+        return Launch([*argv, *self.options.args], transcript, env, database, database.runs_a_command)
 
 
 class OpenCodeTranscript(EventTranscript):

@@ -1,12 +1,14 @@
-"""OpenCode's stream leaves out its subagents, but its database has every model call."""
+"""OpenCode's stream leaves out its subagents, and the commands that still run, but its database has them."""
 
 import os
 import sqlite3
 import stat
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from plans.agents.fields import Fields
 from plans.agents.journal import MOST_CALLS
@@ -15,10 +17,16 @@ from plans.agents.turns import Usage, Workspace
 DATABASE = ".local/share/opencode/opencode.db"
 PARTS = ("", "-wal")
 REPLIES = f"SELECT id, data FROM message WHERE json_extract(data, '$.role') = 'assistant' LIMIT {MOST_CALLS}"
+RUNNING_COMMAND = """
+    SELECT 1 FROM part WHERE time_created >= ?
+    AND json_extract(data, '$.tool') = 'bash' AND json_extract(data, '$.state.status') = 'running' LIMIT 1
+"""
 # The agent can write the database too, so only a copy is opened, and each look is bounded.
 LARGEST_FILE = 256 * 1024 * 1024
 LARGEST_VALUE = 16 * 1024 * 1024
 MOST_SECONDS = 2
+
+Row = TypeVar("Row")
 
 
 def usage_of(step: Fields) -> Usage:
@@ -33,6 +41,7 @@ class Database:
     def __init__(self, workspace: Workspace) -> None:
         self.path = workspace.scratch / "home" / DATABASE
         self.seen: set[int] = set()
+        self.began = time.time()
         self.new_usage()  # what is there already belongs to earlier turns
 
     def new_usage(self) -> Usage:
@@ -44,6 +53,13 @@ class Database:
         return total
 
     def replies(self) -> list[tuple[int, Usage]]:
+        return self.query(REPLIES, lambda reply, data: (hash(reply), usage_of(Fields.parse(data))))
+
+    def runs_a_command(self) -> bool:
+        """One of this turn's: a turn that was killed leaves its own marked as running."""
+        return any(self.query(RUNNING_COMMAND, bool, 1000 * self.began))
+
+    def query(self, sql: str, read_row: Callable[..., Row], *values: object) -> list[Row]:
         with suppress(OSError, sqlite3.Error), tempfile.TemporaryDirectory() as folder:
             for part in PARTS:
                 copy_file(Path(f"{self.path}{part}"), Path(folder, f"copy{part}"))
@@ -51,7 +67,7 @@ class Database:
             with closing(sqlite3.connect(Path(folder, "copy"))) as database:
                 database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_VALUE)
                 database.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
-                return [(hash(reply), usage_of(Fields.parse(data))) for reply, data in database.execute(REPLIES)]
+                return [read_row(*row) for row in database.execute(sql, values)]
         return []
 
 

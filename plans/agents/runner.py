@@ -94,6 +94,7 @@ def call(
             more_stdin=lambda: messages.input_for(transcript),
             timeout=turn.timeout,
             idle_timeout=turn.idle_timeout,
+            is_waiting=lambda: bool(transcript.awaited_commands) or launch.runs_a_command(),
             home_links=agent.home_links,
             hosts=agent.hosts_for(turn),
             secrets=secrets,

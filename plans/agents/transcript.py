@@ -41,6 +41,7 @@ class Transcript(ABC):
         self.lingered = False
         self.refusals = 0  # in a row
         self.settled_at: float | None = None  # since when it has had nothing left to do
+        self.awaited_commands: set[str] = set()  # the ids of the shell calls that have no result yet
 
     @abstractmethod
     def read_stdout(self, line: str) -> None: ...
@@ -134,12 +135,20 @@ class EventTranscript(Transcript):
         self.progress()
         self.add("text", text)
         if text.strip():
+            self.awaited_commands.clear()  # any that still runs is in the background
             self.last_message = text
 
-    def call(self, tool: str, arguments: Fields) -> None:
+    def call(self, tool: str, arguments: Fields, call_id: str = "") -> None:
+        """Give `call_id` if the call has only begun, and `take_result` is to follow."""
         self.progress()
+        if call_id and arguments["command"].text:
+            self.awaited_commands.add(call_id)
         subject = next((arguments[name].text for name in MAIN_ARGUMENTS if arguments[name].text), "")
         self.add("tool", f"{tool}: {subject}" if subject else tool)
+
+    def take_result(self, call_id: str, output: str) -> None:
+        self.awaited_commands.discard(call_id)
+        self.add("output", output)
 
     def progress(self) -> None:
         self.model_spoke, self.last_refusal, self.refusals, self.settled_at = True, None, 0, None
@@ -150,6 +159,7 @@ class EventTranscript(Transcript):
     def retry(self, failure: Failure, attempt: int | None = None) -> None:
         """Even a 401 may pass, when a token is being replaced."""
         self.add("notice", failure.message)
+        self.awaited_commands.clear()  # it waits for the model
         self.last_refusal, self.refusals = failure, attempt or self.refusals + 1
         is_refusal = failure.ending in (TurnEnding.LOGIN_FAILED, TurnEnding.RATE_LIMITED)
         if failure.is_long_wait or (is_refusal and self.refusals >= TRIES):

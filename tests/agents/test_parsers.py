@@ -160,3 +160,15 @@ def test_a_turns_share_of_a_total_is_recovered_and_unknown_stays_unknown(earlier
     share = (earlier + turn).since(earlier)
     assert (share.tokens or 0) == (turn.tokens or 0)
     assert share.cost_usd is None
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "copilot", "gemini"])
+def test_a_command_is_awaited_from_its_start_to_its_result(name):
+    transcript, awaited = read(name, []), []
+    for event in capture(name, "ok"):
+        transcript.read_stdout(json.dumps(event))
+        if transcript.awaited_commands:
+            awaited.append(transcript.steps[-1].kind)
+        if "tool_result" in json.dumps(event) or "complete" in event["type"]:
+            assert not transcript.awaited_commands
+    assert set(awaited) == {"tool"}

@@ -86,10 +86,12 @@ def test_a_slow_closing_hook_is_waited_for(name, event, mock, workspace, user_ho
     assert (workspace.turn(name).ending, (workspace.path / "checked").exists()) == (TurnEnding.DONE, True)
 
 
-def test_codex_is_not_idle_during_a_long_silent_command(mock, workspace):
-    command = f"{BUSY}; touch done"
-    mock("codex", act=dialects.in_order(lambda tools: shell_call(tools, command, yield_time_ms=25_000)))
-    assert workspace.turn("codex", idle_timeout=IDLE_SECONDS).ending is TurnEnding.DONE
+@pytest.mark.parametrize("name", ["claude-code", "codex", "copilot", "gemini", "opencode"])
+def test_a_long_silent_command_is_waited_for_even_if_it_only_sleeps(name, mock, workspace):
+    command = f"sleep {2 * IDLE_SECONDS + 2}; touch done"
+    patience = {"yield_time_ms": 25_000} if name == "codex" else {}
+    mock(name, act=dialects.in_order(lambda tools: shell_call(tools, command, **patience)))
+    assert workspace.turn(name, idle_timeout=IDLE_SECONDS).ending is TurnEnding.DONE
     assert (workspace.path / "done").exists()
 
 

@@ -1,5 +1,7 @@
 """Telling a command that is quietly at work from one that hangs."""
 
+from collections.abc import Callable
+
 from tendril.core.processes.watching.process_tree import Sample
 
 # A runtime that only waits still runs its timers and collects its garbage, which stays below these rates.
@@ -9,9 +11,10 @@ LONGEST_WINDOW = 30
 
 
 class Idleness:
-    """Idle means no output, and no work by its processes, for `timeout` seconds."""
+    """Idle means no output, no work by its processes and nothing to wait for, for `timeout` seconds."""
 
-    def __init__(self, timeout: float, now: float) -> None:
+    def __init__(self, timeout: float, is_waiting: Callable[[], bool], now: float) -> None:
+        self._is_waiting = is_waiting
         self._timeout, self._window = timeout, min(timeout / 2, LONGEST_WINDOW)
         self._last_active = self._window_began = now
         self._before = Sample()
@@ -27,7 +30,7 @@ class Idleness:
         seconds = now - self._window_began
         computed = sample.cpu_seconds - self._before.cpu_seconds > BUSY_SHARE_OF_A_CORE * seconds
         wrote = sample.written - self._before.written > BUSY_BYTES_PER_SECOND * seconds
-        if computed or wrote:
+        if computed or wrote or self._is_waiting():
             self.note_activity(now)
         self._before, self._window_began = sample, now
         return now - self._last_active >= self._timeout
