@@ -158,6 +158,16 @@ def small_limit(monkeypatch):
     monkeypatch.setattr(large_files, "MAX_BYTES", 1000)
 
 
+def test_a_flood_of_files_never_enters_the_repository_though_as_many_may_move(repo, turn, monkeypatch):
+    monkeypatch.setattr(large_files, "BULKY_BYTES", 1000)
+    monkeypatch.setattr(large_files, "MAX_BULK_BYTES", 5000)
+    repo.commit({f"old/{number}": str(number) * 2000 for number in range(3)})
+    done = turn("echo 1 > answer; mv old new; for n in 1 2 3; do seq $n 1000 > part$n; done")
+    assert [path for path in done.changed if not path.startswith("old/")] == ["answer", "new/0", "new/1", "new/2"]
+    assert sorted(done.left_out) == ["part1", "part2", "part3"]
+    assert largest_object(repo) == 2000
+
+
 def largest_object(repo):
     return max(map(int, repo.git("cat-file", "--batch-all-objects", "--batch-check=%(objectsize)").split()))
 

@@ -258,7 +258,20 @@ def _too_large(clone: Clone, git: Git, paths: set[str], tracked: dict[str, Edit]
         replaced = tracked[path].blob if path in tracked else ""
         if large_files.is_new(clone.git, conversions.exact_id(git.folder / path, clone.hash_name), replaced):
             found[path] = large_files.phrase_when_left_out(sizes[path])
-    return found
+    return found | _too_bulky(clone, git, {path: sizes[path] for path in paths - large - tracked.keys()})
+
+
+def _too_bulky(clone: Clone, git: Git, sizes: dict[str, int]) -> dict[str, str]:
+    """New files that are too large together. Those that were only moved, or go to Git LFS, do not count."""
+    bulky = {path for path, size in sizes.items() if size > large_files.BULKY_BYTES}
+    if sum(sizes[path] for path in bulky) <= large_files.MAX_BULK_BYTES:
+        return {}
+    bulky -= conversions.in_lfs(git, bulky)
+    blobs = {path: conversions.exact_id(git.folder / path, clone.hash_name) for path in bulky}
+    known = large_files.sizes_in(clone.git, blobs.values())
+    new = [path for path in bulky if blobs[path] not in known]
+    total = sum(sizes[path] for path in new)
+    return dict.fromkeys(new, large_files.phrase_for_bulk(total)) if total > large_files.MAX_BULK_BYTES else {}
 
 
 def _leave_out_copies(clone: Clone, git: Git, repositories: list[str], omissions: Omissions) -> set[str]:
