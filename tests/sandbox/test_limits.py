@@ -11,6 +11,7 @@ import pytest
 from tendril.core.processes import Access, Ending
 from tendril.core.processes.limits import Limit, Limits
 from tendril.core.processes.watching import disk_use, watch
+from worktrees import disk
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they read /proc")
 STAY = "; sleep 20"
@@ -32,7 +33,7 @@ def fill(path, megabytes=6):
 def shared_file():
     path = Path("/dev/shm", f"tendril-test-{token_hex(6)}")
     yield path
-    path.unlink(missing_ok=True)
+    disk.remove(path)
 
 
 def test_memory_is_summed_over_descendants_and_the_work_stays(sh, workdir):
@@ -55,6 +56,14 @@ def test_shared_pages_count_once_and_reserved_ones_not_at_all(sh):
 def test_a_file_in_shared_memory_counts_as_memory_and_goes_with_the_run(each_fence, sh, shared_file):
     outcome = sh(f"exec 3> {shared_file}; head -c 30M /dev/zero >&3{STAY}", limits=Limits.of(memory="20M"))
     assert outcome.excess.code is Limit.MEMORY
+    assert not shared_file.exists()
+
+
+@pytest.mark.parametrize("name", ["", "/folder/file"])
+def test_so_does_one_that_is_closed_between_two_looks(each_fence, sh, shared_file, monkeypatch, name):
+    monkeypatch.setattr(watch, "SHORTEST_REST", 60)
+    folders = f"mkdir -p {shared_file}/folder; sleep 0.2; " if name else ""
+    assert sh(f"{folders}(echo data; sleep 0.4) > {shared_file}{name}").ok
     assert not shared_file.exists()
 
 
@@ -126,6 +135,13 @@ def test_the_last_of_the_disk_is_kept_from_a_command_that_filled_it(sh, monkeypa
 )
 def test_quiet_work_is_not_idle(sh, script):
     assert sh(f"({script}) & wait", idle_timeout=1).ok
+
+
+@pytest.mark.slow
+def test_it_is_idle_only_once_it_has_nothing_to_wait_for(sh, workdir):
+    script = "sleep 1.2; touch awaited; sleep 20"
+    outcome = sh(script, idle_timeout=0.3, is_waiting=lambda: not (workdir / "awaited").exists())
+    assert (outcome.ending, (workdir / "awaited").exists()) == (Ending.IDLE, True)
 
 
 @pytest.mark.slow

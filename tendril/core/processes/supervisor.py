@@ -51,7 +51,7 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
             "worker": os.getpid(),
         }
         watch = Watch(command, launcher.pid)
-        stack.callback(watch.clear_up)
+        stack.enter_context(watch.shared_memory.followed())
         stack.callback(_dismiss, launcher, channel)  # before its logins and its folder are put away
         channel.sendall(marshal.dumps(fence.around(order)))
         supervision = Supervision(command, launcher, channel, stdout, stderr, watch)

@@ -27,8 +27,8 @@ class Watch:
         now = time.monotonic()
         self.excess: Excess | None = None
         self._limits, self._tree = command.limits, ProcessTree(launcher_pid)
-        self._disk, self._shared_memory = DiskUse(command, self._tree), SharedMemory(launcher_pid)
-        self._idleness = Idleness(command.idle_timeout, now) if command.idle_timeout else None
+        self._disk, self.shared_memory = DiskUse(command, self._tree), SharedMemory(launcher_pid, self._tree)
+        self._idleness = Idleness(command.idle_timeout, command.is_waiting, now) if command.idle_timeout else None
         self._next_look = now + SHORTEST_REST
         _guard_between_looks(launcher_pid, command.limits)
 
@@ -52,9 +52,6 @@ class Watch:
             return Ending.IDLE
         return None
 
-    def clear_up(self) -> None:
-        self._shared_memory.remove()
-
     def _too_many(self, sample: Sample) -> Excess | None:
         if len(sample.resident) > self._limits.processes:
             return Excess(Limit.PROCESSES, f"ran more than {self._limits.processes:,} processes", _hint("processes"))
@@ -64,7 +61,7 @@ class Watch:
 
     def _too_much_memory(self, sample: Sample) -> Excess | None:
         limit = self._limits.memory
-        in_files = self._shared_memory.size(sample.resident)
+        in_files = self.shared_memory.size()
         if in_files + sum(sample.resident.values()) > limit and sample.memory(in_files) > limit:
             return Excess(Limit.MEMORY, f"used more than {sizes.to_text(limit)} of memory", _hint("memory"))
         return None
