@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from django.conf import settings
 
 from worktrees import disk, manifests
+from worktrees.agent_work import snapshots
+from worktrees.agent_work.tool_output import ToolFolders
 from worktrees.config import Config
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import Purpose
@@ -66,6 +68,12 @@ class Checkout(Runner):
         pooled.enter(Phase.BORROWED)
         pooled.set_head(commit)
         pooled.lend_git(commit, pooled.state.branch)
+
+    def new_files(self) -> list[str]:
+        """Those that nothing ignores, and that would count as work if an agent had made them."""
+        untracked = [edit.path for edit in snapshots.edits(self._pooled.git) if edit.state == snapshots.UNTRACKED]
+        tools = ToolFolders(self.path, untracked)
+        return [path for path in untracked if tools.owner(path) is None]
 
     def touched_files(self) -> dict[str, int | None]:
         """The tracked files that were written or removed since the commit was checked out, with their signatures."""

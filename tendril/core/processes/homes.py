@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from secrets import token_hex
 
@@ -37,8 +38,10 @@ NUGET_MIGRATED = ".local/share/NuGet/Migrations/1"  # without this file, `dotnet
 CACHES = """
     .cargo/registry .cargo/git .m2/repository .local/share/pnpm .cache/yarn .yarn/berry .bun/install .cache/node
     .cache/node-gyp .cache/pypoetry .cache/pre-commit .cache/copilot .cache/opencode
-    .m2/wrapper .gradle/wrapper .nuget/packages
+    .m2/wrapper .gradle/wrapper .gradle/caches/modules-2 .nuget/packages
 """.split()  # noqa: SIM905
+# Gradle asks for this one's lock over the network, which no two sandboxes share. So each checkout has its own part.
+UNSHARED_CACHES = (".gradle/caches/modules-2",)
 # These win over a cache that the user's own settings name.
 CACHE_VARIABLES = {
     "PIP_CACHE_DIR": "pip",
@@ -104,7 +107,10 @@ def cache_name(name_in_home: str) -> str:
 def _link_cache(command: Command, name: str) -> str:
     """Make `name` in the private HOME lead to a folder of Tendril's caches, and return that folder's name."""
     shared = command.cache_of(cache_name(name))
-    if name not in CACHE_LOCKS:
+    if name in UNSHARED_CACHES:
+        shared /= sha256(bytes(command.scratch)).hexdigest()[:16]
+        GuardedFolder(command.cache_folder).write(f"{shared.relative_to(command.cache_folder)}/.keep", b"")
+    elif name not in CACHE_LOCKS:
         with suppress(FileExistsError):
             shared.mkdir()
     GuardedFolder(command.home).link(name, shared)
