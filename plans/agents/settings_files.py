@@ -1,28 +1,17 @@
 """Reading a CLI's own settings, from the user's HOME or from the base branch."""
 
-import re
-import tomllib
 from collections.abc import Collection, Iterator
 
 from plans.agents.fields import Fields
+from tendril.core import settings_formats
 from tendril.core.processes.user_files import locate
 
-# Most of the CLIs allow comments and trailing commas in their JSON. Strings are matched so that they are kept whole.
-STRING = r'("(?:[^"\\]++|\\.)*+"?)'
-COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-TRAILING_COMMA = re.compile(rf"{STRING}|,(?=\s*+[\]}}])")
 DEEPEST = 6
 
 
 def parse(content: bytes, name: str = "") -> Fields:
     """A file that cannot be parsed reads as empty. It is for the CLI to complain of it."""
-    text = content.decode("utf-8-sig", "replace")
-    if not name.endswith(".toml"):
-        return Fields.parse(TRAILING_COMMA.sub(r"\1", COMMENT.sub(r"\1", text)))
-    try:
-        return Fields(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError):
-        return Fields()
+    return Fields(settings_formats.load(content, name))
 
 
 def of_user(name: str) -> Fields:

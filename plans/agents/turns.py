@@ -36,6 +36,7 @@ class Turn:
     timeout: float = 3600
     idle_timeout: float | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    users_checkout: str = ""  # the folder that the repository was registered from; a CLI may have settings for it
     # A file as the base branch has it, or nothing. The project's agent settings come from here.
     read_base: Callable[[str], bytes] = field(default=lambda path: b"", repr=False)
 

@@ -153,6 +153,7 @@ def _metered(
             usd_left=left.usd_for(on_subscription=meter.on_subscription),
             timeout=left.seconds,
             idle_timeout=budget.idle_seconds,
+            users_checkout=active.plan.repository.source,
             read_base=active.read_trusted,
         )
         result = agents.take_turn(
