@@ -13,6 +13,7 @@ from plans.running import conflict_base, drafting, starting_points, work
 from plans.running.active import ActiveRun, AgentSlot, Ended, Wait
 from plans.runs import Ending
 from plans.standing import Waiting
+from plans.troubles import signing_key
 from tendril.core import disk_space
 from tendril.core.db import leases
 from tendril.core.db.leases import LeaseLost
@@ -21,6 +22,7 @@ from tendril.core.masking import mask
 from tendril.core.network.hosts import observed_by
 from tendril.plain import shorten_middle, storable
 from worktrees.errors import GitError, SetupFailed, Stopped, Temporary
+from worktrees.git.signing import SigningFailed
 
 logger = logging.getLogger(__name__)
 
@@ -100,6 +102,8 @@ def _attempt(active: ActiveRun) -> Ending:
         _count_failure(active, PauseKind.SETUP, error.detail)
         return Ending(error.code, _masked(str(error)))
     except DomainError as error:
+        if isinstance(error, SigningFailed):
+            signing_key.report(active.plan.repository, error)
         if isinstance(error, Temporary):
             raise Wait(Waiting.REPOSITORY, _masked(str(error), 1000)) from None
         # An outage passes, and must not fail the whole queue.

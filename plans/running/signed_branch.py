@@ -1,20 +1,12 @@
-"""Signing a plan's branch. A run that waits is in nobody's inbox, but a locked key needs a person."""
+"""Signing a plan's branch."""
 
-from plans.troubles import reports
+from plans.troubles import signing_key
 from worktrees.git import signing
 from worktrees.repositories.clones import Clone
-
-TOPIC = "signing"
 
 
 def sign(clone: Clone, commit: str, *known: str) -> dict[str, str]:
     """Return the new id of each commit that was signed."""
-    repository = clone.repository
-    try:
-        new_ids = signing.sign_for_plan_branch(clone, commit, *known)
-    except signing.SigningFailed as failure:
-        reports.report(repository, TOPIC, f"The commits of {repository.name} cannot be signed", failure)
-        raise
-    if repository.is_url and (new_ids or not signing.is_on(clone)):
-        reports.clear(repository, TOPIC)
+    if new_ids := signing.sign_for_plan_branch(clone, commit, *known):
+        signing_key.clear(clone.repository)
     return new_ids

@@ -7,6 +7,7 @@ import tempfile
 import pytest
 
 from plans.models import Run, Turn
+from plans.troubles import signing_key
 from tendril.console import inbox
 from tests.support import landing
 from tests.support.needs import need
@@ -125,6 +126,23 @@ def test_without_the_key_a_run_waits_and_its_turn_is_kept(ssh_key, strict_shop):
     shop.settle()
     assert (shop.task("a")["status"], shop.origin.show("main", "a"), Turn.objects.count()) == ("merged", "once", 1)
     assert (list(inbox.items()), refused(shop)) == ([], False)
+
+
+@pytest.mark.slow
+def test_the_inbox_tells_of_a_lost_key_before_any_turn_and_only_until_it_is_back(ssh_key, strict_shop):
+    shop = strict_shop("")
+    shop.add("a")
+    shop.add("b")
+    shop.settle()
+    away = ssh_key.rename(ssh_key.with_name("away"))
+    shop.add("c", dependencies=["a", "b"])  # what it is built on must be signed
+    shop.settle()
+    signing_key.try_again()
+    assert [item.kind for item in inbox.items()].count(inbox.Kind.BROKEN) == 1
+
+    away.rename(ssh_key)
+    signing_key.try_again()
+    assert inbox.Kind.BROKEN not in [item.kind for item in inbox.items()]
 
 
 @pytest.mark.slow
