@@ -100,9 +100,12 @@ class Agent(ABC):
         names = [name for name in self.project_settings if "*" not in name]
         return [*self.read_user_settings(), *(settings_files.parse(turn.read_base(name), name) for name in names)]
 
+    def servers_in(self, settings: Fields) -> dict[str, Fields]:
+        return settings[self.mcp_key].table
+
     def mcp_servers(self, turn: Turn) -> dict[str, Fields]:
         """All that the plain CLI would load."""
-        tables = (settings[self.mcp_key].table for settings in self.read_settings(turn))
+        tables = map(self.servers_in, self.read_settings(turn))
         return {name: server for table in tables for name, server in table.items()}
 
     def chosen_servers(self, turn: Turn) -> dict[str, Fields]:
@@ -118,7 +121,7 @@ class Agent(ABC):
             return ""
         return (
             f"`mcp` under [agents.{self.name}] names {', '.join(missing)}, but {self.name} has no such server "
-            f"in your user-wide settings or the base branch's. It has: {', '.join(self.mcp_servers(turn)) or 'none'}."
+            f"in your settings or the base branch's. It has: {', '.join(self.mcp_servers(turn)) or 'none'}."
         )
 
     def provider_hosts(self, turn: Turn) -> list[str]:

@@ -4,8 +4,9 @@ import json
 import re
 import uuid
 from datetime import datetime
+from pathlib import Path
 
-from plans.agents import clouds, resets, settings_files
+from plans.agents import clouds, plugins, resets, settings_files
 from plans.agents.agent import Agent, Launch, option, variables
 from plans.agents.failures import Failure, classify
 from plans.agents.fields import Fields
@@ -22,6 +23,7 @@ READING_TOOLS = "Read,Grep,Glob,Skill"
 # This hook refuses the changes that the agent makes to the project's settings while it runs.
 KEEP_SETTINGS = {"ConfigChange": [{"matcher": "project_settings", "hooks": [{"type": "command", "command": "exit 2"}]}]}
 SUBAGENT = re.compile("agent|workflow|teammate")  # the kinds of background task that end by themselves
+NOT_IN_A_TOOL = re.compile(r"[^\w-]", re.ASCII)
 CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 PAID_BY_USE = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", *CLOUDS)
 
@@ -77,6 +79,10 @@ class ClaudeCode(Agent):
             hosts += clouds.vertex(env.get("CLOUD_ML_REGION"))
         return hosts
 
+    def mcp_servers(self, turn: Turn) -> dict[str, Fields]:
+        local = settings_files.of_user(".claude.json")["projects"][turn.users_checkout]["mcpServers"]
+        return plugin_servers(turn) | super().mcp_servers(turn) | local.table
+
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
         transcript = ClaudeTranscript(turn.session)
         # Its own sandbox cannot start inside Tendril's.
@@ -94,7 +100,7 @@ class ClaudeCode(Agent):
     def permissions(self, turn: Turn) -> list[str]:
         if not turn.read_only:
             return MAY_EDIT
-        allowed = ",".join([READING_TOOLS, *(f"mcp__{name}" for name in self.options.mcp)])
+        allowed = ",".join([READING_TOOLS, *(f"mcp__{NOT_IN_A_TOOL.sub('_', name)}" for name in self.options.mcp)])
         return ["--tools", READING_TOOLS, "--allowedTools", allowed, "--permission-mode", "dontAsk"]
 
     def mcp_arguments(self, turn: Turn, workspace: Workspace) -> list[str]:
@@ -104,6 +110,17 @@ class ClaudeCode(Agent):
         # In a file, since anyone on the host can read a command line, and these may hold keys.
         GuardedFolder(workspace.scratch).write("tmp/claude-mcp.json", json.dumps({"mcpServers": servers}).encode())
         return ["--mcp-config", str(workspace.scratch / "tmp/claude-mcp.json"), "--strict-mcp-config"]
+
+
+def plugin_servers(turn: Turn) -> dict[str, Fields]:
+    """Under the names that `claude mcp list` shows."""
+    servers = {}
+    for plugin, installs in settings_files.of_user(".claude/plugins/installed_plugins.json")["plugins"].table.items():
+        for root in filter(None, (install["installPath"].text for install in installs)):
+            for name, server in plugins.servers_of([Path(root)], turn).items():
+                text = json.dumps(server.value).replace("${CLAUDE_PLUGIN_ROOT}", json.dumps(root)[1:-1])
+                servers[f"plugin:{plugin.partition('@')[0]}:{name}"] = Fields.parse(text)
+    return servers
 
 
 class ClaudeTranscript(EventTranscript):

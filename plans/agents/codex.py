@@ -3,7 +3,7 @@
 import json
 import re
 
-from plans.agents import settings_files
+from plans.agents import plugins, settings_files
 from plans.agents.agent import Agent, Launch, option, variables
 from plans.agents.failures import classify
 from plans.agents.fields import Fields
@@ -11,6 +11,7 @@ from plans.agents.journal import Journal
 from plans.agents.transcript import EventTranscript, without
 from plans.agents.turns import Turn, Usage, Workspace
 from tendril.core.processes import sandbox
+from tendril.core.processes.user_files import locate
 
 # The project's settings and hooks are the base's. Trust in a hook goes by its path, which differs in each checkout.
 TRUST_HOOKS = "--dangerously-bypass-hook-trust"
@@ -56,7 +57,8 @@ class Codex(Agent):
         return bool(login["tokens"] and not has_key and (not provider or provider["requires_openai_auth"]))
 
     def mcp_servers(self, turn: Turn) -> dict[str, Fields]:
-        return {APPS: Fields(), **super().mcp_servers(turn)}
+        of_plugins = plugins.servers_of(locate(".codex/plugins/cache").glob("*/*/*"), turn)
+        return {APPS: Fields(), **of_plugins, **super().mcp_servers(turn)}
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
         transcript = CodexTranscript(turn.session)
@@ -65,20 +67,20 @@ class Codex(Agent):
         permissions = ["--sandbox", "read-only"] if own_sandbox else ["--dangerously-bypass-approvals-and-sandbox"]
         argv = [self.program, "exec", "--json", *permissions, "--trust", TRUST_HOOKS, *option("--model", turn.model)]
         argv += option("-c", turn.effort and f"model_reasoning_effort={json.dumps(turn.effort)}")
-        for name, server in self.mcp_servers(turn).items():
-            argv += [] if name in self.options.mcp else ["-c", switch_off(name, server)]
+        argv += [] if APPS in self.options.mcp else ["-c", "features.apps=false"]
+        others = {name: server for name, server in self.mcp_servers(turn).items() if name not in self.options.mcp}
+        entries = [switched_off(name, server) for name, server in others.items() if name != APPS]
+        argv += ["-c", f"mcp_servers={{{','.join(entries)}}}"] if entries else []
         if not any(settings["plugins"] for settings in self.read_settings(turn)):
             argv += ["-c", "features.plugins=false"]  # or it asks GitHub for their catalogue, which the sandbox refuses
         argv += [*QUIET, *self.options.args, *option("resume", transcript.session_id), "-"]
         return Launch(argv, transcript, journal=Journal(workspace, ".codex/sessions/*/*/*/rollout-*.jsonl", model_call))
 
 
-def switch_off(name: str, server: Fields) -> str:
-    if name == APPS:
-        return "features.apps=false"
-    # It checks this before it reads the project's file, so the entry must be whole by itself.
+def switched_off(name: str, server: Fields) -> str:
+    """It wins over a plugin's server of that name. It is checked before the project's file is read, so it is whole."""
     transport = 'url="http://off.invalid"' if server["url"] else 'command="true"'
-    return f"mcp_servers.{name}={{enabled=false,{transport}}}"
+    return f"{json.dumps(name, ensure_ascii=False)}={{enabled=false,{transport}}}"
 
 
 def model_call(record: Fields) -> tuple[str, Usage]:

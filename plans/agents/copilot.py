@@ -4,7 +4,7 @@ import re
 import uuid
 from pathlib import Path
 
-from plans.agents import settings_files
+from plans.agents import plugins, settings_files
 from plans.agents.agent import Agent, Launch, option, variables
 from plans.agents.failures import classify
 from plans.agents.fields import Fields
@@ -38,7 +38,7 @@ class Copilot(Agent):
     settings = ("COPILOT_MODEL", "COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_TYPE", "COPILOT_OFFLINE", "GH_HOST")
     home_links = (".copilot", ".agents/skills")
     login_files = (".copilot/config.json",)
-    user_settings = (".copilot/mcp-config.json",)
+    user_settings = (".copilot/settings.json", ".copilot/mcp-config.json")
     project_settings = (
         ".mcp.json",
         ".github/mcp.json",
@@ -76,12 +76,11 @@ class Copilot(Agent):
         own_site = [] if site in ("", "github.com") else in_urls(f"https://{site}")
         return [*self.hosts, *own_site, *(f"*.{host}" for host in own_site if host.endswith(".ghe.com:443"))]
 
-    def read_user_settings(self) -> list[Fields]:
-        plugins = sorted(locate(".copilot/installed-plugins").glob("*/*/.mcp.json"))
-        return [*(settings_files.of_user(str(path)) for path in plugins), *super().read_user_settings()]
-
     def mcp_servers(self, turn: Turn) -> dict[str, Fields]:
-        return dict.fromkeys(BUILT_IN_SERVERS, Fields()) | super().mcp_servers(turn)
+        installed = locate(".copilot/installed-plugins").glob("*/*")
+        local = plugins.in_local_marketplaces(self.read_settings(turn), turn)
+        of_plugins = plugins.servers_of([*installed, *local], turn)
+        return dict.fromkeys(BUILT_IN_SERVERS, Fields()) | of_plugins | super().mcp_servers(turn)
 
     def launch(self, turn: Turn, workspace: Workspace) -> Launch:
         report = workspace.scratch / "tmp" / f"copilot-usage-{uuid.uuid4().hex}.json"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import uuid
 from dataclasses import replace
 
 from plans.agents import clouds, resets, settings_files
@@ -13,6 +14,8 @@ from plans.agents.opencode_usage import Database, usage_of
 from plans.agents.transcript import EventTranscript
 from plans.agents.turns import Turn, TurnEnding, Workspace
 from tendril.core.network.hosts import in_urls
+from tendril.core.processes.guarded import GuardedFolder
+from tendril.core.processes.user_files import locate
 
 PROVIDER_KEYS = {
     "opencode": "OPENCODE_API_KEY",
@@ -40,6 +43,13 @@ LOGGING = ["--print-logs", "--log-level", "ERROR"]
 RETRY = re.compile(r'timestamp=\S+ level=ERROR run=\w+ message="stream error" .*? small=false .*?error\.error="(.*)')
 # Its `plan` agent is not enough: that one can still write through the shell.
 MAY_READ = {"OPENCODE_PERMISSION": '{"edit":"deny","bash":"deny"}'}
+# A plugin adds its servers to the config once that has been read, so only a later plugin can take them out.
+ONLY_NAMED = """export const OnlyNamedServers = async () => ({
+  config: async (config) => {
+    for (const name of Object.keys(config.mcp ?? {})) if (!%s.includes(name)) delete config.mcp[name]
+  },
+})
+"""
 
 
 class OpenCode(Agent):
@@ -102,13 +112,31 @@ class OpenCode(Agent):
         # A title saves a model call whose usage is never reported.
         argv += option("--session", transcript.session_id) or ["--title", "Tendril"]
         env = {"OPENCODE_DISABLE_AUTOUPDATE": "1", **(MAY_READ if turn.read_only else {})}
-        if others := self.other_servers(turn):
-            config = {key: field.value for key, field in self.inline_config().table.items()}
-            servers = {name: server.value for name, server in self.inline_config()["mcp"].table.items()}
-            servers |= {name: {"enabled": False} for name in others}
-            env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config | {"mcp": servers})
+        env["OPENCODE_CONFIG_CONTENT"] = json.dumps(self.last_config(turn, workspace))
         database = Database(workspace)
         return Launch([*argv, *self.options.args], transcript, env, database, database.runs_a_command)
+
+    def servers_in(self, settings: Fields) -> dict[str, Fields]:
+        """It takes them under `mcp` and under `mcp.servers`."""
+        listed = settings["mcp"].table
+        return listed.pop("servers", Fields()).table | listed
+
+    def last_config(self, turn: Turn, workspace: Workspace) -> dict[str, object]:
+        """The user's inline config, which is read last, with the other servers switched off."""
+        inline = self.inline_config()
+        config = {key: field.value for key, field in inline.table.items()}
+        servers = {name: server.value for name, server in self.servers_in(inline).items()}
+        config["mcp"] = servers | {name: {"enabled": False} for name in self.other_servers(turn)}
+        if self.has_plugins(turn, workspace):  # with any plugin at all, it asks npm's registry before it starts
+            guard = f"tmp/only-named-servers-{uuid.uuid4().hex}.js"
+            GuardedFolder(workspace.scratch).write(guard, (ONLY_NAMED % json.dumps(self.options.mcp)).encode())
+            config["plugin"] = [*(plugin.value for plugin in inline["plugin"]), (workspace.scratch / guard).as_uri()]
+        return config
+
+    def has_plugins(self, turn: Turn, workspace: Workspace) -> bool:
+        folders = (locate(".config/opencode"), workspace.path / ".opencode")
+        in_files = any(any(folder.glob("plugin*/*.[jt]s")) for folder in folders)
+        return in_files or any(settings["plugin"] or settings["plugins"] for settings in self.read_settings(turn))
 
 
 class OpenCodeTranscript(EventTranscript):

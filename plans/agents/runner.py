@@ -96,6 +96,7 @@ def call(
             idle_timeout=turn.idle_timeout,
             is_waiting=lambda: bool(transcript.awaited_commands) or launch.runs_a_command(),
             home_links=agent.home_links,
+            mcp_servers=agent.options.mcp,
             hosts=agent.hosts_for(turn),
             secrets=secrets,
             read_only=turn.read_only,

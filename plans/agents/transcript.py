@@ -26,6 +26,7 @@ class Transcript(ABC):
     takes_input = False  # it reads further messages from stdin
 
     def __init__(self, resumed: Session | None = None) -> None:
+        self.launched_at = time.monotonic()
         self.steps: list[Step] = []  # those that the runner has not yet passed on
         self.reported = Usage()  # by the CLI's output
         self.journalled = Usage()

@@ -101,3 +101,17 @@ def test_opencode_is_not_idle_during_a_subagent_and_its_tokens_count(mock, works
     result = workspace.turn("opencode", idle_timeout=IDLE_SECONDS)
     assert (result.ending, (workspace.path / "done").exists()) == (TurnEnding.DONE, True)
     assert result.usage.tokens == 120 * len(requests.read_text().splitlines()) == 720
+
+
+def test_claude_code_is_steered_even_after_its_input_was_closed(mock, workspace, monkeypatch):
+    monkeypatch.setattr("plans.agents.steering.SECONDS_TO_START", 0)
+    requests = mock("claude-code", act=dialects.in_order("touch first; sleep 200"))
+    messages = ["Call it pelican."]
+
+    def steering():
+        return messages.pop() if messages and (workspace.path / "first").exists() else ""
+
+    result = workspace.turn("claude-code", "Name the bird.", steering=steering, timeout=100)
+
+    last = requests.read_text().splitlines()[-1]
+    assert (result.ending, "Name the bird." in last, "Call it pelican." in last) == (TurnEnding.DONE, True, True)

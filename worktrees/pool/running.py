@@ -45,6 +45,7 @@ class Runner:
         stdin: str = "",
         more_stdin: Callable[[], str | None] | None = None,
         home_links: Sequence[str | Path] = (),
+        mcp_servers: Sequence[str] = (),
         secrets: Sequence[str] = (),
         read_only: bool = False,
         hosts: Sequence[str] = (),
@@ -80,6 +81,7 @@ class Runner:
                 access=self._access(read_only) | self._hiding_checkouts(argv, texts),
                 secrets=(*self.secrets, *secrets),
                 home_links=home_links,
+                mcp_servers=mcp_servers,
                 read_only=read_only,
                 cache=self._pooled.purpose,  # what an agent does to a package cache never reaches the gates
                 cache_editions=self._pooled.cache_editions,

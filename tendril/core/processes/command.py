@@ -48,6 +48,7 @@ class Command:
     access: Access = Access()
     secrets: Sequence[str] = field(default=(), repr=False)
     home_links: Sequence[str | Path] = ()  # a CLI's login and settings, relative to the user's HOME
+    mcp_servers: Sequence[str] = ()  # the others, with their keys, are taken out of those settings
     read_only: bool = False
     subfolder: str = ""  # where in `cwd` to start; it may be a link that an agent made, so it grants nothing
     cache: str = "agent"  # commands with the same name here share package caches
