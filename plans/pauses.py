@@ -8,12 +8,14 @@ from django.db import transaction
 from django.db.models import Exists, Q, QuerySet
 from django.utils import timezone
 
-from plans import choosing
-from plans.models import Pause, PauseKind, Plan, Turn
+from plans import choosing, runs
+from plans.lifecycle import changing
+from plans.models import Pause, PauseKind, Plan, Run, RunKind, Turn
+from plans.standing import Standing, Waiting
 from tasks import pausing
 from tendril.core import events
 from tendril.core.back_off import BackOff
-from tendril.core.errors import DomainError, Invalid
+from tendril.core.errors import DomainError, Invalid, NotFound
 from worktrees.models import Repository
 from worktrees.repositories import registry
 
@@ -137,13 +139,35 @@ def take_probe(pause: Pause) -> bool:
     return bool(due.update(probe_at=_next_probe(pause)))
 
 
+@transaction.atomic
 def resume(kind: str, name: str, actor: str) -> None:
     """Lift a pause, and forget the failures that counted towards one."""
-    pauses = Pause.objects.filter(kind=kind)
+    if kind == PauseKind.FACTORY or (kind == PauseKind.AGENT and actor != events.SYSTEM):
+        _ask_providers_again()
+    pauses = Pause.objects.select_for_update().filter(kind=kind)
     if pause := pauses.filter(name=name).first() or pauses.filter(name=_present_name(kind, name)).first():
-        with transaction.atomic():
-            if Pause.objects.filter(pk=pause.pk).delete()[0] and pause.since:
-                events.record("pause", pause, "resumed", actor)
+        Pause.objects.filter(pk=pause.pk).delete()
+        if pause.since:
+            events.record("pause", pause, "resumed", actor)
+        if kind == PauseKind.BASE:
+            _judge_again(pause.failed_plans)
+
+
+def _ask_providers_again() -> None:
+    """Whoever resumes may have bought credit, so no reset that a provider named is waited for any longer."""
+    now = timezone.now()
+    Run.objects.live().filter(plan__waiting=Waiting.RATE_LIMIT).update(not_before=None)
+    Turn.objects.filter(retry_at__gt=now).update(retry_at=now)
+
+
+def _judge_again(plan_ids: Sequence[str]) -> None:
+    """Tasks that failed on a red base take their work to the present one. Only a failure there costs a turn."""
+    for plan in Plan.objects.filter(pk__in=plan_ids, assignment__withdrawn=False).order_by("pk"):
+        with suppress(NotFound), changing(plan):
+            if (plan.standing, plan.waiting, plan.failure_code) == (Standing.FAILED, Waiting.FAILURE, "GATES_FAILED"):
+                runs.start(
+                    plan, events.SYSTEM, "restack", kind=RunKind.RESTACK, attempt=plan.attempts, needs_turn=False
+                )
 
 
 def follow_rename(old: str, new: str) -> None:

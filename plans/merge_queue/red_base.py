@@ -1,18 +1,15 @@
 """A base that fails its own gates: nothing is blamed for that, and work goes on once it is green."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import timedelta
 
 from django.utils import timezone
 
-from plans import pauses, runs
-from plans.lifecycle import changing
+from plans import pauses
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
-from plans.models import Pause, PauseKind, Plan, RunKind
-from plans.standing import Standing, Waiting
-from tendril.core.errors import NotFound
+from plans.models import Pause, PauseKind
+from plans.standing import Waiting
 from tendril.core.events import SYSTEM
 from verification import verify
 from verification.models import Report, Trigger
@@ -59,19 +56,8 @@ def check_again(tick: Tick) -> None:
         _pause(tick, failing)
         return
     with tick.lease.guard():
-        failed_plans = (_red(tick) or pause).failed_plans  # one may have failed while the gates ran
         pauses.resume(PauseKind.BASE, tick.repository.name, SYSTEM)
-    _try_again(failed_plans)
     tick.progressed = True
-
-
-def _try_again(plan_ids: Sequence[str]) -> None:
-    """Tasks that failed on the red base take their work to the green one. Only a failure there costs a turn."""
-    untouched = Plan.objects.filter(pk__in=plan_ids, assignment__withdrawn=False)
-    for plan in untouched:
-        with suppress(NotFound), changing(plan):
-            if (plan.standing, plan.waiting, plan.failure_code) == (Standing.FAILED, Waiting.FAILURE, "GATES_FAILED"):
-                runs.start(plan, SYSTEM, "restack", kind=RunKind.RESTACK, attempt=plan.attempts, needs_turn=False)
 
 
 def _still_failing(tick: Tick, gates: list[str]) -> list[str]:

@@ -50,6 +50,8 @@ def wait_or_hand_over(active: ActiveRun, agent: Agent, result: TurnResult, other
                 back, retry_at = other, until
     cause = "a refused login" if is_login else "a rate limit or outage"
     outlook = f"Trying {back.name} again {_when(retry_at)}, after {cause}."
+    if retry_at > now + SHORT_WAIT:
+        outlook += " `tendril resume` tries it now."
     raise Wait(Waiting.RATE_LIMIT, f"{outlook} {reason}", retry_at - now)
 
 

@@ -171,7 +171,8 @@ def _failed(active: ActiveRun, report: Report, red: red_gates.Red) -> Ending:
         waiting = [plan.pk] if plan.task else []
         pauses.pause_for_red_base(plan.repository.name, base.branch, base.commit, red.on_the_base, *waiting)
         if waiting:
-            detail += f" It goes on by itself once {base.branch} is green. To have it repaired now, run the plan."
+            detail += f" It goes on by itself once {base.branch} is green."
+            detail += f" If it is the fix, `tendril plans run {plan.slug}` gives it all its attempts."
     return Ending("GATES_FAILED", detail, _verdict(report))
 
 

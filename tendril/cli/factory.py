@@ -22,16 +22,18 @@ def resume(
     name: Annotated[str, Argument(help="A paused agent or repository.", show_default="the factory")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """Lift a pause, and list those that remain."""
+    """Lift a pause, and list those that remain. Without a name, also end every wait for a provider's reset."""
     pauses = api().get(PAUSES)
     lifted = [pause for pause in pauses if pause["name"] == name]
     remaining = [pause for pause in pauses if pause not in lifted]
     if name and not lifted:
         raise NotFound("NOT_PAUSED", f"Nothing named {name!r} is paused.", "`tendril doctor` lists the pauses.")
-    for pause in lifted:
+    for pause in lifted or [{"kind": "factory", "name": ""}]:
         api().post(f"{PAUSES}/resume", kind=pause["kind"], name=pause["name"])
     lines = [f"Still paused: {pause['detail']} (tendril resume {pause['name']})" for pause in remaining]
-    sentence = "Resumed." if lifted else "The factory was not paused."
+    sentence = (
+        "Resumed." if lifted else "The factory was not paused. Any run that waits for its provider tries again now."
+    )
     output.result({"resumed": lifted, "remaining": remaining}, as_json, "\n".join([sentence, *lines]))
 
 

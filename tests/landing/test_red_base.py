@@ -3,7 +3,7 @@
 import pytest
 
 from plans import jobs
-from plans.models import Turn
+from plans.models import Pause, Turn
 
 MENDS_ON_ITS_SECOND_TURN = ("touch a", 'grep -q "^tests fails without your change too" "$PROMPT" && rm broken; true')
 
@@ -64,3 +64,26 @@ def test_a_stacked_task_is_spared_too(shop):
     shop.settle()
 
     assert (shop.plan_of("b")["state"], Turn.objects.count()) == ("Completed", 2)
+
+
+def test_lifting_the_pause_by_hand_takes_the_failed_task_through_its_gates_again(red_shop):
+    red_shop.add("a")
+    red_shop.settle()
+    red_shop.repo.commit({"broken": None})
+
+    red_shop.api.post("/api/v1/pauses/resume", {"kind": "base", "name": Pause.objects.get().name})
+    red_shop.settle()
+
+    assert (red_shop.task("a")["status"], Turn.objects.count()) == ("merged", 1)
+
+
+def test_a_task_that_is_the_fix_gets_its_attempts_by_the_command_that_it_names(red_shop):
+    red_shop.add("a", *MENDS_ON_ITS_SECOND_TURN, MENDS_ON_ITS_SECOND_TURN[1])
+    red_shop.settle()
+    slug = red_shop.plan_of("a")["slug"]
+    assert f"tendril plans run {slug}" in red_shop.task("a")["blockedReason"]
+
+    red_shop.api.post(f"/api/v1/plans/{slug}/run", {})
+    red_shop.settle()
+
+    assert (red_shop.task("a")["status"], Pause.objects.count()) == ("merged", 0)

@@ -56,6 +56,20 @@ def test_a_custom_agent_says_try_later_with_exit_code_75(make_team):
     assert (plan["state"], plan["agent"], plan["attempts"]) == ("Completed", "first", 1)
 
 
+def test_resuming_ends_a_wait_for_a_reset(make_team, provider):
+    factory = make_team(first=SOLVES, second=SOLVES)
+    provider.will_report("first", **no_quota(days=5))
+    provider.will_report("second", **no_quota(days=2))
+    waiting = factory.run()
+    assert "`tendril resume`" in waiting["waiting"]["detail"]
+    assert factory.work(waiting)["waiting"]["code"] == "RATE_LIMIT"
+
+    factory.api.post("/api/v1/pauses/resume", {})
+
+    assert factory.work(waiting)["state"] == "Completed"
+    assert not Turn.objects.filter(retry_at__gt=timezone.now()).exists()
+
+
 def test_each_agent_has_its_own_attempts(make_team, provider):
     counts = "echo $TENDRIL_ATTEMPT > answer"
     plan = make_team("attempts = 2", first=counts, second=counts).run()
