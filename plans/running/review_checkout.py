@@ -9,7 +9,7 @@ from posixpath import dirname, join, normpath
 
 from plans.running.active import ActiveRun
 from verification.gates.selection import matching
-from verification.protection import scripts
+from verification.protection import hooks, scripts
 from worktrees.git import trees
 from worktrees.pool import checkouts
 from worktrees.pool.checkouts import Checkout
@@ -32,7 +32,7 @@ def commit_to_read(active: ActiveRun, reviewer: str) -> str:
     custom = active.base.config.custom_agents.get(reviewer)
     in_base = dict(trees.entries(clone.git, base))
     orders = _instruction_files(list(in_base))
-    orders |= _named_by(clone, base, in_base, orders)
+    orders |= _named_by(clone, base, in_base, orders) | hooks.run_by_hooks(clone, base)
     if custom:
         orders |= scripts.run_by_command(shlex.join(custom.command), lambda path: clone.read(base, path))
     changed = [change.path for change in clone.changes(base, commit)]

@@ -168,6 +168,17 @@ def test_the_reviewer_has_the_change_but_the_bases_instructions_and_script(revie
     assert (shop.repo.show(plan["commit"], "AGENTS.md"), SavedWork.objects.count()) == ("new", 0)
 
 
+@pytest.mark.parametrize("command", ['sh "$CLAUDE_PROJECT_DIR"/tools/start.sh', "./tools/start.sh"])
+def test_a_script_that_a_hook_runs_is_protected_and_the_reviewer_has_the_bases(reviewed_by, command):
+    settings = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]}}
+    files = {".claude/settings.json": json.dumps(settings), "tools/start.sh": "python tools/say.py\n"}
+    files |= {"tools/say.py": "old\n", "tools/other.py": "old\n"}
+    reviewer = 'echo "{\\"verdict\\": \\"unsure\\", \\"summary\\": \\"$(cat tools/*.py | xargs)\\"}"\n'
+    shop = reviewed_by("", command=["sh", "review.sh"], files=files | {"review.sh": reviewer})
+    plan = worked(shop, "echo new | tee tools/say.py tools/other.py")
+    assert (plan["protected_changes"], plan["review"]["summary"]) == (["tools/say.py"], "new old")
+
+
 def test_a_rate_limit_waits_and_forgets_nothing_of_the_authors_turn(reviewed_by, calls):
     shop = reviewed_by(APPROVES, top='land = "merge"\nattempts = 1')
     calls.alter.append(lambda result: replace(result, ending=TurnEnding.RATE_LIMITED))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from tendril.plain import printable, some_of
 from verification.gates.selection import matching
 from verification.models import Report
-from verification.protection import manifests, markers, names, scripts, secrets, tests
+from verification.protection import hooks, manifests, markers, names, scripts, secrets, tests
 from verification.protection.findings import Finding, Kind
 from verification.protection.lost_tests import Evidence
 from verification.protection.old_tests import OldTests
@@ -46,6 +46,7 @@ def _config(job: Job, touched: TouchedTests) -> list[Finding]:
     clone, fork, changed = job.clone, touched.fork, touched.statuses
     run_by_gates = scripts.run_by_gates(job.config, lambda path: clone.read(fork, path))
     reasons = {path: "is a script that a gate runs" for path in changed if path in run_by_gates}
+    reasons |= dict.fromkeys(sorted(hooks.run_by_hooks(clone, fork) & changed.keys()), "an agent's hook runs")
     reasons |= {path: why for why, patterns in names.ALWAYS.items() for path in matching(patterns, changed)}
     for path in filter(manifests.is_manifest, changed):
         before, after = (clone.read(side, path) or b"" for side in (fork, touched.commit))
