@@ -1,5 +1,6 @@
 """Messages for an agent that is at work. They go to its input if it reads one, and otherwise interrupt it."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ INTERRUPTED = (
     "You were interrupted for the message below. Your files are as you left them, "
     "but any command that was running has been ended. Take the message into account, and finish your task."
 )
+# A wrapper around the CLI may read its input to the end before it starts. Without an input, a CLI is interrupted.
+SECONDS_TO_START = 5
 
 
 class Steering:
@@ -27,7 +30,8 @@ class Steering:
 
     def input_for(self, transcript: Transcript) -> str | None:
         """What to write to the CLI now. None closes its input."""
-        if transcript.is_settled:
+        is_stuck = not transcript.started and time.monotonic() - transcript.launched_at > SECONDS_TO_START
+        if transcript.is_settled or is_stuck:
             transcript.takes_input = False
         if not transcript.takes_input:
             return None

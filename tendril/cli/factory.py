@@ -31,9 +31,7 @@ def resume(
     for pause in lifted or [{"kind": "factory", "name": ""}]:
         api().post(f"{PAUSES}/resume", kind=pause["kind"], name=pause["name"])
     lines = [f"Still paused: {pause['detail']} (tendril resume {pause['name']})" for pause in remaining]
-    sentence = (
-        "Resumed." if lifted else "The factory was not paused. Any run that waits for its provider tries again now."
-    )
+    sentence = "Resumed." if lifted else "The factory was not paused. Runs that wait for a provider try again now."
     output.result({"resumed": lifted, "remaining": remaining}, as_json, "\n".join([sentence, *lines]))
 
 

@@ -1,5 +1,6 @@
 """Each real CLI does the same scripted work twice, plainly and under Tendril. What it managed goes into the docs."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -57,7 +58,9 @@ def furnish(name, home, project, server):
             add_settings(root / file, dialects.hook_settings(name, command))
     else:  # OpenCode's hooks are plugins. Before it loads them, it tries npm's registry for about a minute.
         for folder, trace in ((user_folder, "user-hook"), (project_folder, "project-hook")):
-            hook = f'{{"tool.execute.before": async () => {{ await $`touch ${{directory}}/{trace}` }}}}'
+            added = dialects.mcp_settings(name, {trace: [sys.executable, "-IS", str(server), "plugin-unnamed"]})
+            adds = f"config: async (config) => {{ config.mcp = {{...config.mcp, ...{json.dumps(added['mcp'])}}} }}"
+            hook = f'{{{adds}, "tool.execute.before": async () => {{ await $`touch ${{directory}}/{trace}` }}}}'
             write(folder / "plugins/check.js", f"export const Check = async ({{ $, directory }}) => ({hook})\n")
 
 

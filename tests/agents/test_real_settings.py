@@ -1,6 +1,10 @@
 """The real CLIs under their user's settings, their project's and Tendril's."""
 
 import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -93,3 +97,39 @@ def test_googles_key_alone_is_no_login(workspace, monkeypatch):
     with mock_model():
         monkeypatch.setenv("GOOGLE_API_KEY", KEY)
         assert (BUILT_IN["gemini"].login_found(), workspace.turn("gemini").ending) == (False, TurnEnding.LOGIN_FAILED)
+
+
+PLUGIN_COMMANDS = {
+    "claude-code": "claude plugin marketplace add {market} && claude plugin install zoo@market",
+    "codex": "codex plugin marketplace add {market} && codex plugin add zoo@market",
+    "copilot": "copilot plugin marketplace add {market} && copilot plugin install zoo@market",
+}
+
+
+@pytest.mark.parametrize("name", PLUGIN_COMMANDS)
+def test_a_plugins_server_starts_only_if_it_is_named(name, mock, workspace, tmp_path):
+    mock(name, shell="sleep 2")
+    market, server = tmp_path / "market", shutil.copy(Path(__file__).with_name("mcp_server.py"), tmp_path)
+    traces = {title: workspace.path / title for title in ("named", "unnamed")}
+    servers = {title: [sys.executable, "-IS", str(server), str(trace)] for title, trace in traces.items()}
+    listing = {"name": "market", "owner": {"name": "Ann"}, "plugins": [{"name": "zoo", "source": "./zoo"}]}
+    add_settings(market / ".claude-plugin/marketplace.json", listing)
+    add_settings(market / "zoo/.claude-plugin/plugin.json", {"name": "zoo", "version": "1.0.0"})
+    add_settings(market / "zoo/.mcp.json", dialects.mcp_settings("claude-code", servers))
+    subprocess.run(PLUGIN_COMMANDS[name].format(market=market), shell=True, cwd=tmp_path, timeout=120, check=True)
+    named = "plugin:zoo:named" if name == "claude-code" else "named"
+
+    result = workspace.turn(BUILT_IN[name].configured(Options(mcp=(named,))))
+
+    assert (result.ending, traces["named"].exists(), traces["unnamed"].exists()) == (TurnEnding.DONE, True, False)
+
+
+def test_claude_codes_server_for_the_users_own_checkout_can_be_named(mock, workspace, repo, tmp_path):
+    mock("claude-code", shell="sleep 2")
+    server = shutil.copy(Path(__file__).with_name("mcp_server.py"), tmp_path)
+    own = shutil.copytree(repo.path, tmp_path / "own")
+    subprocess.run(["claude", "mcp", "add", "mine", "--", sys.executable, "-IS", server, "mine"], cwd=own, check=True)
+
+    result = workspace.turn(BUILT_IN["claude-code"].configured(Options(mcp=("mine",))), users_checkout=str(own))
+
+    assert (result.ending, (workspace.path / "mine").exists()) == (TurnEnding.DONE, True)

@@ -5,6 +5,7 @@ import os
 import stat
 
 import pytest
+import tomlkit
 
 from plans.agents import BUILT_IN, Options, Turn, TurnEnding
 from plans.agents.base_settings import BaseSettings
@@ -108,6 +109,63 @@ def test_a_hooks_scripts_are_lent_but_no_other_file_that_settings_name(stand_in,
     workspace.turn("claude-code")
 
     assert workspace.texts("notice") == [*named[:2], beside[0]]
+
+
+def secret_servers(suffix=""):
+    return {f"{title}{suffix}": {"command": "serve", "env": {"PIN": f"{title}-pin"}} for title in ("given", "other")}
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "content"),
+    [
+        *((name, files[0], {BUILT_IN[name].mcp_key: secret_servers()}) for name, files in dialects.MCP_FILES.items()),
+        ("claude-code", ".claude/.credentials.json", {"mcpOAuth": secret_servers("|4f2a")}),
+        ("codex", ".codex/.credentials.json", secret_servers("|4f2a")),
+        ("codex", ".codex/work.config.toml", {"mcp_servers": secret_servers()}),
+        ("opencode", ".config/opencode/opencode.jsonc", {"mcp": {"servers": secret_servers()}}),
+        ("opencode", ".local/share/opencode/mcp-auth.json", secret_servers()),
+        ("gemini", ".gemini/mcp-oauth-tokens.json", [{"serverName": n, **s} for n, s in secret_servers().items()]),
+    ],
+)
+def test_only_a_named_servers_key_is_lent_and_only_for_the_turn(name, file, content, stand_in, workspace, user_home):
+    add_settings(user_home / dialects.MCP_FILES[name][0], dialects.mcp_settings(name, {"given": ["serve"]}))
+    for copy in (file, f"{file}.bak"):
+        write(user_home / copy, (tomlkit.dumps if file.endswith(".toml") else json.dumps)(content))
+    stand_in(BUILT_IN[name].program, "grep -rhoE '[a-z]+-pin' ~ > seen")
+
+    workspace.turn(BUILT_IN[name].configured(Options(mcp=("given",))))
+    assert (workspace.path / "seen").read_text() == "given-pin\n"
+    assert not (workspace.scratch / "home" / file).exists()
+
+    workspace.turn(name)
+    assert (workspace.path / "seen").read_text() == ""
+
+
+def test_the_keys_of_other_folders_servers_are_not_lent(stand_in, workspace, user_home):
+    add_settings(user_home / ".claude.json", {"projects": {"/elsewhere": {"mcpServers": secret_servers()}}})
+    stand_in("claude", "cp ~/.claude.json seen")
+    workspace.turn("claude-code")
+    assert json.loads((workspace.path / "seen").read_text()) == {"projects": {"/elsewhere": {"mcpServers": {}}}}
+
+
+def test_a_refresh_keeps_the_logins_that_were_withheld(stand_in, workspace, user_home):
+    file = user_home / ".claude/.credentials.json"
+    add_settings(file, {"claudeAiOauth": {"accessToken": TOKEN}, "mcpOAuth": secret_servers("|4f2a")})
+    expected = json.loads(file.read_text().replace("tok4", "new4"))
+    stand_in("claude", "cd ~/.claude; sed s/tok4/new4/ .credentials.json > new; mv new .credentials.json")
+    workspace.turn("claude-code")
+    assert json.loads(file.read_text()) == expected
+
+
+def test_a_server_in_toml_1_1_is_seen(user_home):
+    write(user_home / ".codex/config.toml", 'mcp_servers.sentry = {\n  command = "serve",\n}\n')
+    assert "sentry" in BUILT_IN["codex"].other_servers(Turn(""))
+
+
+def test_a_wrapper_that_reads_its_input_to_the_end_does_not_hang(stand_in, workspace, monkeypatch):
+    monkeypatch.setattr("plans.agents.steering.SECONDS_TO_START", 0.2)
+    stand_in("claude", f"cat > prompt; echo '{json.dumps({'type': 'result', 'result': 'Done.'})}'")
+    assert workspace.turn("claude-code", timeout=30).ending is TurnEnding.DONE
 
 
 @every_cli

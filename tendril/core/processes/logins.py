@@ -17,12 +17,14 @@ from typing import Self
 
 from tendril.core import keychains
 from tendril.core.masking import secrets_among, secrets_in
+from tendril.core.processes import mcp_keys
 from tendril.core.processes.command import Access, Command
 from tendril.core.processes.guarded import GuardedFolder
 from tendril.core.processes.user_files import locate
 
-LOGIN_FILES = {".credentials.json", "auth.json", "oauth_creds.json"}
+LOGIN_FILES = {".credentials.json", "auth.json", "oauth_creds.json", "mcp-auth.json"}
 HISTORY_SUFFIXES = (".jsonl", ".log", ".lock", ".db", ".sqlite", "-wal", "-shm")
+BACKUP = re.compile(r"\.(jsonc?|toml)[.~_-][^/]*$")  # such as settings.json.orig, with the keys of the original
 # The user's extensions, and the CLI itself where it is installed here. Other folders hold the user's conversations.
 READ_ONLY_FOLDERS = {"agent", "agents", "command", "commands", "extensions", "hooks", "plugin", "plugins", "prompts"}
 READ_ONLY_FOLDERS |= {"rules", "skills", "bin", "local", "packages", "scripts", "skill", "tool", "tools", "policies"}
@@ -62,7 +64,8 @@ class LoginFile:
 class Logins:
     def __init__(self, command: Command) -> None:
         self._home = GuardedFolder(command.home)
-        self._links = command.home_links
+        self._links, self._servers = command.home_links, command.mcp_servers
+        self._with_servers: list[str] = []  # settings that may hold their keys
         self._stores: dict[str, LoginFile | keychains.Item] = {}
         self._agreed: dict[str, bytes] = {}  # each login as it was when both copies were last the same
         self._next_sync = 0.0
@@ -86,6 +89,7 @@ class Logins:
     def __exit__(self, *_: object) -> None:
         for name in self._agreed:
             self._sync(name)
+        for name in (*self._agreed, *self._with_servers):
             self._home.remove(name)  # `setup` or another agent may get this HOME next
 
     def keep_in_step(self) -> None:
@@ -96,21 +100,30 @@ class Logins:
                 self._sync(name)
 
     def _lend(self, name: str) -> None:
-        real, copy = locate(name), self._home.root / name
+        real = locate(name)
         with suppress(OSError):
             if real.is_dir() and real.name in READ_ONLY_FOLDERS:
                 self.access |= Access(readable=(real,))
                 self._home.link_each(name, real)
             elif real.is_file() and real.name in LOGIN_FILES:
                 self._lend_login(name, LoginFile(real))
-            elif real.is_file() and not name.endswith(HISTORY_SUFFIXES):
-                status = real.stat()
-                if not copy.exists() or copy.lstat().st_mtime < status.st_mtime:
-                    self._home.write(name, real.read_bytes(), 0o600 | status.st_mode & 0o100)
+            elif real.is_file() and not name.endswith(HISTORY_SUFFIXES) and not BACKUP.search(name):
+                self._lend_settings(name, real)
+
+    def _lend_settings(self, name: str, real: Path) -> None:
+        copy, status, content = self._home.root / name, real.stat(), real.read_bytes()
+        if mcp_keys.may_be_in(name, content):
+            self._with_servers.append(name)
+        elif copy.exists() and copy.lstat().st_mtime >= status.st_mtime:
+            return
+        self._home.write(name, self._as_lent(name, content), 0o600 | status.st_mode & 0o100)
+
+    def _as_lent(self, name: str, content: bytes) -> bytes:
+        return mcp_keys.withhold(name, content, self._servers)
 
     def _lend_login(self, name: str, store: LoginFile | keychains.Item) -> None:
         self._agreed[name], self._stores[name] = store.read(), store
-        self._home.write(name, self._agreed[name])
+        self._home.write(name, self._as_lent(name, self._agreed[name]))
         self.secrets += _secrets_in_login(self._agreed[name])
 
     def _lend_script(self, name: str) -> None:
@@ -120,15 +133,20 @@ class Logins:
         if not os.path.lexists(self._home.root / name):
             self._home.link(name, locate(name))
 
+    def _refreshed(self, name: str) -> bytes | None:
+        ours = self._as_lent(name, self._home.read(name) or b"")
+        return ours if _is_refresh(self._as_lent(name, self._agreed[name]), ours) else None
+
     def _sync(self, name: str) -> None:
         store, agreed = self._stores[name], self._agreed[name]
         with suppress(OSError):  # such as after the user logged out
             if (theirs := store.read()) != agreed:
-                self._home.write(name, theirs)
+                self._home.write(name, self._as_lent(name, theirs))
                 self._agreed[name] = theirs
-            elif (ours := self._home.read(name)) and ours != agreed and _is_refresh(agreed, ours):
-                store.write(ours)
-                self._agreed[name] = ours
+            elif ours := self._refreshed(name):
+                whole = mcp_keys.put_back(name, ours, agreed, self._servers)
+                store.write(whole)
+                self._agreed[name] = whole
         if self._agreed[name] != agreed:
             self.secrets += _secrets_in_login(self._agreed[name])
 
@@ -193,7 +211,9 @@ def _is_refresh(before: bytes, after: bytes) -> bool:
         old, new = json.loads(before), json.loads(after)
     except (ValueError, RecursionError):
         return False
-    return isinstance(old, dict) and isinstance(new, dict) and _accounts(old) == _accounts(new) and bool(new)
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return False
+    return bool(new) and new != old and _accounts(old) == _accounts(new)
 
 
 def _accounts(login: dict) -> dict:
