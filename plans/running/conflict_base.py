@@ -10,6 +10,7 @@ from plans.models import Phase, Plan, Run, RunKind
 from plans.running.stack_base import StackBase
 from plans.standing import Standing, Waiting
 from tendril.core.db.leases import Lease
+from worktrees.git import signing
 from worktrees.repositories.clones import Clone
 
 
@@ -57,6 +58,7 @@ def lay(lease: Lease[Run], clone: Clone, base: str, ahead: list[Plan]) -> StackB
         onto = own.base_commit
     else:
         onto = clone.commit_tree(tree, [base], "Add the plans that are ahead in the merge queue")
+        onto = signing.for_plan_branch(clone, onto, base)
     with lease.guard():
         Entry.objects.filter(plan=own).update(onto=onto, ahead=laid)
     return StackBase(onto, [])

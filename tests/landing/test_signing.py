@@ -9,6 +9,7 @@ import pytest
 from plans.models import Run, Turn
 from plans.troubles import signing_key
 from tendril.console import inbox
+from tests.landing.test_conflict_lines import appending, landings
 from tests.support import landing
 from tests.support.needs import need
 from tests.support.repos import make_repo
@@ -108,6 +109,14 @@ def test_so_are_merges_of_the_base_and_of_several_parents(ssh_key, strict_shop):
     assert [shop.task(name)["status"] for name in "abc"] == ["merged"] * 3
     assert shop.origin.git("log", "-4", "--format=%G?").split() == ["G"] * 4
     assert not refused(shop)
+
+
+@pytest.mark.slow
+def test_and_so_is_what_a_conflict_is_resolved_on(ssh_key, strict_shop):
+    shop = strict_shop()
+    plans = appending(shop, "abc")
+    shop.settle()
+    assert (landings(shop, plans), refused(shop)) == (["merged"] * 3, False)
 
 
 @pytest.mark.slow
