@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -233,12 +234,21 @@ def test_the_proxy_serves_only_the_commands_user(outside, family):
     assert [line for line, _ in server.seen] == [f"GET /{os.geteuid()} HTTP/1.1"]
 
 
-def test_a_web_client_reaches_its_own_server_on_any_loopback_address(each_fence, sh):
-    code = """import subprocess
-server = create_server(("127.0.0.2", 0)); server.settimeout(20)
-subprocess.Popen(["curl", "-s", "%s:%d" % server.getsockname()])
-print(server.accept()[0].recv(5))"""
-    assert sh(python(code)).output == "b'GET /'\n"
+def test_the_proxy_leads_to_the_commands_own_servers_and_to_no_other(each_fence, sh, outside, monkeypatch):
+    users_proxy, other = outside(), outside("127.0.0.2")
+    monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{users_proxy.port}")
+    code = f"""import subprocess
+curl = ["curl", "-sg", "--noproxy", "nothing"]
+for host, url in (("127.0.0.2", "127.0.0.2:%d"), ("127.0.0.1", "localhost:%d")):
+    server = create_server((host, 0)); server.settimeout(20)
+    subprocess.Popen([*curl, url % server.getsockname()[1]])
+    print(server.accept()[0].recv(6), flush=True)
+subprocess.run([*curl, "127.0.0.2:{other.port}"])"""
+
+    lines = sh(python(code)).output.splitlines()
+
+    assert (lines[:2], other.seen, users_proxy.seen) == (["b'GET / '"] * 2, [], [])
+    assert f'hosts = ["127.0.0.2:{other.port}"]' in lines[2]
 
 
 def test_a_namespace_needs_no_proxy_variables_and_has_ports_and_shared_memory_of_its_own(use_fence, sh, outside):
@@ -290,6 +300,16 @@ def test_a_service_is_not_root_and_is_still_confined(each_fence, sh, tmp_path, w
     assert int(output) != 0
     assert ((workdir / "own").exists(), (tmp_path / "other").exists()) == (True, False)
     assert sh("echo more >> own").ok
+
+
+def test_a_service_under_root_cannot_read_other_users_homes(each_fence, sh, tmp_path, monkeypatch):
+    if os.geteuid():
+        pytest.skip("only root's services change their user")
+    (home := tmp_path / "ann").mkdir(0o700)
+    (home / "diary").write_text("private")
+    os.chown(home, 4242, 4242)
+    monkeypatch.setattr("pwd.getpwall", lambda: [SimpleNamespace(pw_dir=str(home))])
+    assert "Permission denied" in sh(f"cat {home}/diary", avoids_root=True).output
 
 
 def test_without_a_fence_a_run_is_refused_unless_the_network_is_open(sh, workdir, monkeypatch):

@@ -17,7 +17,7 @@ from tendril.core.network.hosts import LOCALHOST, Allowed, Refusal, canonical, i
 from tendril.core.network.kernel import IF_EQUAL, LOAD_BYTE, LOAD_WORD, RETURN, Listeners
 from tendril.core.network.name_server import NameServer
 from tendril.core.network.proxy import UserProxy
-from tendril.core.network.relay import LOOPBACK, MOST_CONNECTIONS, Connection
+from tendril.core.network.relay import LOOPBACK, MOST_CONNECTIONS, Connection, addresses_of
 
 PROXY_PORT = 1023  # a command cannot listen below 1024, so this takes no port from it
 IP_PKTINFO, IP_FREEBIND, SO_ATTACH_FILTER = 8, 15, 26
@@ -130,11 +130,18 @@ class Bridge(Gateway):
                 self._serve(listener, partial(self._carry_in, port))
 
     def _carry_in(self, port: int, connection: Connection) -> None:
-        for address in LOOPBACK:
-            with self._socket(kernel.family_of(address)) as server:
-                if not server.connect_ex((address, port)):
-                    return connection.join(server)
+        if server := self.dial_own(LOCALHOST, port):
+            return connection.join(server)
         return connection.reset()
+
+    def dial_own(self, host: str, port: int) -> socket.socket | None:
+        for address in addresses_of(host):
+            is_inside = address in (*LOOPBACK, namespace.OWN_ADDRESS) or address.startswith("127.")
+            if is_inside and (address, port) not in self._entrances:
+                with suppress(OSError), self._socket(kernel.family_of(address)) as server:
+                    server.connect((address, port))
+                    return server.dup()
+        return None
 
     def _watch_refusals(self, family: int, tcp_header_at: int) -> None:
         """The kernel answers a connection for which nobody listens with a reset whose sequence number is 0."""

@@ -3,18 +3,20 @@
 import marshal
 import os
 import socket
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
+from queue import SimpleQueue
 
 from tendril.core.network import kernel, names
 from tendril.core.network.gateway import Gateway
 from tendril.core.network.hosts import LOCALHOST, Allowed, Refusal, canonical, is_address
 from tendril.core.network.name_server import NameServer, Query, is_invalid
 from tendril.core.network.proxy import UserProxy
-from tendril.core.network.relay import LOOPBACK, Handler
-from tendril.core.network.seccomp import CONNECTED, DATAGRAM, Destination
+from tendril.core.network.relay import LOOPBACK, Handler, addresses_of
+from tendril.core.network.seccomp import CONNECTED, DATAGRAM, IS_OWN, Destination
 
 
 class Checkpoint(Gateway):
@@ -27,6 +29,8 @@ class Checkpoint(Gateway):
         uid: int,
     ) -> None:
         super().__init__(allowed, user_proxy, on_refusal)
+        self._asking, self._replies = threading.Lock(), SimpleQueue[bool]()
+        self._resources.callback(self._replies.put, False)  # for whoever still waits when the door has closed
         self._door, self._uid = self._resources.enter_context(door), uid
         self._name_sockets: dict[str, socket.socket] = {}
 
@@ -45,6 +49,15 @@ class Checkpoint(Gateway):
                 return super()._take(client, handler)
         return client.close()
 
+    def dial_own(self, host: str, port: int) -> socket.socket | None:
+        for address in filter(kernel.is_local, addresses_of(host)):
+            with self._asking:
+                self._door.send(marshal.dumps(((0, 0, 0), IS_OWN, (address, port), False)))
+                is_own = self._replies.get()
+            if is_own:
+                return socket.create_connection((address, port))
+        return None
+
     def _take_question(self) -> None:
         question = b""
         with suppress(ConnectionResetError):
@@ -57,7 +70,9 @@ class Checkpoint(Gateway):
         def answer(allowed: bool, *descriptors: int) -> None:
             socket.send_fds(self._door, [marshal.dumps((call, kind, destination, allowed))], descriptors)
 
-        if kind == DATAGRAM:
+        if kind == IS_OWN:
+            self._replies.put(facts)
+        elif kind == DATAGRAM:
             answer(self._asks_for_granted_name(destination, facts))
         elif kind == CONNECTED:
             try:

@@ -75,6 +75,10 @@ class Gateway:
         self._note_outage(Endpoint(host, port), None)
         return server
 
+    def dial_own(self, host: str, port: int) -> socket.socket | None:
+        """Connect to a server that the command has started, if this is one."""
+        return None
+
     def looked_up(self, host: str, error: OSError | None) -> None:
         self._note_outage(Endpoint(host), error)
 
@@ -103,7 +107,7 @@ class Gateway:
         return False
 
     def _serve_proxy(self, listener: socket.socket) -> None:
-        self._serve(listener, Proxy(self.admits, self.dial, self.user_proxy))
+        self._serve(listener, Proxy(self.admits, self.dial, self.dial_own, self.user_proxy))
 
     def _serve(self, listener: socket.socket, handler: Handler) -> None:
         def accept() -> None:

@@ -92,8 +92,14 @@ class Request(NamedTuple):
 
 
 class Proxy:
-    def __init__(self, admits: Callable[[str, int], bool], dial: Dial, user_proxy: UserProxy) -> None:
-        self._admits, self._dial, self._user_proxy = admits, dial, user_proxy
+    def __init__(
+        self,
+        admits: Callable[[str, int], bool],
+        dial: Dial,
+        dial_own: Callable[[str, int], socket.socket | None],
+        user_proxy: UserProxy,
+    ) -> None:
+        self._admits, self._dial, self._dial_own, self._user_proxy = admits, dial, dial_own, user_proxy
 
     def __call__(self, connection: Connection) -> None:
         client = connection.client
@@ -104,11 +110,12 @@ class Proxy:
         except ValueError:
             return _reply(client, HTTPStatus.BAD_REQUEST, "Tendril's proxy cannot read this request.")
         host, port = target.host, target.ports[0]
-        if not self._admits(host, port):
+        own = self._dial_own(host, port)  # NO_PROXY has no spelling of ::1, or of a range, that every client reads
+        if not own and not self._admits(host, port):
             return _reply(client, HTTPStatus.FORBIDDEN, str(Refusal(host, port)))
         try:
-            via = self._user_proxy.for_target(target, tunnel=request.is_tunnel)
-            connection.server = server = _dial_proxy(via, self._dial) if via else self._dial(host, port)
+            via = None if own else self._user_proxy.for_target(target, tunnel=request.is_tunnel)
+            connection.server = server = own or (_dial_proxy(via, self._dial) if via else self._dial(host, port))
         except (OSError, ValueError) as error:
             return _reply(client, HTTPStatus.BAD_GATEWAY, f"Tendril's proxy cannot reach {target}: {error}")
         if not request.is_tunnel:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from tendril.core.network.hosts import LOCALHOST, is_address
+
 CHUNK = 120 * 1024  # just under the size from which malloc maps new pages each time
 MOST_CONNECTIONS = 512  # at once; more wait their turn
 CONNECT_SECONDS = 30
@@ -100,9 +102,14 @@ class Connections:
             connection.cut()
 
 
+def addresses_of(host: str) -> tuple[str, ...]:
+    """Those that are known without a look-up."""
+    return LOOPBACK if host == LOCALHOST else (host,) if is_address(host) else ()
+
+
 def dial(host: str, port: int) -> socket.socket:
     """Connect from the worker, with no proxy."""
-    if host != "localhost":
+    if host != LOCALHOST:
         return socket.create_connection((host, port), CONNECT_SECONDS)
     try:
         return socket.create_connection((LOOPBACK[0], port), CONNECT_SECONDS)

@@ -36,6 +36,7 @@ MESSAGE_BYTES, MOST_MESSAGES = 64, 1024  # of sendmmsg
 ADD_DESCRIPTOR, IN_PLACE = 0x40182103, 1
 # What the worker is asked about: a connection, a UDP socket that is being connected, or a datagram with an address.
 STREAM, CONNECTED, DATAGRAM = range(3)
+IS_OWN = 3  # what the worker asks in turn, of a server that the command wants through the proxy
 LONGEST_QUERY = 512
 LOOK_UP_SERVICES = (kernel.NAME_CACHE.encode(), b"/run/systemd/resolve/io.systemd.Resolve")  # glibc does without
 
@@ -108,7 +109,7 @@ class Guard:
     def __init__(self, calls: int, door: socket.socket, descendants: Callable[[], list[int]]) -> None:
         self._calls, self._door, self._descendants = calls, door, descendants
         self._names = {number: name for name, number in MACHINES[os.uname().machine][1].items()}
-        self._listeners = kernel.Listeners()
+        self._listeners, self._looking = kernel.Listeners(), _thread.allocate_lock()
         self._own_sockets: set[int] = set()
         self._granted: set[Destination] = set()
 
@@ -158,7 +159,9 @@ class Guard:
         try:
             while (received := self._door.recvmsg(65536, socket.CMSG_LEN(4)))[0]:
                 (key, number, flags), kind, destination, allowed = marshal.loads(received[0])
-                if not allowed:
+                if kind == IS_OWN:
+                    self._door.send(marshal.dumps((None, kind, destination, self._is_own(*destination, True))))
+                elif not allowed:
                     self._answer(key, errno.ECONNREFUSED if kind == STREAM else errno.ENETUNREACH)
                 elif kind == CONNECTED:
                     self._replace(key, number, flags, unpack_from("i", received[1][0][2])[0])
@@ -183,7 +186,9 @@ class Guard:
     def _is_own(self, address: str, port: int, tcp: bool) -> bool:
         if not kernel.is_local(address):
             return False
-        if not (reached := self._listeners.reached_by(address, port, tcp=tcp)):
+        with self._looking:
+            reached = self._listeners.reached_by(address, port, tcp=tcp)
+        if not reached:
             return not tcp and port != kernel.DNS_PORT  # a datagram for nobody; Docker diverts those for DNS
         if not reached <= self._own_sockets:
             self._own_sockets = {inode for pid in self._descendants() for inode in _sockets_of(pid)}

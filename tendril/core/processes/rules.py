@@ -10,7 +10,7 @@ from django.conf import settings
 
 from tendril.core import home
 from tendril.core.processes.command import Access, Command
-from tendril.core.processes.user_files import CREDENTIAL_VARIABLES, credential_stores
+from tendril.core.processes.user_files import CREDENTIAL_VARIABLES, credential_stores, private_homes_of_others
 
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 BACKUP_LINKS = "backups/elsewhere"  # in TENDRIL_HOME: a link to each backup that was written outside it
@@ -39,6 +39,8 @@ def rules_for(command: Command, extra: Access) -> tuple[Rules, list[str]]:
 
 def _firm_rules(command: Command, access: Access) -> Rules:
     hidden = (Path("/dev"), *credential_stores(), *access.hidden)  # root could read the disks in /dev
+    if command.avoids_root and os.geteuid() == 0:  # it may keep CAP_DAC_OVERRIDE, to reach its checkout
+        hidden += tuple(private_homes_of_others())
     passed_on = [Path(value) for name in CREDENTIAL_VARIABLES if (value := command.env.get(name))]
     own = (command.home, command.tmp, command.cache_folder, *(Path("/dev", name) for name in DEVICES))
     rules: Rules = {}

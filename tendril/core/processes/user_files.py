@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,6 +60,17 @@ def locate(name: str) -> Path:
     if name == ".claude.json" and (moved := os.environ.get("CLAUDE_CONFIG_DIR")):
         return Path(moved, name)
     return Path.home() / name
+
+
+def private_homes_of_others() -> list[Path]:
+    """Those that root cannot enter without a capability."""
+    found = []
+    for home in {user.pw_dir for user in pwd.getpwall()}:
+        with suppress(OSError):
+            facts = Path(home).stat()
+            if facts.st_uid and not facts.st_mode & (stat.S_IXOTH if facts.st_gid else stat.S_IXGRP):
+                found.append(Path(home))
+    return found
 
 
 def credential_stores() -> list[Path]:
