@@ -94,8 +94,6 @@ def _sandbox() -> Finding:
         return Finding("sandbox", WARN, "It is off, so agents have all your rights.", "Unset TENDRIL_SANDBOX.")
     if problem := sandbox.problem():
         return Finding("sandbox", FAIL, problem.removesuffix(sandbox.WAY_FORWARD).strip(), sandbox.WAY_FORWARD)
-    if sandbox.too_old():
-        return Finding("sandbox", FAIL, sandbox.TOO_OLD, sandbox.NEWER_KERNEL)
     return Finding("sandbox", OK, "Agents and gates are confined.")
 
 

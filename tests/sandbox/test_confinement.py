@@ -181,7 +181,7 @@ def test_without_a_sandbox_a_run_is_refused_unless_it_is_off(sh, workdir, tmp_pa
     assert sh(f"echo x > {tmp_path}/anywhere").ok
 
 
-@pytest.mark.parametrize("abi", [1, 2, 3, 5])
+@pytest.mark.parametrize("abi", [2, 3, 5])
 def test_the_rights_of_older_kernels_still_confine(sh, tmp_path, monkeypatch, abi):
     needs_abi(abi)
     monkeypatch.setattr("tendril.core.processes.landlock.get_abi_version", lambda: abi)
@@ -189,12 +189,12 @@ def test_the_rights_of_older_kernels_still_confine(sh, tmp_path, monkeypatch, ab
     assert not sh(f"echo x > {tmp_path}/outside").ok
 
 
-def test_a_kernel_that_cannot_move_files_is_named_as_the_cause(sh, monkeypatch):
+def test_a_kernel_that_cannot_move_files_runs_nothing(sh, monkeypatch):
     needs_abi(2)
-    script = "git init -q . && mkdir -p a b && touch a/f && git add a && git mv -f a/f b/f"
-    assert (sh(script).ok, sandbox.too_old()) == (True, False)
+    assert sh("git init -q . && mkdir -p a b && touch a/f && git add a && git mv -f a/f b/f").ok
     monkeypatch.setattr("tendril.core.processes.landlock.get_abi_version", lambda: 1)
-    assert "Tendril needs Linux 5.19 or later" in sh(script).output
+    with pytest.raises(Unavailable, match=r"no file be moved.*5\.19 or later"):
+        sh("true")
 
 
 def test_a_gate_is_told_only_that_it_runs_in_ci(sh, monkeypatch):

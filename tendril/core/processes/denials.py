@@ -7,7 +7,6 @@ from pathlib import Path
 
 from django.conf import settings
 
-from tendril.core.processes import sandbox
 from tendril.core.processes.command import Command
 from tendril.core.processes.rules import Level, Rules, level_of
 
@@ -20,8 +19,6 @@ MOST_REFUSALS, MOST_NOTES = 100, 5
 
 def explain(output: str, command: Command, rules: Rules) -> list[str]:
     notes = []
-    if "cross-device link" in output.lower() and sandbox.too_old():
-        notes.append(f"[tendril] {sandbox.TOO_OLD} {sandbox.NEWER_KERNEL}")
     for refusal in islice(REFUSAL.finditer(output), MOST_REFUSALS):
         before = output[max(0, refusal.start() - NEARBY) : refusal.start()].rpartition("\n")[2]
         after = output[refusal.end() : refusal.end() + NEARBY].partition("\n")[0]

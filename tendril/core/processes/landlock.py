@@ -16,18 +16,18 @@ SINCE_ABI: dict[int, int] = {Fs.REFER: 2, Fs.TRUNCATE: 3, Fs.IOCTL_DEV: 5, CONNE
 SCOPES_SINCE_ABI = 6
 FILE_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.WRITE_FILE | Fs.TRUNCATE | Fs.IOCTL_DEV) | CONNECT
 READ_RIGHTS = int(Fs.EXECUTE | Fs.READ_FILE | Fs.READ_DIR) | CONNECT
+TOO_OLD = (
+    "This kernel's Landlock lets no file be moved between folders, so `git mv`, cargo and uv would fail. "
+    "On Ubuntu 22.04, linux-generic-hwe-22.04 has a newer one."
+)
 
 
 def problem() -> str | None:
     try:
-        get_abi_version()
+        abi = get_abi_version()
     except LandlockError as error:
         return f"Landlock cannot be used here: {error}."
-    return None
-
-
-def can_move_files() -> bool:
-    return get_abi_version() >= SINCE_ABI[Fs.REFER]
+    return TOO_OLD if abi < SINCE_ABI[Fs.REFER] else None
 
 
 @contextmanager

@@ -16,11 +16,6 @@ WAY_FORWARD = (
     "Use macOS, or Linux 5.19 or later with Landlock enabled (a container's seccomp profile must allow it too). "
     "To run agents with all the rights of this user instead, set TENDRIL_SANDBOX=off."
 )
-TOO_OLD = (
-    "This kernel's Landlock lets no file be moved between folders, so `git mv`, cargo and uv fail with "
-    '"Invalid cross-device link".'
-)
-NEWER_KERNEL = "Tendril needs Linux 5.19 or later. On Ubuntu 22.04, install linux-generic-hwe-22.04."
 
 
 def enabled() -> bool:
@@ -31,11 +26,6 @@ def problem() -> str | None:
     """Say why commands would be refused, and the way forward."""
     reason = _missing()
     return reason and f"{reason} {WAY_FORWARD}"
-
-
-def too_old() -> bool:
-    """Runs go on all the same: the sandbox holds, and a project that moves no files works."""
-    return sys.platform == "linux" and enabled() and not landlock.problem() and not landlock.can_move_files()
 
 
 def require() -> None:
