@@ -2,6 +2,8 @@
 
 import threading
 from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -13,7 +15,7 @@ from plans.models import LogLine, Plan, Run
 from tendril.core.db.leases import Lease
 from tendril.core.db.sql import Param, Query
 from tendril.core.masking import mask
-from tendril.core.network.hosts import Grant, Refusal
+from tendril.core.network.hosts import Grant, Refusal, observed_by
 
 KB, MB = 1000, 1000_000
 START_BYTES = 15 * MB  # kept from the start of a run,
@@ -157,6 +159,25 @@ def page(plan: Plan, after: int = 0) -> tuple[list[LogLine], bool]:
 def last_lines(plan: Plan, size: int = TAIL_BYTES) -> list[LogLine]:
     """Just enough of the newest lines to fill `size` bytes, oldest first."""
     return _BACKWARDS.read(size // 8, size, plan=plan.pk)[0][::-1]
+
+
+@contextmanager
+def keeping_refusals(plans: Sequence[Plan]) -> Iterator[None]:
+    """For gates that belong to no run, as in the merge queue. The lines are added to each plan's last run."""
+    heard: list[Grant | Refusal] = []
+    try:
+        with observed_by(heard.append):
+            yield
+    finally:
+        texts = [mask(str(news)) for news in heard if isinstance(news, Refusal)][:MOST_REFUSALS]
+        for plan in plans if texts else ():
+            if run := Run.objects.filter(plan=plan).order_by("pk").last():
+                known = set(run.log.filter(kind="refusal").values_list("text", flat=True))
+                LogLine.objects.bulk_create(
+                    LogLine(plan=plan, run=run, kind="refusal", text=text, size=len(text.encode()) + 1)
+                    for text in texts
+                    if text not in known
+                )
 
 
 def refusals(plan: Plan) -> list[str]:

@@ -18,7 +18,7 @@ from tendril.core.errors import DomainError, Invalid
 from tendril.core.jobs import lanes, slots
 from tendril.core.masking import mask
 from tendril.core.models import Worker, WorkerQuerySet
-from tendril.core.network.hosts import observed_by
+from tendril.core.network.hosts import Grant, Refusal, current_observer, observed_by
 from tendril.plain import storable
 from verification import cache
 from verification.gates.runs import GateRun
@@ -33,7 +33,8 @@ logger = logging.getLogger(__name__)
 
 LINES_KEPT = 200
 REPORT_SECONDS = 0.5
-_RUNS = TypeAdapter(dict[str, GateRun], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+Answer = tuple[dict[str, GateRun], list[Refusal]]
+_ANSWER = TypeAdapter(Answer, config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 
 def other_workers() -> WorkerQuerySet:
@@ -60,7 +61,11 @@ def offer(job: Job, commit: str, gates: Gates) -> int:
 
 
 def runs_in(answer: bytes) -> dict[str, GateRun]:
-    return _RUNS.validate_json(zlib.decompress(answer))
+    """The refusals in it are heard as if the gates had run in this thread."""
+    runs, refusals = _ANSWER.validate_json(zlib.decompress(answer))
+    for refusal in refusals:
+        current_observer()(refusal)
+    return runs
 
 
 def prune() -> None:
@@ -84,7 +89,7 @@ def _work_one() -> bool:
 
 def _answer(lease: Lease[SharedRound], reporter: "Reporter") -> None:
     try:
-        answer = zlib.compress(_RUNS.dump_json(_run(lease.row, reporter)))
+        answer = zlib.compress(_ANSWER.dump_json(_run(lease.row, reporter)))
     except (Stopped, LeaseLost):
         raise
     except Exception as error:  # the one that asked finds out for itself whether the fault is the change's
@@ -96,7 +101,7 @@ def _answer(lease: Lease[SharedRound], reporter: "Reporter") -> None:
         lease.write(answer=answer, **reporter.news())
 
 
-def _run(row: SharedRound, reporter: "Reporter") -> dict[str, GateRun]:
+def _run(row: SharedRound, reporter: "Reporter") -> Answer:
     order, clone = row.order, clones.open_clone(row.repository)
     job = Job(clone, Config.model_validate(order["config"]), order["env"], reporter.log, reporter.should_stop)
     if cache.digest(cache.given(job)) != order["given"]:
@@ -106,8 +111,14 @@ def _run(row: SharedRound, reporter: "Reporter") -> dict[str, GateRun]:
         if not clone.unpack(bytes(row.pack), order["commit"]):
             raise Invalid("UNKNOWN_REF", "It cannot get the commit.")
     reporter.log(f"Running the gates on {settings.TENDRIL_HOST}, which has a free slot")
-    with observed_by(lambda news: reporter.log(mask(str(news)))):
-        return run_round(job, order["commit"], {name: Gate.model_validate(gate) for name, gate in order["gates"]})
+    gates = {name: Gate.model_validate(gate) for name, gate in order["gates"]}
+    refusals: list[Refusal] = []
+
+    def hear(news: Grant | Refusal) -> None:
+        refusals.append(news) if isinstance(news, Refusal) else reporter.log(mask(str(news)))
+
+    with observed_by(hear):
+        return run_round(job, order["commit"], gates), refusals
 
 
 class Reporter:

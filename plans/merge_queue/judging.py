@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from plans import logs
 from plans.allowances import allowed_paths
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
@@ -89,17 +90,18 @@ def judge(
 ) -> Verdict:
     """The verdict on a commit that holds these plans, which all have the same gates. `base` is for a stacked one."""
     base = base or tick.base
-    report = verify.verify(
-        tick.clone,
-        commit,
-        base,
-        profiles=_profiles(entries[0].plan),
-        subject=subject,
-        carries=[entry.pk for entry in entries],
-        trigger=Trigger.MERGE,
-        should_stop=should_stop,
-        before_repeat=before_repeat,
-    )
+    with logs.keeping_refusals([entry.plan for entry in entries]):
+        report = verify.verify(
+            tick.clone,
+            commit,
+            base,
+            profiles=_profiles(entries[0].plan),
+            subject=subject,
+            carries=[entry.pk for entry in entries],
+            trigger=Trigger.MERGE,
+            should_stop=should_stop,
+            before_repeat=before_repeat,
+        )
     if not report.success:
         return Verdict(report)
     job = verify.job_for(tick.clone, base, report, {}, lambda line: None, should_stop)
