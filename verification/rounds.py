@@ -37,6 +37,7 @@ class Job:
     should_stop: Callable[[], bool]
     is_urgent: bool = False  # the merge queue waits for it, and so it gets the next free slot
     before_repeat: Callable[[], object] = lambda: None  # a gate has failed, and is about to be run once more
+    after_gates: Callable[[Checkout], object] = lambda checkout: None  # sees what they have left
 
 
 def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
@@ -101,6 +102,7 @@ class Stage:
                         runs |= future.result()
             finally:
                 self.stop.set()
+        self.job.after_gates(self.checkout)
         return runs
 
     def _run_chain(self, chain: Gates) -> dict[str, GateRun]:

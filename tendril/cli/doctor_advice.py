@@ -9,12 +9,15 @@ from posixpath import normpath
 
 from tendril.cli.findings import Finding, Verdict
 from tendril.core.processes import environment
+from tendril.plain import printable
 from verification.excerpts import COLOUR
 from worktrees.config import Config
+from worktrees.manifests import folders_above
 from worktrees.repositories.bases import Base
 from worktrees.repositories.clones import Clone
 
 MOST = 5  # of each kind
+MOST_LEFTOVERS = 20
 SANDBOX_NOTE = re.compile(r"^\[tendril\] (.+)", re.MULTILINE)
 LACKING = re.compile(
     r"not (set|defined|found|exist|configured)|no such|missing|required|undefined|unset|must be|KeyError|ENOENT"
@@ -24,6 +27,7 @@ LACKING = re.compile(
 VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
 FILE = re.compile(r"[\w./-]*\.\w[\w.-]*")
 INSTALL = "Install {0} on Tendril's PATH, outside any virtual environment, or have `setup` install it."
+NOT_IN_INDEX = "Your package index has no {0} for this machine: use an index that has it, or lock another version."
 # What shells, runtimes and compilers say of something that the host or the set-up lacks.
 LACKS = {
     r"\b(?:ba|da|z)?sh: (?:(?:line )?\d+: )?([\w.+-]+): (?:command )?not found": INSTALL,
@@ -39,6 +43,14 @@ LACKS = {
     r"""(?:required: \{ node: '|wanted: \{"node":"|Expected version:? "?)([\^~>=\d][^'"\n]*)""": (
         "Install a Node that matches {0}."
     ),
+    # What pnpm, npm, Yarn, pip, uv, Cargo and Bundler say of a version that their index lacks.
+    r"(\S+@\S+) could not be checked against \w+ \(version not present": NOT_IN_INDEX,
+    r"No matching (?:version|distribution) found for (\S*[^\s.])": NOT_IN_INDEX,
+    r"(?:404 +'|GET \S+/-/)([^'\s]+?)(?:' is not in this registry|\.tgz: Not Found)": NOT_IN_INDEX,
+    r"""Couldn't find any versions for ("[^"]+" that matches "[^"]+")""": NOT_IN_INDEX,
+    r"there is no version of (\S+)": NOT_IN_INDEX,
+    r"failed to select a version for the requirement `([^`]+)`": NOT_IN_INDEX,
+    r"Your bundle is locked to (\S+ \([^)]+\)) from": NOT_IN_INDEX,
     r"requires a different Python: \S+ not in '([^']+)'": "Install a Python that matches {0}.",
     r"requires (go >= [\d.]+|rustc [\d.]+)": "Install {0}.",
     r"(?:Could not resolve host:|getaddrinfo (?:ENOTFOUND|EAI_AGAIN)|Unknown host|lookup) ([\w-]+(?:\.[\w-]+)+)": (
@@ -68,6 +80,18 @@ def for_hosts(refused: list[str], config: Config, *, matters: bool) -> Finding:
     if matters:
         return Finding("hosts", Verdict.FAIL, detail, fix)
     return Finding("hosts", Verdict.WARN, f"{detail} The gates passed without them.", fix)
+
+
+def for_leftovers(paths: Iterable[str], tracked: Iterable[str]) -> Finding:
+    shared = {folder for path in tracked for folder in folders_above(path)}
+
+    def place(path: str) -> str:
+        return min((f"/{folder}/" for folder in folders_above(path) if folder not in shared), default=f"/{path}")
+
+    places = [printable(name) for name in sorted(set(map(place, paths)))]
+    detail = "The gates leave files that git does not ignore, so an agent that runs them would commit those."
+    more = f", and {len(places) - MOST_LEFTOVERS} more" if len(places) > MOST_LEFTOVERS else ""
+    return Finding("ignore", Verdict.WARN, detail, f"Add to .gitignore: {' '.join(places[:MOST_LEFTOVERS])}{more}")
 
 
 def _variables(complaints: str, config: Config) -> Iterator[str]:

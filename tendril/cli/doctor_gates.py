@@ -49,7 +49,15 @@ def examine(clone: Clone, base: Base, seconds: float = config_file.A_YEAR) -> It
         return
     output.note(f"Trying the gates on {base.branch} at {base.commit[:8]}.", "bold")
     deadline = time.monotonic() + seconds
-    job = Job(clone, base.config, VARIABLES, output.note, lambda: time.monotonic() > deadline)
+    left: set[str] = set()
+    job = Job(
+        clone,
+        base.config,
+        VARIABLES,
+        output.note,
+        lambda: time.monotonic() > deadline,
+        after_gates=lambda checkout: left.update(checkout.new_files()),
+    )
     heard: list[object] = []
     failed = True
     try:
@@ -64,6 +72,8 @@ def examine(clone: Clone, base: Base, seconds: float = config_file.A_YEAR) -> It
     else:
         failed = any(run.failed for run in runs.values())
         yield from (_of_gate(name, runs[name], clone, base) for name in gates)
+    if left:
+        yield doctor_advice.for_leftovers(left, clone.files(base.commit))
     if refused := sorted({news.entry for news in heard if isinstance(news, hosts.Refusal)}):
         yield doctor_advice.for_hosts(refused, base.config, matters=failed)
 

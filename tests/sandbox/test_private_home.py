@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -173,3 +174,10 @@ def test_slots_are_distinct_and_pass_over_a_busy_port():
         server = socket.create_server(("127.0.0.1", first.port))
     with server, reserve_slot() as third:
         assert third.port != first.port
+
+
+def test_gradles_downloads_outlast_a_home_but_stay_with_their_checkout(sh, home):
+    assert sh("echo jar > ~/.gradle/caches/modules-2/junit").ok
+    shutil.rmtree(home / "scratch")
+    assert sh("cat ~/.gradle/caches/modules-2/junit").output == "jar\n"
+    assert sh("ls ~/.gradle/caches/modules-2/", scratch=home / "other").output == ""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import tomllib
 
 import pytest
@@ -10,6 +11,7 @@ from tendril import client
 from tendril.cli import doctor_checks
 from tendril.core import home
 from tendril.core.errors import DomainError
+from tests.support.needs import need
 from tests.support.repos import make_repo
 from tests.support.servers import environment, free_port, tendril
 from tests.support.terminal import on_terminal
@@ -111,3 +113,26 @@ def test_the_local_admin_token_goes_to_no_other_address(tmp_path, monkeypatch):
         monkeypatch.setenv("TENDRIL_URL", "http://127.0.0.1:1002")
         with pytest.raises(DomainError, match="no token"):
             client.connect()
+
+
+@pytest.mark.slow
+def test_doctor_names_a_missing_mcp_server_a_remote_on_no_forge_and_a_key_that_cannot_sign(tmp_path):
+    text = 'land = "pr"\nremote = "origin"\nagents.codex.mcp = ["tracker"]\ngates.tests.run = "true"\n'
+    repo = make_repo(tmp_path / "shop", {".tendril.toml": text})
+    repo.git("remote", "add", "origin", str(tmp_path / "upstream"))  # no forge, so nothing is asked of one
+    repo.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    for key, value in {"commit.gpgsign": "true", "gpg.format": "ssh", "user.signingkey": tmp_path / "key"}.items():
+        repo.git("config", key, str(value))
+
+    def doctor():
+        rows = json.loads(tendril("doctor", "--json", home=tmp_path / "home", cwd=repo.path).stdout)
+        return {(row["check"], row["status"]): row["detail"] for row in reversed(rows)}, str(rows)
+
+    found, said = doctor()
+    assert "names tracker, but codex has no such server" in said
+    assert ("forge", "warn") in found
+    assert "git cannot sign" in found["signing", "fail"]
+
+    keygen = need(shutil.which("ssh-keygen"), "ssh-keygen")
+    subprocess.run([keygen, "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
+    assert ("signing", "ok") in doctor()[0]

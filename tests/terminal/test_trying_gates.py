@@ -77,6 +77,14 @@ def test_a_refused_host_is_named_with_its_line_of_config(make_project, tmp_path)
 
 
 @pytest.mark.slow
+def test_what_the_gates_leave_is_named_unless_it_is_ignored(make_project, tmp_path):
+    script = "mkdir -p out/deep target; touch out/deep/a out/b src/a.o shop.log .coverage target/CACHEDIR.TAG"
+    repo = make_project(script, {"src/a.c": "", ".gitignore": "*.log\n"})
+
+    assert tried(repo, tmp_path)["ignore"]["fix"] == "Add to .gitignore: /out/ /src/a.o"
+
+
+@pytest.mark.slow
 def test_a_failed_set_up_names_the_missing_program(make_project, tmp_path):
     found = tried(make_project("true", {".tendril.toml": "setup = 'frobnicate'"}), tmp_path)
 
@@ -107,6 +115,12 @@ def test_init_names_the_hooks_and_offers_their_checks(make_project, tmp_path):
         ("E   ModuleNotFoundError: No module named 'yaml'", "Python module yaml"),
         ("a.c:1:10: fatal error: zlib.h: No such file or directory", "has zlib.h"),
         ("npm warn EBADENGINE   required: { node: '>=22.12.0' },", "Node that matches >=22.12.0"),
+        ("  up@1.17.0 could not be checked against minimumReleaseAge (version not present in", "no up@1.17.0 for"),
+        ("npm error notarget No matching version found for @a/b@1.2.3.", "no @a/b@1.2.3 for"),
+        ("npm error 404  'left@1.0.0' is not in this registry.", "no left@1.0.0 for"),
+        ("ERR_PNPM_FETCH_404  GET http://index.test/a/-/a-1.2.3.tgz: Not Found - 404", "no a-1.2.3 for"),
+        ("ERROR: No matching distribution found for six==9.9", "no six==9.9 for"),
+        ("Because there is no version of six==9.9 and you require six==9.9", "no six==9.9 for"),
         ("KeyError: 'SHOP_URL'", 'env = ["OLD", "SHOP_URL"]'),
         ("assert MAX_SIZE is not set, in ../../a.txt or /etc/a.conf", None),
     ],
