@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from plans.agents.fields import Fields
 from tendril.core import settings_formats
+from tendril.core.processes import mcp_keys
 from tendril.core.processes.user_files import locate
 
 DEEPEST = 6
@@ -19,6 +20,15 @@ def of_user(name: str) -> Fields:
         return parse(locate(name).read_bytes(), name)
     except OSError:
         return Fields()
+
+
+def hides_servers(name: str) -> bool:
+    """Whether the user's file may define MCP servers, but cannot be parsed to take them out."""
+    try:
+        content = locate(name).read_bytes()
+    except OSError:
+        return False
+    return mcp_keys.may_be_in(name, content) and settings_formats.load(content, name) is None
 
 
 def named_texts(settings: Fields, without: Collection[str] = (), depth: int = DEEPEST) -> Iterator[tuple[str, str]]:

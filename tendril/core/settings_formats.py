@@ -3,7 +3,6 @@
 import json
 import re
 
-import orjson
 import tomlkit
 
 # Most of the CLIs allow comments and trailing commas in their JSON. Strings are matched so that they are kept whole.
@@ -18,7 +17,8 @@ def load(content: bytes, name: str) -> object:
     try:
         if name.endswith(".toml"):
             return tomlkit.parse(text).unwrap()  # Codex takes TOML 1.1, and tomllib does not
-        return orjson.loads(TRAILING_COMMA.sub(r"\1", COMMENT.sub(r"\1", text)))
+        # orjson would refuse half an emoji, which JavaScript writes when it shortens a text.
+        return json.loads(TRAILING_COMMA.sub(r"\1", COMMENT.sub(r"\1", text)))
     except (ValueError, RecursionError, tomlkit.exceptions.TOMLKitError):
         return None
 
