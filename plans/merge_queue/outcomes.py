@@ -11,7 +11,7 @@ from plans.merge_queue.models import Entry, MergeQueue
 from plans.models import Diff, Plan
 from plans.standing import Standing, Waiting
 from tendril.core.events import SYSTEM
-from tendril.plain import some_of
+from tendril.plain import some_of, storable
 from verification.models import Report
 from worktrees.config import Config
 
@@ -59,8 +59,7 @@ def hold_for_lost_tests(plan: Plan, doubts: Sequence[str], report: Report, tests
 
 def pass_on_comments(plan: Plan) -> None:
     """As when a person sends them: the run has fresh attempts, since the agent has not failed."""
-    announce(plan, "sent_back", SYSTEM, comments.notice(plan))
-    runs.start(plan, SYSTEM)
+    _run_again(plan, comments.notice(plan))
 
 
 def merged(plan: Plan, commit: str, note: str = "", actor: str = SYSTEM, report: Report | None = None) -> None:
@@ -79,8 +78,7 @@ def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> Non
         reject(plan, f"{problem} {advice}\n\n{output[:FEEDBACK_CHARS]}".strip())
         return
     if plan.attempts < choosing.most_attempts(plan, config):
-        announce(plan, "sent_back", SYSTEM, problem)
-        runs.start(plan, SYSTEM, feedback=f"{problem}\n\n{output}".strip(), attempt=plan.attempts)
+        _run_again(plan, problem, feedback=f"{problem}\n\n{output}".strip(), attempt=plan.attempts)
         return
     used = f"{problem} The agent has no attempt left ({plan.attempts} used); to let it try again, {way_to_retry(plan)}."
     reject(plan, f"{used}\n\n{output[:FEEDBACK_CHARS]}".strip())
@@ -88,9 +86,8 @@ def send_back(plan: Plan, config: Config, problem: str, output: str = "") -> Non
 
 def resolve_conflict(plan: Plan, config: Config, problem: str, after: str = "") -> None:
     """Others have caused it, so its turn is free. `after` is the plan that resolves one in the same file first."""
-    announce(plan, "sent_back", SYSTEM, problem)
     used = min(plan.attempts, choosing.most_attempts(plan, config))
-    runs.start(plan, SYSTEM, feedback=problem, attempt=max(used - 1, 0), after=after)
+    _run_again(plan, problem, feedback=problem, attempt=max(used - 1, 0), after=after)
 
 
 def way_to_retry(plan: Plan) -> str:
@@ -99,12 +96,18 @@ def way_to_retry(plan: Plan) -> str:
 
 def verify_again(plan: Plan, profile: str = "", reason: str = "Its branch has changed since it passed.") -> None:
     """Its branch or its gates have changed, which voids both the verdict and the consent."""
-    announce(plan, "sent_back", SYSTEM, reason)
-    runs.start(plan, SYSTEM, profile=profile, attempt=plan.attempts, needs_turn=False)
+    _run_again(plan, reason, profile=profile, attempt=plan.attempts, needs_turn=False)
 
 
 def reject(plan: Plan, reason: str) -> None:
     move(plan, "refuse", SYSTEM, reason.partition("\n")[0], waiting=Waiting.REJECTED, detail=reason)
+
+
+def _run_again(plan: Plan, reason: str, **run: Any) -> None:
+    """The log says why, since that is all that a person who waits in a terminal sees."""
+    announce(plan, "sent_back", SYSTEM, reason)
+    line = storable(f"Sent back: {reason}")
+    runs.start(plan, SYSTEM, **run).log.create(plan=plan, kind="tendril", text=line, size=len(line.encode()) + 1)
 
 
 def _renew_entry(plan: Plan, **facts: Any) -> None:
