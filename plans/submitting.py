@@ -17,6 +17,9 @@ def submit(repository: Repository, actor: str, *, from_branch: str, base: str = 
     """Start the gates on it. A branch whose plan is still open has that one verified again."""
     _require_submittable(repository, from_branch, base)
     editing.check_agent(repository, fields.get("agent", ""))
+    tip = _local_tip(repository, from_branch)
+    if tip and (landed := landed_as(repository, tip, base)):  # asking twice is no mistake
+        return landed
     with transaction.atomic():
         transactions.one_at_a_time("submit")
         if not (plan := _open_plan(repository, from_branch, base)):
@@ -26,7 +29,13 @@ def submit(repository: Repository, actor: str, *, from_branch: str, base: str = 
                 runs.start(plan, actor, kind=RunKind.VERIFY, needs_turn=False)
             return plan
     _require_same_fields(plan, fields)
-    return plan if _has_all_of_it(plan) else take_over.verify(plan, actor)
+    return plan if _has_all_of_it(plan, tip) else take_over.verify(plan, actor)
+
+
+def landed_as(repository: Repository, commit: str, base: str) -> Plan | None:
+    """The plan that has put this submitted commit on the base. It was squashed, so git cannot tell."""
+    landed = repository.plans.filter(from_commit=commit, standing=Standing.MERGED, reverted_commit="")
+    return next((plan for plan in landed if plan.lands_on == (base or repository.base_branch)), None)
 
 
 def _require_submittable(repository: Repository, branch: str, base: str) -> None:
@@ -36,8 +45,15 @@ def _require_submittable(repository: Repository, branch: str, base: str) -> None
         raise Invalid("BAD_BRANCH", f"{branch} is the branch of the plan {owner.slug}.", hint)
     if branch == (base or repository.base_branch):
         raise Invalid("BAD_BRANCH", f"{branch} is the base itself.", "Put the work on a branch of its own.")
-    if not repository.is_url and not submitted.tip(clones.open_clone(repository), branch):
-        raise submitted.unknown(repository, branch)
+
+
+def _local_tip(repository: Repository, branch: str) -> str | None:
+    """None for a URL, which only a worker reads."""
+    if repository.is_url:
+        return None
+    if tip := submitted.tip(clones.open_clone(repository), branch):
+        return tip
+    raise submitted.unknown(repository, branch)
 
 
 def _open_plan(repository: Repository, branch: str, base: str) -> Plan | None:
@@ -52,8 +68,6 @@ def _require_same_fields(plan: Plan, fields: dict[str, str]) -> None:
         raise Invalid("ALREADY_SUBMITTED", detail, f"Leave `{other[0]}` out, or edit that plan.")
 
 
-def _has_all_of_it(plan: Plan) -> bool:
+def _has_all_of_it(plan: Plan, tip: str | None) -> bool:
     """Verifying a commit again would only take away the consent that it has."""
-    if plan.repository.is_url or plan.waiting == Waiting.TURNED_DOWN or not plan.landing_by:
-        return False
-    return submitted.tip(clones.open_clone(plan.repository), plan.from_branch) == plan.from_commit
+    return tip == plan.from_commit and bool(plan.landing_by) and plan.waiting != Waiting.TURNED_DOWN
