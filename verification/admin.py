@@ -1,5 +1,6 @@
 """Gate reports and flakes in the console."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from tendril.core.admin.display import badge, code, column, duration, link_to, t
 from tendril.core.admin.model_admin import ActionAdmin
 from tendril.plain import some_of
 from verification.gates import flakes
-from verification.models import Artifact, Flake, Report, Screenshot, Trigger
+from verification.models import Artifact, Flake, GateResult, Report, Screenshot, Status, Trigger
 
 TRIGGERS: dict[str, str] = {
     Trigger.RUN: "A run",
@@ -47,8 +48,10 @@ def about(report: Any) -> str:
 
 
 def verdict(report: Any) -> str:
-    if report.success and report.has_accepted_difference:
+    if report.acceptances and all(report.acceptances):
         return badge("accepted", "Differs, accepted")
+    if report.acceptances and not report.success:
+        return badge(Status.DIFFERS)
     return badge("passed" if report.success else "failed")
 
 
@@ -65,7 +68,10 @@ class ReportAdmin(ActionAdmin):
     list_filter = (
         filters.by_choice(
             "verdict",
-            {"passed": filters.where("Passed", success=True), "failed": filters.where("Failed", success=False)},
+            {
+                "passed": filters.where("Passed", success=True),
+                "failed": filters.where("Failed, or differs", success=False),
+            },
         ),
         filters.by_choice("trigger", filters.each("trigger", TRIGGERS.items())),
     )
@@ -94,10 +100,13 @@ class ReportAdmin(ActionAdmin):
 
     def look_up_for(self, rows: list[Any]) -> None:
         name_plans(rows, lambda report: [report.subject] if report.subject else report.carries)
-        accepted = Screenshot.objects.filter(gate__report__in=rows).exclude(accepted_by="")
-        with_accepted = set(accepted.values_list("gate__report", flat=True))
+        failed = GateResult.objects.filter(report__in=rows, status=Status.FAILED).values("report")
+        differing = Screenshot.objects.filter(gate__report__in=rows).exclude(fingerprint="")
+        acceptances = defaultdict(list)  # blank for a difference that nobody has accepted
+        for key, person in differing.exclude(gate__report__in=failed).values_list("gate__report", "accepted_by"):
+            acceptances[key].append(person)
         for report in rows:
-            report.has_accepted_difference = report.pk in with_accepted
+            report.acceptances = acceptances[report.pk]
 
     def shown(self, row: Report) -> versions.Shown:
         return {"doubts": row.flake_doubts}

@@ -1,14 +1,15 @@
 """What the gates said about a plan, attempt by attempt."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import Prefetch, Q, QuerySet
 from django.utils import timezone
 
 from plans.merge_queue.models import Entry
-from plans.models import Plan
+from plans.models import Plan, Turn
 from tendril.core.admin.display import badge
-from verification.models import GateResult, Report, Trigger
+from verification.models import GateResult, Report, Status, Trigger
 
 REPORTS_SHOWN = 8
 
@@ -39,11 +40,25 @@ def grid(plan: Plan) -> dict[str, Any]:
         if gate in report.failures or gate.flaky
     ]
     return {
-        "reports": reports,
+        "columns": list(zip(reports, _headings(plan, reports), strict=True)),
         "rows": [(name, [column.get(name) for column in columns]) for name in sorted(names, key=urgency)],
         "noted": [(report, gate, report in (verdict, reports[-1])) for report, gate in noted],
         "screenshots": [shot for gate in verdict.gates.all() for shot in gate.screenshots.all()] if verdict else [],
     }
+
+
+def _headings(plan: Plan, reports: list[Report]) -> Iterator[str]:
+    turns = list(Turn.objects.filter(run__plan=plan).values_list("started_at", "run__ended_at"))
+    for report in reports:
+        if report.trigger == Trigger.MERGE:
+            others = len(report.carries) - 1
+            yield f"Merge queue, with {others} more" if others > 0 else "Merge queue"
+        elif report.trigger != Trigger.RUN:
+            yield "After a move" if report.trigger == Trigger.RESTACK else "Manual"
+        elif any(start <= report.created_at <= (end or report.created_at) for start, end in turns):
+            yield f"Attempt {report.attempt}"
+        else:  # such a run keeps the count of attempts, but a person's fix is none of them
+            yield "No agent"
 
 
 def _in_the_queue(plan: Plan) -> list[str]:
@@ -57,7 +72,7 @@ def _in_the_queue(plan: Plan) -> list[str]:
 
 
 def gate_badge(gate: GateResult) -> str:
-    """Accepting a difference makes the gate pass, but the pages did differ."""
-    if gate.success and any(shot.accepted_by for shot in gate.screenshots.all()):
+    acceptances = [shot.accepted_by for shot in gate.screenshots.all() if shot.fingerprint]
+    if gate.status != Status.FAILED and acceptances and all(acceptances):
         return badge("accepted", "Differs, accepted")
     return badge("flaky" if gate.flaky and gate.success else gate.status)

@@ -63,7 +63,9 @@ def test_a_person_accepts_a_difference_for_that_commit_and_its_merge(site, api):
     assert [Image.open(BytesIO(picture)).size for picture in pictures] == [(1280, 800)] * 3
 
     comparing.accept(report, "ada")
-    assert report.as_result()["success"]
+    stored = api.get(f"/api/v1/verifications/{report.id}").json()
+    assert (stored["success"], stored["gates"][1]["status"]) == (False, "differs")
+    assert stored["gates"][1]["screenshots"][0]["accepted_by"] == "ada"
 
     site.repo.commit({"index.html": PAGE.replace("daily", "weekly")})
     combined = site.change({"index.html": edit["index.html"].replace("daily", "weekly")})

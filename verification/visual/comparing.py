@@ -11,7 +11,7 @@ from verification.models import Report, Screenshot, Status, Trigger
 
 @transaction.atomic
 def accept(report: Report, actor: str) -> None:
-    """Pass the gates that only look different, for this commit and for its way through the merge queue."""
+    """Let these differences pass from now on, for this commit and its way through the merge queue. The report stays."""
     differing = report.gates.filter(status=Status.DIFFERS)
     if not (names := [gate.name for gate in differing]):
         raise Invalid(
@@ -20,10 +20,6 @@ def accept(report: Report, actor: str) -> None:
             "A page error or a server that does not answer cannot be accepted; it must be mended.",
         )
     Screenshot.objects.filter(gate__in=differing).exclude(fingerprint="").update(accepted_by=actor)
-    differing.update(status=Status.PASSED, reason="", key="")
-    report.refresh_from_db()
-    report.success = not report.gates.exclude(status=Status.PASSED).exists()
-    report.save(update_fields=["success"])
     events.record("verification", report.pk, "difference_accepted", actor, gates=names, plan=report.subject)
 
 
