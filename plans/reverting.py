@@ -5,6 +5,7 @@ from plans.lifecycle import announce, changing, require
 from plans.models import Plan
 from plans.standing import Standing, Waiting
 from tendril.core.errors import Invalid
+from worktrees.repositories import clones
 
 GIVEN_UP = (Waiting.TURNED_DOWN, Waiting.CANCELLED)
 
@@ -18,6 +19,7 @@ def revert(plan: Plan, actor: str, reason: str = "") -> Plan:
             detail = f"The plan was reverted by {plan.reverted_commit[:10]}."
             raise Invalid("ALREADY_REVERTED", detail, "To have its work back, revert that commit.")
         require(plan, "revert")
+        clones.require_registered(plan.repository)
         title = f'Revert "{plan.title[: editing.MAX_TITLE - 9]}"'
         undoing = Plan(repository=plan.repository, title=title, base=plan.base, reverts=plan.pk)
         undoing.description = _description(plan, reason)
