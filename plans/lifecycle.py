@@ -120,8 +120,8 @@ def announce(plan: Plan, action: str, actor: str, note: str = "") -> None:
     detail: dict[str, Any] = {"state": plan.state, "task": plan.task, "commit": plan.commit, "note": note}
     if action in ("deleted", "merged"):  # these are counted after the row has gone
         detail["repo"] = plan.repository.name
-    if action == "failed":  # a visual difference has the code of any failed gate
-        detail["waiting"] = plan.waiting
+    if action == "failed":  # for the console, which tells a visual difference and an agent's miss from the rest
+        detail |= {"waiting": plan.waiting, "attempts": plan.attempts}
     if action == "merged" and plan.landed_at:
         detail["seconds"] = (plan.landed_at - plan.created_at).total_seconds()
     events.record("plan", plan.pk, action, actor, **{key: value for key, value in detail.items() if value})

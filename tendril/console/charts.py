@@ -8,16 +8,17 @@ from operator import attrgetter
 from statistics import median
 from typing import Any, NamedTuple
 
-from django.db.models import Avg, Count, Exists, Min, OuterRef, Q, Sum, TextField
+from django.db.models import Avg, Count, Exists, F, OuterRef, Q, QuerySet, Sum, TextField
 from django.db.models.functions import Cast, Substr
 
 from plans.budgets import start_of_day
 from plans.labels import NO_FAILURE
 from plans.models import Run, RunKind, Turn
+from plans.standing import State, Waiting
 from tasks.models import Task
 from tendril.console import landings
 from tendril.core.admin.display import ESTIMATE, UNKNOWN, dollars, duration
-from verification.models import GateResult, Report, Status, Trigger
+from verification.models import GateResult, Report, Screenshot, Status, Trigger
 from worktrees.models import Repository
 
 PERIODS = (7, 30, 90)
@@ -77,23 +78,38 @@ def _landings(start: datetime, dates: list[date]) -> tuple[Chart, Chart]:
 def _first_tries(start: datetime, dates: list[date]) -> Chart:
     """Each plan counts once: by its first verdict, or as a miss if its agent failed before there was one."""
     verdicts = Report.objects.filter(trigger=Trigger.RUN)
-    had_a_verdict = Exists(verdicts.filter(subject=OuterRef("plan"), created_at__lte=OuterRef("ended_at")))
-    had_a_turn = Exists(Turn.objects.filter(run=OuterRef("pk")))
-    failures = Run.objects.filter(kind=RunKind.WORK, ended_at__gte=start).exclude(outcome__in=NO_FAILURE)
-    crashed = failures.filter(had_a_turn, ~had_a_verdict).order_by()
+    crashed = _crashes(start, verdicts)
     is_a_repeat = Exists(verdicts.filter(subject=OuterRef("subject"), created_at__lt=OuterRef("created_at")))
-    firsts = verdicts.filter(~is_a_repeat, created_at__gte=start, attempt=1).exclude(subject__in=crashed.values("plan"))
+    firsts = verdicts.filter(~is_a_repeat, created_at__gte=start, attempt=1).exclude(subject__in=list(crashed))
     # Both databases spell a UTC time with its date first. TruncDate would call Python for every row on SQLite.
     days = firsts.annotate(day=Substr(Cast("created_at", TextField()), 1, 10)).values_list("day")
-    tried = Counter(moment.date() for _, moment in crashed.values_list("plan").annotate(Min("ended_at")))
+    tried = Counter(moment.date() for moment in crashed.values())
     passed = Counter[date]()
-    for text, count, successes in days.annotate(Count("id"), ok=Count("id", Q(success=True))):
+    was_accepted = Exists(Screenshot.objects.filter(gate__report=OuterRef("pk")).exclude(accepted_by=""))
+    for text, count, successes in days.annotate(Count("id"), ok=Count("id", Q(success=True) | was_accepted)):
         tried[date.fromisoformat(text)] += count
         passed[date.fromisoformat(text)] += successes
     rates = {day: passed[day] / count for day, count in tried.items()}
     overall = f"{passed.total() / tried.total():.0%}" if tried else UNKNOWN
     note = "Plans whose first attempt passed the gates"
     return _daily("First-try pass rate", note, overall, dates, rates, "{:.0%}".format, top=1)
+
+
+def _crashes(start: datetime, verdicts: QuerySet[Report]) -> dict[str, datetime]:
+    """By plan, when its agent first failed without a verdict. A deleted plan has only its audit trail."""
+    had_a_verdict = Exists(verdicts.filter(subject=OuterRef("failed_plan"), created_at__lte=OuterRef("failed_at")))
+    had_a_turn = Exists(Turn.objects.filter(run=OuterRef("pk")))
+    runs = Run.objects.filter(had_a_turn, kind=RunKind.WORK, ended_at__gte=start).exclude(outcome__in=NO_FAILURE)
+    events = landings.events_of_deleted_plans(start, "failed").filter(
+        detail__state=State.FAILED.value, detail__waiting=Waiting.FAILURE.value, detail__has_key="attempts"
+    )
+    crashes: dict[str, datetime] = {}
+    for failures in (
+        runs.annotate(failed_plan=F("plan"), failed_at=F("ended_at")),
+        events.annotate(failed_plan=F("subject_id"), failed_at=F("at")),
+    ):
+        crashes.update(failures.filter(~had_a_verdict).order_by("-failed_at").values_list("failed_plan", "failed_at"))
+    return crashes
 
 
 def _costs(start: datetime, repositories: dict[int, str]) -> list[Chart]:

@@ -10,8 +10,12 @@ from tendril.core.models import Event
 
 def of_deleted_plans(start: datetime) -> QuerySet[Event]:
     """Their rows are gone, but the audit trail has each landing."""
-    landed = Event.objects.filter(at__gte=start, subject_type="plan", action="merged")
-    return landed.filter(~Exists(Plan.objects.filter(pk=OuterRef("subject_id"))))
+    return events_of_deleted_plans(start, "merged")
+
+
+def events_of_deleted_plans(start: datetime, action: str) -> QuerySet[Event]:
+    events = Event.objects.filter(at__gte=start, subject_type="plan", action=action)
+    return events.filter(~Exists(Plan.objects.filter(pk=OuterRef("subject_id"))))
 
 
 def count(start: datetime) -> int:

@@ -6,13 +6,12 @@ from typing import Any
 from django.db.models import Count, Q, Sum
 from django.http import HttpRequest
 
-from plans.labels import NO_FAILURE
-from plans.models import Pause, PauseKind, Plan, Run, Turn
+from plans.models import Pause, PauseKind, Plan, Turn
 from plans.standing import Standing, Waiting
 from tasks.models import TENDRIL, Task
 from tendril.console import inbox, landings, visits
 from tendril.core.admin.actions import require
-from tendril.core.models import Worker
+from tendril.core.models import Event, Worker
 from worktrees.models import Repository
 
 ITEMS_SHOWN = 30
@@ -46,9 +45,9 @@ def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _since(left: datetime) -> dict[str, Any]:
-    failed = (
-        Run.objects.filter(ended_at__gte=left).exclude(outcome__in=NO_FAILURE).exclude(plan__waiting=Waiting.VISUAL)
-    )
+    # A run's own outcome does not tell a visual difference from a failure.
+    stops = Event.objects.filter(at__gte=left, subject_type="plan", action="failed")
+    failed = stops.filter(detail__waiting=Waiting.FAILURE.value)
     estimates = Count("id", Q(cost_is_estimate=True))
     spent = Turn.objects.filter(reported_at__gte=left).aggregate(spent=Sum("cost_usd"), estimates=estimates)
     return {"left": left, "landed": landings.count(left), "failed": failed.count(), **spent}
