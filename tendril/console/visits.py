@@ -1,6 +1,7 @@
 """When a person last looked, for "since you left"."""
 
 from datetime import UTC, datetime
+from itertools import pairwise
 from time import time
 from typing import Any
 
@@ -14,6 +15,7 @@ from tendril.core.models import Event
 
 AWAY_SECONDS = 30 * 60
 FIRST_VISIT_SECONDS = 86400  # how far back a newcomer's summary goes
+MOST_SIGNS = 100
 PRECISION_SECONDS = 60  # a session is written no more often than this
 
 
@@ -29,7 +31,7 @@ def left_at(request: HttpRequest) -> datetime:
 
 @receiver(user_logged_in)
 def signed_in(request: HttpRequest, user: User, **_: Any) -> None:
-    if last := _last_sign_of(user.get_username()):
+    if last := _start_of_absence(user.get_username()):
         request.session["seen_at"] = last.timestamp()
     events.record("user", user.get_username(), "signed_in", user.get_username())
 
@@ -40,7 +42,10 @@ def signed_out(user: User | None, **_: Any) -> None:
         events.record("user", user.get_username(), "signed_out", user.get_username())
 
 
-def _last_sign_of(name: str) -> datetime | None:
-    """Their last sign-in or sign-out. Other events may be a token's that has the same name."""
-    signs = Event.objects.filter(subject_type="user", subject_id=name, actor=name)
-    return signs.order_by("-id").values_list("at", flat=True).first()
+def _start_of_absence(name: str) -> datetime | None:
+    """Their last sign-in or sign-out before a long gap: a sign-in on a second device is part of the same visit."""
+    signs = Event.objects.filter(subject_type="user", subject_id=name, actor=name)  # others may be a token's
+    moments = [datetime.now(UTC), *signs.order_by("-id").values_list("at", flat=True)[:MOST_SIGNS]]
+    return next(
+        (before for after, before in pairwise(moments) if (after - before).total_seconds() > AWAY_SECONDS), None
+    )

@@ -5,18 +5,21 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from django.utils.html import strip_tags
 
 from benchmarks import made_up
-from plans.models import Annotation, Diff, LogLine, Plan, Run, Turn
+from plans.models import Annotation, Diff, LogLine, Plan, Turn
 from plans.pull_requests.models import Pull, Submission
 from tasks import access, creation, prs
 from tasks.models import Task
 from tendril.console import agents, charts, visits
 from tendril.core.admin.display import url_of
+from tendril.core.models import Event
 from verification.models import Flake, GateResult, Report
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -201,7 +204,20 @@ def test_since_you_left_counts_from_the_last_visit(boss, plan, monkeypatch):
 
     visit(0)
     Plan.objects.filter(pk=plan.pk).update(landed_at=now + timedelta(minutes=5))
-    Run.objects.filter(plan=plan).update(ended_at=now + timedelta(minutes=5), outcome="GATES_FAILED")
+    stopped = {"subject_type": "plan", "subject_id": plan.pk, "action": "failed", "at": now + timedelta(minutes=5)}
+    for waiting in ("FAILURE", "VISUAL", "QUESTION"):
+        Event.objects.create(**stopped, detail={"waiting": waiting})
     visit(20, X_Refresh="1")  # an idle tab
     assert (visit(45)["landed"], visit(47)["failed"]) == (1, 1)
     assert visit(200)["landed"] == 0
+
+
+def test_signing_in_on_a_second_device_goes_on_with_the_same_visit(signed_in):
+    signed_in("operator", "olga")
+    last_night = timezone.now() - timedelta(hours=9)
+    Event.objects.update(at=last_night)
+
+    for _ in ("laptop", "phone"):
+        device = Client()
+        device.force_login(User.objects.get(username="olga"))
+        assert device.get("/admin/").context["since"]["left"] == last_night
