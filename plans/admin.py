@@ -76,7 +76,7 @@ def checked_out(worktree: Worktree) -> str:
 
 
 def latest(plan: Plan) -> str:
-    return (plan.phase_detail or plan.detail)[:160]
+    return shorten(labels.reason(plan), 160) if plan.phase_detail or plan.detail else ""
 
 
 def undone(plan: Plan) -> str | None:

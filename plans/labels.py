@@ -31,5 +31,10 @@ def of(plan: Plan) -> tuple[str, str]:
     return plan.state.lower(), plan.state
 
 
+def reason(plan: Plan) -> str:
+    """Without the output that the merge queue adds for the agent."""
+    return plan.reason.partition("\n\n")[0] if plan.waiting == Waiting.REJECTED else plan.reason
+
+
 def status(plan: Plan) -> str:
     return badge(*of(plan))

@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
+from plans.models import Plan
 from tendril.console import event_words
 from tendril.core.admin import filters
 from tendril.core.admin.display import column, details, two_lines, url_of, when, words
@@ -21,16 +22,15 @@ ABOUT_ACCESS = {"token": "core.view_token", "client": "core.view_oauthclient", "
 NAMED_BY = {"user": ("auth.User", "username"), "client": ("core.OAuthClient", "application__client_id")}
 KINDS = {"pr": "Pull request", "verification": "Gate report", "user": "Person", "client": "OAuth client"}
 TOLD_ALREADY = ("answer", "reason", "note", "role", "fields", "state", "pr", "plan")
-FOR_PROGRAMS = ("commit", "epoch", "awaited", "waiting")  # an event's own page has these too
+FOR_PROGRAMS = ("commit", "epoch", "awaited", "waiting", "attempts", "seconds")  # an event's own page has these too
 
 
 def subject(event: Any) -> str:
     kind = KINDS.get(event.subject_type) or capfirst(words(event.subject_type))
     if not event.row:
         return two_lines(_last_name(event), kind)
-    return format_html(
-        '<a href="{}">{}</a>', url_of(event.row), two_lines(getattr(event.row, "title", event.row), kind)
-    )
+    title = event.last_title or getattr(event.row, "title", event.row)
+    return format_html('<a href="{}">{}</a>', url_of(event.row), two_lines(title, kind))
 
 
 def detail(event: Event) -> str:
@@ -77,6 +77,9 @@ class EventAdmin(ActionAdmin):
         gone = [event for event in rows if event.subject_type == "plan" and event.subject_id not in found["plan"]]
         deletions = Event.objects.filter(action="deleted", subject_id__in={event.subject_id for event in gone})
         titles = dict(deletions.values_list("subject_id", "detail__note"))
+        plan_of = {event.subject_id: event.detail.get("plan") for event in rows if event.subject_type == "verification"}
+        plans = Plan.objects.only("title").in_bulk(set(filter(None, plan_of.values())))
+        titles |= {report: plans[plan].title for report, plan in plan_of.items() if plan in plans}
         for event in rows:
             event.row = found[event.subject_type].get(event.subject_id)
             event.last_title = titles.get(event.subject_id)

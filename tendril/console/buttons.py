@@ -42,5 +42,6 @@ def _to_mend(plan: Plan, steps: list[str], by_hand: list[Button]) -> list[Button
     offered += by_hand or ([Button("verify", "Verify again")] if plan.has_no_agent else [])
     agent = "Have an agent mend it" if plan.has_no_agent else ""
     if plan.standing == Standing.REJECTED:
-        return [*offered, Button("retry", agent), Button("merge", "Merge anyway")]
+        merge = "Merge anyway" if plan.waiting == Waiting.TURNED_DOWN else "Queue it again"  # nobody overrules a gate
+        return [*offered, Button("retry", agent), Button("merge", merge)]
     return [*offered, Button("run", agent or ("Run again" if plan.failure_code else "Run"))]

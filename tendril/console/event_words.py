@@ -9,6 +9,7 @@ from plans.models import RunKind
 from plans.standing import Waiting
 from tendril import plain
 from tendril.core.admin.display import short_ids, words
+from tendril.core.events import SYSTEM
 from tendril.core.models import Event
 
 WHY_CHARS = 600
@@ -62,6 +63,8 @@ def told(event: Event) -> Told:
         return Told("Visual difference found", "", "visual")
     if kind == ("plan", "failed"):
         return NOT_FAILURES.get(said) or Told("Failed", capfirst(words(said.lower())), "failed")
+    if kind == ("plan", "reverted") and event.actor == SYSTEM:
+        return Told("Revert noticed", short_ids(said), event.action)
     if kind == ("plan", "started"):
         said = RUNS.get(said, said)
     said = said or ", ".join(map(words, detail.get("fields", ())))

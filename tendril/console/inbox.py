@@ -11,7 +11,7 @@ from django.db import models
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from plans import comments, pauses
+from plans import comments, labels, pauses
 from plans.dispatch.models import Assignment
 from plans.models import Pause, PauseKind, Plan
 from plans.standing import Standing, Waiting
@@ -228,7 +228,7 @@ def _trouble(trouble: Trouble) -> Item:
 
 
 def _plan(plan: Any) -> Item:
-    kind, reason = kind_of(plan), plan.reason
+    kind, reason = kind_of(plan), labels.reason(plan)
     if kind == Kind.DRAFT:
         reason = f"Written by {plan.created_by}. It runs once a person approves it."
     elif kind == Kind.REVIEW:

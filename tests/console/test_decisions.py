@@ -13,7 +13,7 @@ from plans.models import Plan, Proposal
 from plans.shown import version
 from tasks import access, claims, creation, editing, prs, rows
 from tasks.models import PullRequest, Task
-from tendril.console import inbox
+from tendril.console import charts, inbox
 from tendril.core.admin.display import url_for, url_of
 from tendril.core.models import Event
 from verification.models import Artifact, GateResult
@@ -260,6 +260,8 @@ def test_a_visual_difference_is_shown_and_accepted(make_factory, operator, clien
     )
     plan = Plan.objects.get()
     assert kinds() == ["visual"]
+    assert ">Differs<" in operator.get("/admin/verification/report/").text
+    assert charts.over(7)["daily"][1].headline == "0%"
     sources = re.findall(r'<img src="([^"]+png)"', operator.get(url_of(plan)).text)
     assert [operator.get(source).content for source in sources] == [b"before", b"after", b"difference"]
     assert client.get(sources[0]).status_code == 302
@@ -268,6 +270,8 @@ def test_a_visual_difference_is_shown_and_accepted(make_factory, operator, clien
     assert (shot.accepted_by, Plan.objects.get().state) == ("olga", "Running")
     for url in (url_of(plan), url_of(plan.report), "/admin/verification/report/"):
         assert "Differs, accepted" in operator.get(url).text
+    assert plan.title in operator.get("/admin/core/event/?kind=verification").text.partition("accepted")[2][:900]
+    assert (plan.report.gates.get().status, charts.over(7)["daily"][1].headline) == ("differs", "100%")
 
 
 def test_an_answer_reaches_the_agent_that_asked(make_factory, operator):

@@ -7,6 +7,7 @@ import re
 import pytest
 from django.utils.html import strip_tags
 
+from plans.merge_queue import reverts
 from plans.models import Annotation, Plan, Turn
 from tendril.console import agents, charts, diffs, inbox, since_merge
 from tendril.core.admin.display import url_for, url_of
@@ -60,6 +61,9 @@ def test_a_gate_that_failed_in_the_queue_is_on_the_plan_which_can_go_back_to_its
     shop.merge(left)
     shop.merge(right)
     assert (row(right).standing, main_buttons(operator, right)) == ("rejected", ["Have the agent try again"])
+    for url in (QUEUE, "/admin/", "/admin/plans/plan/"):
+        assert "it fails" in read(operator, url) and "## Gate" not in read(operator, url)
+    assert "Merge anyway" not in read(operator, url_of(row(right)))
 
     operator.do(row(right), "retry")
     shop.settle()
@@ -84,18 +88,35 @@ def test_a_question_and_a_cancellation_are_not_listed_as_failures(shop, operator
 
 def test_charts_count_a_crash_and_a_deleted_plan_and_mark_estimates(shop, operator):
     [landed] = shop.merge(shop.completed("touch one"))
-    shop.run(description=script("exit 3"))
-    shop.run(description=script("echo 'TENDRIL-QUESTION: Which?'"))
+    crashed = shop.run(description=script("exit 3"))
+    asking = shop.run(description=script("echo 'TENDRIL-QUESTION: Which?'"))
     verified_again = shop.completed("touch two")
     shop.then(verified_again, "verify")
     Turn.objects.update(cost_usd=1, cost_is_estimate=True)
-    operator.do(row(landed), "delete")
+    assert figure("First-try pass rate") == "67%"
+    for plan in (landed, crashed, asking):
+        operator.do(row(plan), "delete")
 
     assert [figure(title) for title in ("Landed per day", "First-try pass rate")] == ["1", "67%"]
     assert figure("Cost by agent") == "~$4.00"
-    assert re.search(r"1 ?landed.*~\$4.00 ?spent", read(operator, "/admin/"))
+    assert re.search(r"1 ?landed.*1 ?failed.*~\$4.00 ?spent", read(operator, "/admin/"))
     assert shop.api.get("/api/v1/digest").json()["counts"]["landed"] == 1
     assert landed["id"] not in read(operator, "/admin/core/event/?q=").partition("Filter")[2]
+
+
+def test_gates_that_ran_without_an_agent_are_no_attempt_of_its(shop, operator):
+    plan = shop.then(shop.completed("touch one"), "verify")
+    assert re.search(r"Gate ?Attempt 1 \w+ ?No agent", read(operator, url_of(row(plan))))
+
+
+def test_a_plan_that_git_has_reverted_says_so_once_and_invites_no_edit(shop, operator):
+    [plan] = shop.merge(shop.completed("touch one"))
+    shop.repo.git("revert", "--no-edit", "HEAD")
+    reverts.notice_everywhere()
+
+    page = read(operator, url_of(row(plan)))
+    assert (page.count("It was reverted by"), "Revert noticed by tendril" in page) == (1, True)
+    assert "to comment" not in page
 
 
 def test_last_words_without_a_change_can_be_answered(shop, operator):

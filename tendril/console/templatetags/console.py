@@ -42,6 +42,7 @@ for name in ("ago", "badge", "cost", "details", "dollars", "duration", "link", "
 register.filter("markdown", markup.markdown)
 register.filter("plain", plain.text)
 register.filter("opening", plain.shorten)
+register.filter("reason", labels.reason)
 register.filter("mark_of", views.mark_of)
 register.filter("newest_steps", views.newest_steps)
 register.filter("refusals", logs.refusals)
