@@ -81,7 +81,7 @@ class Checkpoint(Gateway):
             except OSError:
                 answer(False)
         else:
-            self._judge_connection(*destination, answer)
+            self._judge_connection(destination[0], destination[1], answer)
 
     def _judge_connection(self, address: str, port: int, answer: Callable[[bool], None]) -> None:
         if (address, port) == (LOOPBACK[0], self.proxy_port) or self._is_granted(address, port):

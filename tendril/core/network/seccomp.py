@@ -160,7 +160,9 @@ class Guard:
             while (received := self._door.recvmsg(65536, socket.CMSG_LEN(4)))[0]:
                 (key, number, flags), kind, destination, allowed = marshal.loads(received[0])
                 if kind == IS_OWN:
-                    self._door.send(marshal.dumps((None, kind, destination, self._is_own(*destination, True))))
+                    self._door.send(
+                        marshal.dumps((None, kind, destination, self._is_own(destination[0], destination[1], True)))
+                    )
                 elif not allowed:
                     self._answer(key, errno.ECONNREFUSED if kind == STREAM else errno.ENETUNREACH)
                 elif kind == CONNECTED:
