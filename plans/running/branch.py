@@ -43,7 +43,7 @@ class PlanBranch:
 
     def start_with(self, merged: Merged) -> None:
         """Make the plan's first commit, on the base, without an agent."""
-        if merged.tree != self._clone.tree(self.tip):
+        if merged.conflicts or merged.tree != self._clone.tree(self.tip):
             self.tip = self._clone.commit_tree(merged.tree, [self.tip], self._message())
             self._expect_conflicts(merged.conflicts, self.tip)
 

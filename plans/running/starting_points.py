@@ -1,5 +1,6 @@
 """What a plan's branch gets from elsewhere before a run: a submitted branch, an inverse, or a person's commits."""
 
+from plans import submitting
 from plans.merge_queue import landed_changes, reverts, trailers
 from plans.models import Plan, RunKind
 from plans.running.active import ActiveRun, Ended
@@ -70,6 +71,8 @@ def _take_up_submitted(active: ActiveRun) -> None:
         return
     if not clone.merge_base(tip, base.commit):
         raise Ended("UNRELATED_BRANCH", f"{plan.from_branch} shares no history with {base.branch}.")
+    if landed := submitting.landed_as(plan.repository, tip, plan.base):
+        raise Ended("NO_CHANGES", f"{plan.from_branch} has landed already, as the plan {landed.slug}.")
     _refuse_secrets(active, tip)
     active.log.say(f"Taking up {plan.from_branch} at {tip[:10]}.")
     if branch.exists and branch.tip != plan.from_commit:
@@ -112,8 +115,13 @@ def _invert(active: ActiveRun) -> None:
     seen = {"fork": plan.base_commit, "commit": plan.commit, "covers_findings": True}
     needs_turn = plan.annotations.filter(is_open=True).exists() and active.run.needs_turn
     active.lease.write(needs_turn=needs_turn, consent=consent and consent | seen)
-    if undone.conflicts:
-        active.log.say(f"Later work is in the way of a clean revert, in {plain.some_of(undone.conflicts)}.")
+    if not undone.conflicts:
+        return
+    problem = f"Later work is in the way of a clean revert, in {plain.some_of(undone.conflicts)}."
+    active.log.say(problem)
+    if active.run.kind != RunKind.VERIFY:  # a deleted or binary file has no markers that would call for a turn
+        advice = f"`git diff {change.before} {change.after}` shows what is to be undone."
+        active.lease.write(needs_turn=True, feedback=f"{problem} {advice}")
 
 
 def _refuse_secrets(active: ActiveRun, tip: str) -> None:
@@ -125,7 +133,7 @@ def _refuse_secrets(active: ActiveRun, tip: str) -> None:
 
 def _credit(active: ActiveRun, tip: str, *known: str) -> None:
     layout = f"--format=%aN <%aE>%n%(trailers:key={trailers.CO_AUTHOR},valueonly,unfold)"
-    options = ("--no-show-signature", "--no-merges", "--reverse", f"-{MOST_COMMITS}", layout)
+    options = ("--no-show-signature", "--reverse", f"-{MOST_COMMITS}", layout)
     people = active.clone.git.text("log", *options, tip, "--not", *known, "--").splitlines()
     named = [plain.line(plain.storable(person), 200) for person in people if person.strip()]
     active.update_plan(co_authors=list(dict.fromkeys([*active.plan.co_authors, *named]))[:MOST_CO_AUTHORS])

@@ -169,6 +169,36 @@ def test_submitting_again_takes_up_new_and_rewritten_commits_in_the_same_plan(sh
     assert not Turn.objects.exists()
 
 
+def test_a_branch_that_has_landed_is_not_offered_again_unless_it_was_reverted(shop):
+    work_on_a_branch(shop.repo, {"feature": ""})
+    [landed] = shop.merge(submit(shop))
+    assert submit(shop)["id"] == landed["id"]
+
+    shop.post(landed, "revert")
+    shop.settle()
+    assert submit(shop)["standing"] == "held"
+
+
+def test_whoever_resolves_a_conflict_in_a_merge_is_a_co_author(shop):
+    plan = shop.completed("echo 1 > answer")
+    shop.repo.commit({"answer": "2\n"})
+    checkout = check_out(shop, plan)
+    checkout.git("merge", "--no-commit", "--strategy=ours", "main")
+    commit_as_ada(checkout, {"answer": "3\n"})
+
+    assert shop.then(plan, "verify")["co_authors"] == [ADA]
+
+
+def test_a_merge_that_a_later_commit_has_voided_is_explained_in_the_log(shop):
+    plan = shop.completed("touch feature")
+    commit_as_ada(check_out(shop, plan), {"more": ""})
+
+    [plan] = shop.merge(plan)
+    shop.settle()
+
+    assert "Sent back: Its branch has changed since it passed." in shop.get(plan)["logs"]
+
+
 def test_a_conflict_goes_back_to_the_person_and_not_to_an_agent(shop):
     work_on_a_branch(shop.repo, {"answer": "1\n"})
     plan = submit(shop)
@@ -200,6 +230,7 @@ def test_a_branch_on_the_remote_can_be_submitted(shop, tmp_path):
     [plan] = shop.merge(submit(shop))
 
     assert (plan["landing"], shop.repo.head("ada/work")) == ("merged", tip)
+    assert f"has landed already, as the plan {plan['slug']}" in submit(shop)["failure"]["detail"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from plans.merge_queue import reverts
 from plans.models import Turn
 from tests.support.landing import script
+from worktrees.models import Repository
 
 
 @pytest.fixture
@@ -52,6 +53,18 @@ def test_an_inverse_that_an_agent_had_to_mend_needs_a_merge(shop):
     assert (shop.repo.show("main", "answer"), shop.task("one")["status"]) == ("3", "blocked")
 
 
+@pytest.mark.parametrize("title", ["later", "one"])  # the inverse changes nothing, or changes the other files
+def test_an_agent_is_called_for_an_added_file_that_was_edited_since(shop, title):
+    shop.repo.commit({"later": "edited\n", "tests/test_one.py": "def test_it(): assert 2\n"})
+    added = {"later": "later", "one": "tests/test_one.py"}[title]
+
+    undoing = revert(shop, shop.plan_of(title), reason="\n" + script(f"grep -q 'clean [r]evert' $PROMPT && rm {added}"))
+    assert undoing["standing"] == "held"
+    shop.merge(undoing)
+
+    assert (added in shop.repo.files("main"), shop.task(title)["status"]) == (False, "blocked")
+
+
 def test_an_inverse_that_fails_the_gates_does_not_land(shop):
     shop.reconfigure('land = "merge"', gate="grep -qx 1 answer")
 
@@ -80,6 +93,12 @@ def test_a_reverted_task_is_done_afresh_on_release(shop):
 
 def test_only_a_landed_plan_is_reverted(shop):
     assert shop.post(shop.create(), "revert", status=400)["code"] == "PLAN_NOT_MERGED"
+
+
+def test_nothing_is_reverted_in_a_removed_repository(shop):
+    plan = shop.plan_of("one")
+    assert shop.api.delete(f"/api/v1/repositories/{Repository.objects.get().pk}").status_code == 204
+    assert shop.post(plan, "revert", status=400)["code"] == "REPOSITORY_REMOVED"
 
 
 def with_git(shop):
