@@ -10,7 +10,7 @@ from plans import runs
 from plans.dispatch.task_sync import DISPATCH
 from plans.forges.facts import Blocker, Comment
 from plans.intake.models import Issue
-from plans.intake.trust import OUTSIDERS_ISSUE, WRITERS_ISSUE
+from plans.intake.trust import FROM_ISSUES
 from plans.models import Plan
 from plans.standing import Standing
 from tasks import creation, editing, wire
@@ -21,7 +21,7 @@ from tendril.core.ids import new_id
 
 def task_of(row: Issue) -> Task | None:
     """A task that was imported has no row yet, and another may have got the id of a deleted one."""
-    from_issues = Task.objects.filter(source__in=(WRITERS_ISSUE, OUTSIDERS_ISSUE))
+    from_issues = Task.objects.filter(source__in=FROM_ISSUES)
     if row.task:
         return from_issues.filter(pk=row.task).first()
     return from_issues.filter(issue=row.url, assignee=TENDRIL).order_by("created_at").last()

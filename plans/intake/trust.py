@@ -3,7 +3,7 @@
 from plans.models import Plan
 from tasks.models import Task
 
-WRITERS_ISSUE, OUTSIDERS_ISSUE = "issue", "outsider's issue"  # a task's `source`
+FROM_ISSUES = WRITERS_ISSUE, OUTSIDERS_ISSUE = "issue", "outsider's issue"  # a task's `source`
 DOUBT = "Somebody without write access wrote its issue."
 
 

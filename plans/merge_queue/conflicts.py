@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from plans.merge_queue import outcomes
@@ -14,6 +14,7 @@ from plans.merge_queue.tick import Tick
 from plans.models import Plan
 from plans.standing import Standing, Waiting
 from tendril.plain import some_of
+from worktrees.config import Config
 
 MOST_CONFLICTS = 10  # for one plan, until a person lets it try again
 
@@ -31,19 +32,23 @@ def hand_back(tick: Tick, entry: Entry, paths: Sequence[str]) -> None:
         tick.wait(
             [entry], Waiting.CONFLICT, f"It lands after the plan {ahead.slug}, on which its conflict was resolved."
         )
-    elif entry.plan.has_no_agent:
-        tick.decide(entry, outcomes.send_back, tick.base.config, problem)
-    elif entry.conflicts >= MOST_CONFLICTS:
-        tick.wait([entry], Waiting.CONFLICT, problem, conflicts=0)
-        tired = f"Its agent has resolved {MOST_CONFLICTS} conflicts, and others keep changing those lines."
-        tick.decide(
-            entry, outcomes.reject, f"{problem} {tired} To let it try again, {outcomes.way_to_retry(entry.plan)}."
-        )
     else:
         after = _last_in_line(tick, entry, paths)
-        facts = {"resolving": list(paths), "conflicts": entry.conflicts + 1, "handed_back_at": timezone.now()}
-        tick.wait([entry], Waiting.CONFLICT, problem, **facts)
-        tick.decide(entry, outcomes.resolve_conflict, tick.base.config, problem, after)
+        tick.wait([entry], Waiting.CONFLICT, problem, resolving=list(paths), handed_back_at=timezone.now())
+        tick.decide(entry, give_to_agent, tick.base.config, problem, after)
+
+
+def give_to_agent(plan: Plan, config: Config, problem: str, after: str = "") -> None:
+    """Conflicts have a bound of their own, and use no attempt. Call it inside `lifecycle.changing(plan)`."""
+    entry = Entry.objects.filter(plan=plan)
+    if plan.has_no_agent:
+        outcomes.send_back(plan, config, problem)
+    elif entry.filter(conflicts__gte=MOST_CONFLICTS).update(conflicts=0):
+        tired = f"Its agent has resolved {MOST_CONFLICTS} conflicts, and others keep changing those lines."
+        outcomes.reject(plan, f"{problem} {tired} To let it try again, {outcomes.way_to_retry(plan)}.")
+    else:
+        entry.update(conflicts=F("conflicts") + 1)
+        outcomes.resolve_conflict(plan, config, problem, after)
 
 
 def _still_to_land_before(entry: Entry) -> Plan | None:

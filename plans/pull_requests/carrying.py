@@ -82,7 +82,8 @@ def follow_carried(lease: Lease[Pull], forge: Forge, carrier: Carrier, submissio
     """While the carrier has not been merged."""
     for submission in submissions:
         plan = submission.plan
-        if closing.is_given_up(submission) or (plan.standing != Standing.RUNNING and plan.commit != submission.commit):
+        is_revised = plan.standing != Standing.RUNNING and plan.commit != submission.commit
+        if is_revised or closing.is_given_up(submission) or closing.cancelled_issue_task(submission):
             with lease.guard():
                 opening.submit_again(carrier.submission.plan)  # which takes out what is no longer wanted
             return

@@ -1,11 +1,13 @@
-"""Tendril closes a pull request that must not be merged: its plan was rejected, or it would bring a parent's work."""
+"""Tendril closes a pull request that must not be merged: it was given up, or it would bring a parent's work."""
 
 from plans import stacks
 from plans.forges.facts import PullRequest
 from plans.forges.interface import Forge
+from plans.intake.trust import FROM_ISSUES
 from plans.pull_requests import comments
 from plans.pull_requests.models import Pull, Submission
 from plans.standing import Waiting
+from tasks.models import Status, Task
 from tendril.core.db.leases import Lease
 
 
@@ -15,6 +17,11 @@ def close_if_unfit(lease: Lease[Pull], forge: Forge, pr: PullRequest, submission
     if rejected := next((each.plan for each in submissions if not each.closed and is_given_up(each)), None):
         lease.write(set_aside=False)
         comments.say_once(forge, pr.number, "Its plan was given up in Tendril, so this is closed.", rejected.detail)
+    elif cancelling := _new_cancelling(lease.row, submissions):
+        comments.say_once(forge, pr.number, "The task of its issue was cancelled, so this is closed.")
+        closed = forge.edit_pull(pr.number, is_open=False)
+        lease.write(set_aside=False, handled=[*lease.row.handled, cancelling])  # so that a person may reopen it
+        return closed
     elif _is_misdirected(lease.row, pr):
         lease.write(set_aside=True)
         sentence = (
@@ -35,6 +42,17 @@ def is_given_up(submission: Submission) -> bool:
     if plan.waiting == Waiting.TURNED_DOWN:
         return True
     return submission.is_stacked and stacks.is_abandoned(plan) and not plan.parent_links.exists()
+
+
+def cancelled_issue_task(submission: Submission) -> Task | None:
+    return Task.objects.filter(pk=submission.plan.task, source__in=FROM_ISSUES, status=Status.CANCELLED).first()
+
+
+def _new_cancelling(pull: Pull, submissions: list[Submission]) -> str:
+    """A key for `Pull.handled`. A pull request that other tasks still need stays open."""
+    tasks = [cancelled_issue_task(each) for each in submissions]
+    key = " ".join(f"cancelled {task.pk} {task.cancelled_at}" for task in tasks if task)
+    return key if all(tasks) and key not in pull.handled else ""
 
 
 def _is_misdirected(pull: Pull, pr: PullRequest) -> bool:

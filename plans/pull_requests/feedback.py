@@ -12,6 +12,7 @@ from plans.forges.facts import Check, PullRequest, Remark, Result, Review
 from plans.forges.interface import Forge
 from plans.lifecycle import changing, wait
 from plans.merge_queue import outcomes
+from plans.merge_queue.conflicts import give_to_agent
 from plans.merge_queue.models import Entry
 from plans.models import Plan
 from plans.pull_requests import checks, commits, opening, records, reviews, statuses
@@ -39,7 +40,7 @@ def follow_open(lease: Lease[Pull], forge: Forge, pr: PullRequest, submissions: 
     is_current = pr.head_commit not in ("", pull.outdated_head)
     failed = checks.failures(forge, pr) if is_current else checks.Failures()
     conflicts = is_current and commits.conflicts(pull.repository, forge, pr)
-    status = statuses.publish(forge, pr, submissions) if is_current else statuses.Status(Result.PASSED)
+    status = statuses.publish(lease, forge, pr, submissions) if is_current else statuses.Status(Result.PASSED)
     summary = _summary(forge, pr, standing, failed, conflicts) + _place_in_stack(pull, pr)
     explain(lease, " ".join(filter(None, (summary, forge.unreadable, status.refusal))))
     plans = _plans_to_send_back(submissions)
@@ -52,7 +53,7 @@ def follow_open(lease: Lease[Pull], forge: Forge, pr: PullRequest, submissions: 
     if _send_back(lease, forge, pr, plans[-1], standing.requests, failed.own, conflicts):
         return
     if status.result == Result.RUNNING:
-        _verify_what_others_pushed(lease, forge, pr, submission)
+        _verify_what_others_pushed(lease, pr, submission)
 
 
 def pass_on_comments(lease: Lease[Pull], plans: list[Plan]) -> bool:
@@ -136,20 +137,13 @@ def _have_parent_take_up_its_branch(lease: Lease[Pull], submission: Submission) 
             lease.write(handled=[*lease.row.handled, key])
 
 
-def _verify_what_others_pushed(lease: Lease[Pull], forge: Forge, pr: PullRequest, submission: Submission) -> None:
-    """Or a required status would wait for ever, as after "Update branch". Not if a child was merged into the branch.
-
-    The plans above it are asked about at the forge, since such a merge may not have been noticed yet.
-    """
-    key, repository = f"pushed {pr.head_commit}", lease.row.repository
-    if key in lease.row.handled:
-        return
-    above = Submission.objects.unlanded(repository).filter(target=pr.head).select_related("pull")
-    if any(each.pull and not each.pull.set_aside and forge.pull(each.pull.number).merged_at for each in above):
-        return
-    with lease.guard():
-        opening.submit_again(submission.plan)
-        lease.write(handled=[*lease.row.handled, key])
+def _verify_what_others_pushed(lease: Lease[Pull], pr: PullRequest, submission: Submission) -> None:
+    """Or a required status would wait for ever, as after "Update branch". A child in the branch is taken out."""
+    key = f"pushed {pr.head_commit}"
+    if key not in lease.row.handled:
+        with lease.guard():
+            opening.submit_again(submission.plan)
+            lease.write(handled=[*lease.row.handled, key])
 
 
 def _carried_on(pull: Pull, branch: str) -> list[str]:
@@ -201,7 +195,10 @@ def _send_back(
                 return True
             for review, remark in remarks:
                 _annotate(plan, f"{forge.site.kind}:{review.author}", remark)
-            outcomes.send_back(plan, config, mask(" ".join(problems)), output)
+            if requests or failed:
+                outcomes.send_back(plan, config, mask(" ".join(problems)), output)
+            else:
+                give_to_agent(plan, config, mask(" ".join(problems)))
             if task and failed and plan.standing == Standing.RUNNING:
                 records.tell(task, ci_fix_attempts=(task.ci_fix_attempts or 0) + 1)
             lease.write(handled=[*pull.handled, *keys])

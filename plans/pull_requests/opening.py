@@ -15,7 +15,7 @@ from plans.forges.facts import PullRequest
 from plans.forges.inert_text import inert
 from plans.forges.interface import Forge
 from plans.lifecycle import changing, move
-from plans.merge_queue import batch_commits, consent, judging, outcomes, red_base
+from plans.merge_queue import batch_commits, conflicts, consent, judging, outcomes, red_base
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
 from plans.models import Plan
@@ -151,7 +151,8 @@ def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
     merged = clone.merge_trees(entry.commit, news)
     if merged.conflicts:
         files = some_of([printable(path) for path in merged.conflicts])
-        tick.decide(entry, outcomes.send_back, base.config, f"It conflicts with new commits on {head.name} in {files}.")
+        problem = f"It conflicts with new commits on {head.name} in {files}."
+        tick.decide(entry, conflicts.give_to_agent, base.config, problem)
     else:
         tick.lease.write()
         both = clone.commit_tree(merged.tree, [entry.commit, news], f"Merge {head.name}")

@@ -85,6 +85,7 @@ def test_the_status_vouches_only_for_a_verified_tree(make_team):
 
     broken = team.push_to(pr.head, {"broken": "x"})
     assert team.forge.tip(pr) == broken
+    team.forge.status(broken, "tendril", "success")  # somebody else's word
     team.poll()
     team.settle()
     assert team.forge.states(broken) == {"tendril": "failure"}

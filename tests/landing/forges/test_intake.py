@@ -206,6 +206,28 @@ def test_a_merge_that_closes_the_issue_first_cancels_nothing(make_team):
     assert task_of(team, number).status == "merged" and "Landed" in comment_on(team, number)
 
 
+@pytest.mark.slow
+def test_cancelling_closes_the_pull_request_and_the_label_reopens_it(make_team):
+    team = make_team(more="[intake]")
+    number = team.labelled("touch a")
+    team.take_in()
+    (pr,) = team.forge.prs
+    team.forge.unlabel(number)
+    team.take_in()
+    assert pr.state == "closed" and "was cancelled" in pr.conversation[0]["body"]
+
+    team.forge.label(number)
+    team.take_in()
+    assert (team.forge.prs, pr.state, task_of(team, number).status) == ([pr], "open", "pr_open")
+    team.forge.unlabel(number)
+    team.take_in()
+    assert pr.state == "closed"
+    pr.state = "open"  # a person wants it after all
+    team.poll()
+    team.poll()
+    assert pr.state == "open"
+
+
 def test_workers_that_poll_together_or_die_leave_one_task_and_one_comment(team, monkeypatch):
     def poll():
         polling.work_next()

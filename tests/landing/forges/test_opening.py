@@ -196,3 +196,21 @@ def test_the_token_signs_git_in_at_githubs_host(team, registered_by):
     assert TOKEN not in team.origin.show(pr.head, "seen") + (team.shop.repo.path / ".git/config").read_text()
     assert team.task()["branch"] == pr.head == Submission.objects.get().head
     assert pr.head.endswith("-pr") == (registered_by == "url")
+
+
+@pytest.mark.slow
+def test_conflicts_use_no_attempt_and_have_their_own_bound(make_team, monkeypatch):
+    def conflict_with(text):
+        team.push_to("main", {"answer": text})
+        pr.mergeable = False
+        team.poll()
+        pr.mergeable = None
+        team.settle()
+
+    monkeypatch.setattr("plans.merge_queue.conflicts.MOST_CONFLICTS", 1)
+    team = make_team("attempts = 1")
+    pr = team.submit('if grep -q "<<<<<<<" answer; then echo both > answer; else echo ours > answer; fi')
+    conflict_with("theirs\n")
+    assert (team.origin.show(pr.head, "answer"), team.task()["status"]) == ("both", "pr_open")
+    conflict_with("theirs again\n")
+    assert "others keep changing those lines" in team.task()["blockedReason"]

@@ -335,3 +335,16 @@ def test_a_child_lands_with_its_parent_only_if_it_was_merged_there_in_time(team,
         team.forge.squash(prs[name])
     rest(team)
     assert statuses(team, "ab") == ["merged", status] and ("b" in team.origin.files("main")) == (status == "merged")
+
+
+@pytest.mark.slow
+def test_a_child_merged_into_a_branch_that_has_moved_on_leaves_no_status_pending(team):
+    a, b = chain(team, "ab")
+    team.push_to(a.head, {"theirs": "x"})
+    unverified = team.forge.squash(b)
+    rest(team, 3)
+    assert (team.forge.files(a), shows(team, "b")) == (["a", "theirs"], ("open", a.head, ["b"]))
+    assert [team.forge.states(commit)["tendril"] for commit in (unverified, team.forge.tip(a))] == [
+        "pending",
+        "success",
+    ]
