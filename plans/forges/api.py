@@ -97,6 +97,7 @@ class Api:
 
     def ask_graphql(self, shape: type[Shape], url: str, query: str, **variables: Any) -> Shape:
         _, content = self._request("POST", httpx.URL(url), json={"query": query, "variables": variables})
+        self.spent -= self._costs.request - self._costs.unchanged  # it has an hourly quota of its own
         (found,) = self._parse(shape, content, "", url) or self._not_the_forge(url)
         return found
 

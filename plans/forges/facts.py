@@ -66,6 +66,7 @@ class Comment(NamedTuple):
     author: str
     body: str
     is_private: bool = False  # fewer people may read it than may read the issue
+    is_doubted: bool = False  # somebody without write access may have rewritten it
 
 
 class Issue(NamedTuple):
@@ -79,6 +80,8 @@ class Issue(NamedTuple):
     labels: list[str]
     updated_at: datetime
     is_private: bool = False  # fewer people may read it than may read the repository
+    may_have_comments: bool = True  # where the forge counts these two, that saves a request each
+    may_have_blockers: bool = True
 
     def has_label(self, label: str) -> bool:
         return is_among(label, self.labels)
@@ -90,6 +93,7 @@ class Act(NamedTuple):
     actor: str
     at: datetime
     id: int = 0
+    is_guess: bool = False  # it may not have happened, and if it has, then no later than `at`
 
 
 class Blocker(NamedTuple):

@@ -1,6 +1,7 @@
 """Gitea, and Forgejo, which has the same API."""
 
 import itertools
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
@@ -8,10 +9,21 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from plans.forges import facts
-from plans.forges.api import Api, Costs, Ignored, Shape, Text
+from plans.forges.api import MOST_ENTRIES, Api, Costs, Ignored, Shape, Text
 from plans.forges.errors import unless_refused
 from plans.forges.facts import Act, Result, Thread, Verdict
-from plans.forges.github_style import RESULTS, Account, Comment, Commit, GitHubStyle, Label, Login, Pull, Reference
+from plans.forges.github_style import (
+    RESULTS,
+    Account,
+    Comment,
+    Commit,
+    GitHubStyle,
+    Issue,
+    Label,
+    Login,
+    Pull,
+    Reference,
+)
 
 LIMIT = "50"  # entries on a page: the most that a server gives by default
 VERDICTS = {"APPROVED": Verdict.APPROVED, "REQUEST_CHANGES": Verdict.CHANGES_REQUESTED}
@@ -23,7 +35,10 @@ class Team(BaseModel):
 
     @property
     def may_push(self) -> bool:
-        return (self.units_map or {}).get("repo.code") in ("write", "admin", "owner")
+        return self.may_change("repo.code")
+
+    def may_change(self, unit: str) -> bool:
+        return (self.units_map or {}).get(unit) in ("write", "admin", "owner")
 
 
 class Review(BaseModel):
@@ -61,6 +76,7 @@ class Event(BaseModel):
 
 class Gitea(GitHubStyle):
     COSTS = Costs(request=0.2, unchanged=0.2, creation=0.3)  # it has no limit; this keeps a small server at ease
+    RECORDS_EDITS = False
     BLOCKERS = "dependencies"
     UNSEEN_WRITERS = "Gitea shows who writes only to an admin of the repository, and to a member of the same team."
 
@@ -83,9 +99,7 @@ class Gitea(GitHubStyle):
         """No one call tells. The assignees are the writers, and also the members of teams that only read."""
         if login not in (account.login for account in self.api.page(Account, self.at("assignees"))):
             return False
-        teams: list[Team] = []
-        with unless_refused(405):  # the repository is a person's
-            teams = self.api.page(Team, self.at("teams"))
+        teams = self._teams()
         if login in self._official_reviewers or all(team.may_push for team in teams):
             return True
         for team in (team for team in teams if team.may_push):
@@ -130,7 +144,10 @@ class Gitea(GitHubStyle):
         return [facts.Remark(c.body, c.path, c.position or None) for c in listed if c.user == review.author]
 
     def comments(self, thread: Thread) -> list[facts.Comment]:
-        return [comment.as_fact() for comment in self.api.page(Comment, self.at(f"issues/{thread.number}/comments"))]
+        return [
+            each.as_fact()._replace(is_doubted=each.updated_at > each.created_at and self._has_other_editors())
+            for each in self.api.page(Comment, self.at(f"issues/{thread.number}/comments"))
+        ]
 
     def labels(self) -> list[str]:
         names = super().labels()
@@ -147,9 +164,24 @@ class Gitea(GitHubStyle):
         return max(acts, key=lambda act: act.id, default=None)
 
     def edits(self, issue: facts.Issue) -> list[Act]:
-        """Its API has no record of edits to the text, which the author may have made at the issue's last change."""
+        """Its API has no record of edits to the text, which may have been made at the issue's last change."""
         renamings = [Act(event.user, event.created_at) for event in self._events(issue, "change_title")]
-        return [*renamings, Act(issue.author, issue.updated_at)]
+        editor = "" if self._has_other_editors() else issue.author
+        return [*renamings, Act(editor, issue.updated_at, is_guess=True)]
+
+    def changed_issues(self, since: datetime | None) -> list[facts.Issue]:
+        query = {"state": "open", "type": "issues"} | ({"since": since.isoformat()} if since else {})
+        newest = itertools.islice(self._entries(Issue, self.at("issues"), **query), MOST_ENTRIES)
+        return [each.as_fact() for each in newest]
+
+    def _teams(self) -> list[Team]:
+        with unless_refused(405):  # the repository is a person's
+            return self.api.page(Team, self.at("teams"))
+        return []
+
+    def _has_other_editors(self) -> bool:
+        """A team that may write issues can rewrite anybody's words there, though it cannot push."""
+        return any(team.may_change("repo.issues") and not team.may_push for team in self._teams())
 
     def _events(self, issue: facts.Issue, kind: str) -> list[Event]:
         return [each for each in self.every(Event, f"issues/{issue.number}/timeline") if each.type == kind]
@@ -161,14 +193,16 @@ class Gitea(GitHubStyle):
         return None
 
     def _until_empty(self, shape: type[Shape], path: str, **options: Any) -> list[Shape]:
+        items = list(itertools.islice(self._entries(shape, path, **options), MOST_ENTRIES + 1))
+        self.api.require_few(len(items), path)
+        return items
+
+    def _entries(self, shape: type[Shape], path: str, **options: Any) -> Iterator[Shape]:
         """Several of its lists name no next page, and a server may be set to give shorter ones."""
-        items: list[Shape] = []
         for number in itertools.count(1):
             if not (page := self.api.page(shape, path, **options, limit=LIMIT, page=str(number))):
-                break
-            items += page
-            self.api.require_few(len(items), path)
-        return items
+                return
+            yield from page
 
 
 def _result_of(status: Status) -> Result:

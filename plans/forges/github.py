@@ -6,7 +6,7 @@ from urllib.parse import quote
 from pydantic import AliasPath, BaseModel, Field
 
 from plans.forges import facts, github_checks
-from plans.forges.api import Costs, Text
+from plans.forges.api import Api, Costs, Text
 from plans.forges.errors import Refused, unless_refused
 from plans.forges.facts import Act, Thread, Verdict
 from plans.forges.github_style import Comment, Commit, GitHubStyle, Label, Login, Message, Pull, Reference
@@ -66,9 +66,15 @@ class GitHub(GitHubStyle):
     HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
     BLOCKERS = "dependencies/blocked_by"
 
+    def __init__(self, api: Api, name: str) -> None:
+        super().__init__(api, name)
+        self._writers: dict[str, bool] = {"": False}  # for one poll, which visits many issues
+
     def may_write(self, login: str) -> bool:
         """`author_association` would not do: a member or a collaborator may have read access alone."""
-        return bool(login) and self.has_write_permission(login)
+        if login not in self._writers:
+            self._writers[login] = self.has_write_permission(login)
+        return self._writers[login]
 
     def tip(self, branch: str) -> str | None:
         with unless_refused(404):

@@ -80,13 +80,23 @@ class Reference(BaseModel):
     object: Object
 
 
-class Comment(BaseModel):
-    id: int
+class Authored(BaseModel):
     user: Login = ""
+    original_author: Text = ""  # Gitea gives what it migrates to the account that ran the migration
+
+    @property
+    def author(self) -> str:
+        return "" if self.original_author else self.user
+
+
+class Comment(Authored):
+    id: int
     body: Text = ""
+    created_at: datetime
+    updated_at: datetime
 
     def as_fact(self) -> facts.Comment:
-        return facts.Comment(self.id, self.user, self.body)
+        return facts.Comment(self.id, self.author, self.body)
 
 
 class Label(BaseModel):
@@ -104,13 +114,34 @@ class ListedIssue(BaseModel):
         return [label.name for label in self.labels or ()]
 
 
-class Issue(ListedIssue):
+class Links(BaseModel):
+    total_blocked_by: int
+
+
+class Issue(ListedIssue, Authored):
     id: int
     html_url: str
     state: str
     title: Text
     body: Text = ""
-    user: Login = ""
+    comments: int | None = None
+    issue_dependencies_summary: Links | None = None
+
+    def as_fact(self) -> facts.Issue:
+        links = self.issue_dependencies_summary
+        return facts.Issue(
+            id=self.id,
+            number=self.number,
+            url=self.html_url,
+            is_open=self.state == "open",
+            title=self.title,
+            body=self.body,
+            author=self.author,
+            labels=self.label_names,
+            updated_at=self.updated_at,
+            may_have_comments=self.comments != 0,
+            may_have_blockers=not links or links.total_blocked_by > 0,
+        )
 
 
 class Blocker(BaseModel):
@@ -176,17 +207,7 @@ class GitHubStyle(Forge, ABC):
         with unless_refused(404, 410):
             found = self.api.get(Issue, self.at(f"issues/{number}"))
             if found.pull_request is None and found.number == number:  # a transferred one redirects
-                return facts.Issue(
-                    id=found.id,
-                    number=number,
-                    url=found.html_url,
-                    is_open=found.state == "open",
-                    title=found.title,
-                    body=found.body,
-                    author=found.user,
-                    labels=found.label_names,
-                    updated_at=found.updated_at,
-                )
+                return found.as_fact()
         return None
 
     def blockers(self, issue: facts.Issue) -> list[facts.Blocker]:

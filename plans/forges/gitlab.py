@@ -106,7 +106,7 @@ class GitLab(Forge):
 
     def comments(self, thread: Thread) -> list[facts.Comment]:
         notes = (note for note in self.api.all(replies.Note, self._notes_of(thread), sort="asc") if not note.system)
-        return [facts.Comment(note.id, note.author, note.body, bool(note.internal)) for note in notes]
+        return [facts.Comment(note.id, note.known_author, note.body, bool(note.internal)) for note in notes]
 
     def add_comment(self, thread: Thread, body: str) -> None:
         self.api.write(Ignored, "POST", self._notes_of(thread), body=body)
@@ -131,7 +131,7 @@ class GitLab(Forge):
                 is_open=found.state == "opened",
                 title=found.title,
                 body=found.description,
-                author=found.author,
+                author=found.known_author,
                 labels=found.labels,
                 updated_at=found.updated_at,
                 is_private=found.confidential,

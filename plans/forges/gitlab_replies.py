@@ -86,9 +86,17 @@ class Position(BaseModel):
     new_line: int | None = None
 
 
-class Note(BaseModel):
-    id: int
+class Authored(BaseModel):
     author: Login = ""
+    imported: bool = False  # an import may give a stranger's words to the account that ran it
+
+    @property
+    def known_author(self) -> str:
+        return "" if self.imported else self.author
+
+
+class Note(Authored):
+    id: int
     body: Text = ""
     created_at: datetime
     system: bool = False
@@ -119,13 +127,12 @@ class ListedIssue(BaseModel):
     labels: list[Text] = []
 
 
-class Issue(ListedIssue):
+class Issue(ListedIssue, Authored):
     id: int
     web_url: str
     state: str
     title: Text
     description: Text = ""
-    author: Login = ""
     confidential: bool = False
 
 

@@ -1,4 +1,4 @@
-"""What Tendril asks of a forge, about one repository. `tests/forges` holds every adapter to it."""
+"""What Tendril asks of a forge, about one repository. `tests/landing/forges` holds every adapter to it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from plans.forges.facts import Act, Blocker, Check, Comment, Issue, PullRequest,
 class Forge(ABC):
     COSTS: ClassVar[Costs]
     HEADERS: ClassVar[Mapping[str, str]] = {}
+    RECORDS_EDITS = True  # of an issue's text, in its API
     PULL_SIGN = "#"  # before a pull request's number, in text
     UNSEEN_WRITERS = ""  # what to do if somebody who may write is not recognised
 
@@ -107,7 +108,11 @@ class Forge(ABC):
 
     @abstractmethod
     def edits(self, issue: Issue) -> list[Act]:
-        """Of its title and text. A forge that keeps no record names the last that there may have been."""
+        """Of its title and text. A forge that keeps no record guesses the last that there may have been."""
+
+    def changed_issues(self, since: datetime | None) -> list[Issue]:
+        """The open ones, labelled or not. Only a forge without `RECORDS_EDITS` is asked."""
+        raise NotImplementedError
 
     @abstractmethod
     def blockers(self, issue: Issue) -> list[Blocker]: ...

@@ -3,13 +3,14 @@
 from contextlib import suppress
 from typing import Any
 
+from django.utils import timezone
 from django.utils.text import slugify
 
 from plans import editing as plan_editing
 from plans import runs
 from plans.dispatch.task_sync import DISPATCH
 from plans.forges.facts import Blocker, Comment
-from plans.intake.models import Issue
+from plans.intake.models import FOLLOWED, Issue
 from plans.intake.trust import FROM_ISSUES
 from plans.models import Plan
 from plans.standing import Standing
@@ -36,10 +37,14 @@ def create(row: Issue, dependencies: list[str], **text: str) -> Task:
     task_id = f"{name}-{new_id()[-6:].lower()}" if Task.objects.filter(pk=name).exists() else name
     fields = {"repo": row.repository.name, "assignee": TENDRIL, "status": Status.PENDING, "issue": row.url}
     task = creation.create(wire.body(id=task_id, dependencies=dependencies, **fields, **text), DISPATCH)
-    Issue.objects.filter(task__in=Dependency.objects.filter(needs_id=row.url).values("task")).update(
-        visit_at=task.created_at
-    )
+    revisit_dependents(row.url)
     return task
+
+
+def revisit_dependents(need: str) -> None:
+    """Their blocker has got a task, or has lost it."""
+    dependents = Dependency.objects.filter(needs_id=need).values("task")
+    Issue.objects.filter(task__in=dependents, state__in=FOLLOWED).update(visit_at=timezone.now())
 
 
 def change(task: Task, **fields: Any) -> None:
@@ -61,8 +66,9 @@ def cancel(task: Task | None, reason: str) -> None:
 
 
 def dependencies_for(blockers: list[Blocker]) -> list[str]:
-    """An open blocker that has no task goes by its URL. No task has that id, so the work waits."""
-    rows = Issue.objects.filter(url__in=[blocker.url for blocker in blockers], task__in=Task.objects.values("pk"))
+    """An open blocker with no task, or a cancelled one, goes by its URL. No task has that id, so the work waits."""
+    alive = Task.objects.exclude(status=Status.CANCELLED).values("pk")
+    rows = Issue.objects.filter(url__in=[blocker.url for blocker in blockers], task__in=alive)
     tasks = dict(rows.values_list("url", "task"))
     return [tasks.get(each.url, each.url) for each in blockers if each.is_open or each.url in tasks]
 

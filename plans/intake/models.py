@@ -36,11 +36,26 @@ class Tracker(Leased):
     not_before = models.DateTimeField(default=timezone.now)
     label = models.CharField(max_length=255, blank=True)  # for which access was checked
     checked_at = models.DateTimeField(null=True)
+    watched_at = models.DateTimeField(null=True)  # when its sightings were last brought up to date
 
     objects = TrackerQuerySet.as_manager()
 
     def __str__(self) -> str:
         return f"issues of repository {self.pk}"
+
+
+class Sighting(models.Model):
+    """An issue's text as it was last seen, on a forge that keeps no record of edits."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
+    url = models.CharField(max_length=2000, db_index=True)
+    digest = models.CharField(max_length=64)
+    updated_at = models.DateTimeField()  # the issue's. This and the next are by the forge's clock
+    since = models.DateTimeField()  # it has had that text from this time at the latest
+    was_edited = models.BooleanField(default=False)  # it had another at the poll before that
+
+    def __str__(self) -> str:
+        return f"{self.url} since {self.since}"
 
 
 class Issue(models.Model):

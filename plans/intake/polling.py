@@ -1,7 +1,7 @@
 """Take a repository whose forge is due, check its access now and then, and visit the issues that have news."""
 
 import logging
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db import DatabaseError, InterfaceError
@@ -12,7 +12,7 @@ from django.utils import timezone
 from plans.forges import access, connecting
 from plans.forges.errors import Outage, RateLimited
 from plans.forges.interface import Forge
-from plans.intake import status_comment, visiting
+from plans.intake import sightings, status_comment, visiting
 from plans.intake.models import BURST, FOLLOWED, Allowance, Issue, Tracker
 from plans.models import Plan
 from plans.troubles import reports
@@ -35,6 +35,8 @@ PATIENCE = {Outage: timedelta(minutes=5), RateLimited: timedelta(hours=1)}
 STUCK_AFTER = timedelta(minutes=3)  # an issue may only have waited for another to be closed
 MOST_SPENT = 20  # in one poll, so that the other repositories get their turn
 AT_ONCE = 500
+FIRST = datetime(2000, 1, 1, tzinfo=UTC)  # a `visit_at`, so that a cancellation or an answer waits behind no backlog
+BACKLOG = 10  # with more issues than this still to take, comments that can wait do
 
 
 def waiting() -> int:
@@ -103,10 +105,13 @@ def _poll(lease: Lease[Tracker], repository: Repository) -> None:
             pages = tracker.pages | forge.api.pages if is_checked else forge.api.pages  # the next check wants its ETags
             if pages != tracker.pages:
                 lease.write(pages=pages)
+            if label and not forge.RECORDS_EDITS:
+                sightings.watch(lease, forge)
             _note_news_from_the_forge(lease, listed)
-            _note_news_from_tasks(lease)
+            has_backlog = _due(lease).filter(state=Issue.State.NEW).count() > BACKLOG
+            _note_news_from_tasks(lease, has_backlog)
             for row in _to_visit(lease, however_busy=not is_checked):
-                _visit(lease, forge, row, label)
+                _visit(lease, forge, row, label, has_backlog)
                 if forge.api.spent > MOST_SPENT:
                     break
         finally:
@@ -129,21 +134,24 @@ def _note_news_from_the_forge(lease: Lease[Tracker], listed: dict[int, datetime]
         with lease.guard():
             Issue.objects.bulk_create(new, batch_size=AT_ONCE)
             for number in changed:
-                _issues(lease).filter(number=number).update(listed_at=listed.get(number), visit_at=now)
+                _issues(lease).filter(number=number).update(listed_at=listed.get(number), visit_at=FIRST)
 
 
-def _note_news_from_tasks(lease: Lease[Tracker]) -> None:
+def _note_news_from_tasks(lease: Lease[Tracker], has_backlog: bool) -> None:
     """An issue has news if its comment would now read differently."""
     followed = _issues(lease).filter(state__in=FOLLOWED, problem="")
     ids = followed.values("task")
     tasks = {task.pk: task for task in Task.objects.filter(pk__in=ids).only("status", "hitl", "pr_url", "merge_commit")}
     plans = Plan.objects.filter(task__in=ids).only("task", "slug", "standing", "waiting", "detail", "verification")
-    plan_of, now = {plan.task: plan for plan in plans}, timezone.now()
-    for row in followed.exclude(visit_at__lte=now).defer("pages"):
+    plan_of = {plan.task: plan for plan in plans}
+    for row in followed.exclude(visit_at__lte=FIRST).defer("pages"):
         task = tasks.get(row.task)
+        if has_backlog and status_comment.can_wait(row, task):
+            continue
         has_ended = not task or task.status in CLOSED
         if has_ended or row.said != status_comment.text(row, task, plan_of.get(row.task)):
-            Issue.objects.filter(pk=row.pk).update(visit_at=now)
+            turn = timezone.now() if status_comment.can_wait(row, task) else FIRST
+            Issue.objects.filter(pk=row.pk).update(visit_at=turn)
 
 
 def _to_visit(lease: Lease[Tracker], *, however_busy: bool) -> list[Issue]:
@@ -158,14 +166,14 @@ def _to_visit(lease: Lease[Tracker], *, however_busy: bool) -> list[Issue]:
     )
 
 
-def _visit(lease: Lease[Tracker], forge: Forge, row: Issue, label: str) -> None:
+def _visit(lease: Lease[Tracker], forge: Forge, row: Issue, label: str, has_backlog: bool) -> None:
     """An issue that fails goes to the back of the line, so that it holds up no other."""
     row.visited_at = timezone.now()
     row.visit_at = row.visited_at + visiting.AGAIN
     with lease.guard():
         row.save(update_fields=("visited_at", "visit_at"))
     try:
-        visiting.visit(lease, forge, row, label)
+        visiting.visit(lease, forge, row, label, has_backlog=has_backlog)
     except (LeaseLost, DatabaseError, InterfaceError, Outage, RateLimited):
         raise
     except Exception as error:

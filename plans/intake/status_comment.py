@@ -45,6 +45,12 @@ def text(row: Issue, task: Task | None, plan: Plan | None) -> str:
     return "\n\n".join(parts)
 
 
+def can_wait(row: Issue, task: Task | None) -> bool:
+    """It would only say that the task is queued, at several times the cost of taking another issue."""
+    is_queued = task is not None and task.status == Status.PENDING and not task.hitl
+    return is_queued and row.state == Issue.State.TAKEN and not row.said and not row.problem
+
+
 def open_question(row: Issue, plan: Plan | None) -> str:
     return plan.question if plan and row.state == Issue.State.TAKEN else ""
 

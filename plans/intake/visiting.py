@@ -13,7 +13,7 @@ from plans.forges import access, facts
 from plans.forges.errors import Refused
 from plans.forges.facts import Act, Comment, Thread
 from plans.forges.interface import Forge
-from plans.intake import issue_tasks, status_comment, visible_text
+from plans.intake import issue_tasks, sightings, status_comment, visible_text
 from plans.intake.models import Issue, Tracker
 from plans.intake.trust import OUTSIDERS_ISSUE, WRITERS_ISSUE
 from plans.standing import Standing
@@ -39,7 +39,7 @@ class Visit:
         self.lease, self.forge, self.row, self.issue, self.label = lease, forge, row, issue, label
         row.forge_id, row.url, row.problem = issue.id, issue.url, ""
         self.task = issue_tasks.task_of(row)
-        self.comments = forge.comments(Thread("issue", issue.number))
+        self.comments = forge.comments(Thread("issue", issue.number)) if issue.may_have_comments else []
         if self.task and not row.task:  # it was imported, so what the issue says now is no news to it
             row.task, row.state, row.label, row.taken_at = self.task.pk, State.TAKEN, label, self.task.created_at
             row.last_comment = max((comment.id for comment in self.comments), default=0)
@@ -76,8 +76,11 @@ class Visit:
             plan = None  # its task starts afresh
         text: dict[str, str] = {}
         if consent or is_rewritten:
-            outsiders_edits = [edit for edit in self.forge.edits(issue) if not self.forge.may_write(edit.actor)]
-            if any(self._is_after_consent(edit, consent) for edit in outsiders_edits):
+            edits = [sightings.narrowed(edit, row.repository_id, issue) for edit in self.forge.edits(issue)]
+            outsiders_edits = [edit for edit in edits if not self.forge.may_write(edit.actor)]
+            late_edits = [edit for edit in edits if self._is_after_consent(edit, consent)]
+            is_unexplained = not consent and row.text_digest and not late_edits  # the forge names no editor
+            if is_unexplained or set(late_edits) & set(outsiders_edits):
                 self._hold(consent)
                 return
             is_outsiders = bool(outsiders_edits) or not self.forge.may_write(issue.author)
@@ -85,7 +88,8 @@ class Visit:
         comments = self._writers_comments()
         if is_rewritten or not plan:
             text |= {"title": title or issue.url, "description": _description(issue.url, body, comments)}
-        dependencies, labelling = issue_tasks.dependencies_for(self.forge.blockers(issue)), self._labelling()
+        blockers = self.forge.blockers(issue) if issue.may_have_blockers else []
+        dependencies, labelling = issue_tasks.dependencies_for(blockers), self._labelling()
 
         with self.lease.guard():
             if not self.task:
@@ -106,13 +110,15 @@ class Visit:
             row.last_comment = max([row.last_comment, *(comment.id for comment in comments)])
             row.save()
 
-    def report(self) -> None:
+    def report(self, *, has_backlog: bool) -> None:
         """Bring the comment up to date, and say when to come again."""
         row, now = self.row, timezone.now()
         task = issue_tasks.task_of(row)
         plan = issue_tasks.plan_of(task)
         body = status_comment.text(row, task, plan)
-        if (row.is_followed or body != row.said) and (row.state != State.NEW or row.problem):
+        if has_backlog and status_comment.can_wait(row, task):
+            body = row.said
+        elif (row.is_followed or body != row.said) and (row.state != State.NEW or row.problem):
             advice = f" {self.forge.UNSEEN_WRITERS}" if row.state == State.REFUSED else ""
             status_comment.publish(self.forge, row, self.comments, f"{body}\n\n{advice}".strip())
         row.said, row.asked = body, status_comment.open_question(row, plan)
@@ -148,18 +154,18 @@ class Visit:
         return bool(self.task and self.task.pr and self.forge.pull(self.task.pr).merged_at)
 
     def _is_after_consent(self, edit: Act, consent: Consent | None) -> bool:
-        """Within one second the order is unknown, unless the text has changed since Tendril read it."""
-        if consent:
-            return edit.at > consent.at
-        assert self.row.taken_at
-        return edit.at >= self.row.taken_at
+        """Within one second the order is unknown, so an edit that is certain counts as after a labelling."""
+        if not consent:
+            assert self.row.taken_at
+            return edit.at >= self.row.taken_at
+        return edit.at > consent.at or (edit.at == consent.at and bool(consent.label) and not edit.is_guess)
 
     def _writers_comments(self) -> list[Comment]:
         forge, found = self.forge, []
         for comment in self.comments:
-            if comment.is_private or status_comment.is_own(forge, comment) or not forge.may_write(comment.author):
+            if comment.is_private or comment.is_doubted or status_comment.is_own(forge, comment):
                 continue
-            if body := _visible(comment.body):
+            if forge.may_write(comment.author) and (body := _visible(comment.body)):
                 found.append(comment._replace(author=f"{forge.site.kind}:{comment.author}", body=body))
         return found
 
@@ -177,6 +183,7 @@ class Visit:
         with self.lease.guard():
             if reason_to_cancel and self.row.is_followed:
                 issue_tasks.cancel(self.task, reason_to_cancel)
+            issue_tasks.revisit_dependents(self.row.task)
             self._note(None, labelling)
             self.row.state = state
             self.row.save()
@@ -188,7 +195,7 @@ class Visit:
             self.row.labelling = labelling.id
 
 
-def visit(lease: Lease[Tracker], forge: Forge, row: Issue, label: str) -> None:
+def visit(lease: Lease[Tracker], forge: Forge, row: Issue, label: str, *, has_backlog: bool) -> None:
     forge.api.start_afresh(row.pages)
     issue = forge.issue(row.number)
     if not issue or row.forge_id not in (None, issue.id):
@@ -200,13 +207,14 @@ def visit(lease: Lease[Tracker], forge: Forge, row: Issue, label: str) -> None:
     except (Invalid, Refused) as error:  # such as a circle of links, or a closing that is refused: the comment says so
         row.refresh_from_db()
         row.forge_id, row.url, row.problem = issue.id, issue.url, str(error)
-    this.report()
+    this.report(has_backlog=has_backlog)
 
 
 def _forget(lease: Lease[Tracker], forge: Forge, row: Issue) -> None:
     access.require_sight(forge, row.repository.base_branch)  # a token that has lost its access gets 404 as well
     with lease.guard():
         issue_tasks.cancel(issue_tasks.task_of(row) if row.task else None, "Its issue has been deleted or moved.")
+        issue_tasks.revisit_dependents(row.task)
         row.delete()
 
 

@@ -76,6 +76,9 @@ class FakeForge(ThreadingHTTPServer):
         """Its clock moves a second whenever it is read."""
         return f"{datetime(2026, 1, 3, tzinfo=UTC) + timedelta(seconds=next(self.ids)):%Y-%m-%dT%H:%M:%SZ}"
 
+    def next_second(self):
+        self.now()
+
     # What people do to pull requests
 
     def tip(self, pr):

@@ -4,6 +4,7 @@ import json
 import types
 import typing
 from datetime import datetime
+from functools import cache
 from urllib.parse import unquote
 
 from githubkit_schemas.latest import models
@@ -27,9 +28,13 @@ def blank(kind):
 
 def filled(model, **values):
     """`values`, and a blank for whatever else the schema requires."""
+    return {name: blank(kind) for name, kind in required(model).items() if name not in values} | values
+
+
+@cache
+def required(model):
     model.model_rebuild()
-    required = {spec.alias or name: spec for name, spec in model.model_fields.items() if spec.is_required()}
-    return {name: blank(spec.annotation) for name, spec in required.items() if name not in values} | values
+    return {spec.alias or name: spec.annotation for name, spec in model.model_fields.items() if spec.is_required()}
 
 
 def valid(model, **values):
@@ -196,13 +201,16 @@ class FakeGitHub(FakeForge):
         return 200, {"data": {"repository": {"issue": {"userContentEdits": {"nodes": edits[::-1]}}}}}, {}
 
     def shown_comment(self, comment):
-        return valid(models.IssueComment, id=comment["id"], user=user(comment["by"]), body=comment["body"])
+        fields = {"id": comment["id"], "user": user(comment["by"]), "body": comment["body"]}
+        return valid(models.IssueComment, **fields) | comment.get("more", {})
 
     def shown_issue(self, issue):
         return valid(
             models.Issue,
             **{name: getattr(issue, name) for name in ("number", "title", "body", "state", "updated_at")},
             id=issue.number + 7000,
+            comments=len(issue.conversation),
+            issue_dependencies_summary=valid(models.IssueDependenciesSummary, total_blocked_by=len(issue.blockers)),
             user=user(issue.author),
             labels=[{"name": name} for name in issue.labels],
             html_url=self.issue_url(issue.number),

@@ -136,8 +136,17 @@ class GiteaProject:
         self.call("owner", "DELETE", f"labels/{self.label_id}")
 
     def edit(self, number, login, **text):
-        time.sleep(1 - time.time() % 1)  # its times are whole seconds
+        self.next_second()
         self.call(login, "PATCH", f"issues/{number}", **text)
+
+    def next_second(self):
+        time.sleep(1 - time.time() % 1)  # its times are whole seconds
+
+    def add_team(self, *members, code, issues):
+        units, name = {"repo.code": code, "repo.issues": issues, "repo.pulls": code}, uuid.uuid4().hex[:8]
+        team = self.gitea.call("owner", "POST", "orgs/acme/teams", name=name, units_map=units)
+        for path in (f"repos/{self.name}", *(f"members/{login}" for login in members)):
+            self.gitea.call("owner", "PUT", f"teams/{team['id']}/{path}")
 
     def set_state(self, number, state):
         self.call("maintainer", "PATCH", f"issues/{number}", state=state)

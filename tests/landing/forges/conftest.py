@@ -34,7 +34,11 @@ on_every_forge = on("github", "gitlab", "gitea")
 
 
 def let_time_pass(seconds):
-    times = {Tracker: ("not_before", "checked_at"), Issue: ("visit_at", "visited_at"), Allowance: ("spent_until",)}
+    times = {
+        Tracker: ("not_before", "checked_at", "watched_at"),
+        Issue: ("visit_at", "visited_at"),
+        Allowance: ("spent_until",),
+    }
     for model, names in times.items():
         model.objects.update(**{name: F(name) - timedelta(seconds=seconds) for name in names})
 

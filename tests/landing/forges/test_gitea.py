@@ -3,7 +3,9 @@
 import pytest
 
 from plans.forges import connecting
+from plans.intake.trust import OUTSIDERS_ISSUE
 from plans.models import Turn
+from tasks.models import Task
 from tests.landing.forges.conftest import on
 from tests.support.gitea_project import GiteaProject
 from worktrees.git import forge_sites
@@ -52,19 +54,50 @@ def test_a_team_that_only_reads_does_not_pass_for_writers(kind, gitea, settings)
     project = GiteaProject(gitea)
     settings.TENDRIL_GITEA_URL, settings.TENDRIL_GITEA_TOKEN = project.variables.values()
 
-    def add_team(level, *members):
-        units = dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), level)
-        team = gitea.call("owner", "POST", "orgs/acme/teams", name=f"{level}-{project.name[-6:]}", units_map=units)
-        for path in (f"repos/{project.name}", *(f"members/{login}" for login in members)):
-            gitea.call("owner", "PUT", f"teams/{team['id']}/{path}")
-
     def writers():
         with connecting.connect_to(connecting.Project(forge_sites.of_remote(project.remote), project.name)) as forge:
             return [login for login in ("bot", "maintainer", "reader", "stranger") if forge.may_write(login)]
 
-    add_team("read", "reader")
+    project.add_team("reader", code="read", issues="read")
     assert writers() == ["bot"]
-    add_team("write", "bot", "stranger")
+    project.add_team("bot", "stranger", code="write", issues="write")
     assert writers() == ["bot", "stranger"]
     project.call("owner", "PUT", "collaborators/bot", permission="admin")
     assert writers() == ["bot", "maintainer", "stranger"]
+
+
+def test_activity_after_the_label_is_told_from_an_edit(make_team):
+    team = make_team(more="[intake]")
+    forge = team.forge
+    busy, edited, unwatched = (forge.file("reader", title, "Text") for title in ("Busy", "Edited", "Unwatched"))
+    team.poll_issues()
+    forge.label(busy)
+    forge.label(edited)
+    forge.edit(edited, "reader", body="Other text")
+    forge.next_second()
+    for number in (busy, edited):
+        forge.comment(number, "maintainer", "Thanks")
+    team.poll_issues()
+    forge.label(unwatched)
+    forge.next_second()
+    forge.comment(unwatched, "maintainer", "Thanks")
+    team.poll_issues(later=120)
+    assert [task.title for task in Task.objects.all()] == ["Busy"]
+
+
+def test_a_team_that_writes_only_issues_cannot_put_words_in_a_writers_mouth(make_team):
+    team = make_team(more="[intake]")
+    forge = team.forge
+    forge.add_team("bot", "maintainer", code="write", issues="write")
+    forge.add_team("stranger", code="read", issues="write")
+    number = forge.file("maintainer", "A writer's", "Text")
+    comment = forge.call("maintainer", "POST", f"issues/{number}/comments", body="Thanks")
+    forge.label(number)
+    team.poll_issues()
+    forge.next_second()
+    forge.call("stranger", "PATCH", f"issues/comments/{comment['id']}", body="Planted")
+    team.poll_issues(later=600)
+    forge.edit(number, "stranger", body="Planted")
+    team.poll_issues()
+    task = Task.objects.get()
+    assert (task.source, task.hitl) == (OUTSIDERS_ISSUE, True) and "Planted" not in task.description

@@ -38,6 +38,7 @@ def comment_on(team, number):
 
 
 def label_again(team, number):
+    team.forge.next_second()
     team.forge.unlabel(number)
     team.forge.label(number)
 
@@ -169,6 +170,9 @@ def test_blockers_become_dependencies_and_one_without_a_task_is_waited_for(team)
     team.forge.set_state(by_people, "closed")
     team.poll_issues(later=60)
     assert task_of(team, number).dependencies == ["by-hand", task_of(team, later).pk]
+    team.forge.set_state(later, "closed")  # somebody has done it by hand
+    team.poll_issues()
+    assert task_of(team, number).dependencies == ["by-hand"]
 
 
 def test_an_issue_that_cannot_be_taken_says_why_and_holds_up_no_other(team):
@@ -194,6 +198,45 @@ def test_gitlabs_confidential_words_stay_out(team, monkeypatch):
     )
     team.poll_issues()
     assert "Between us" not in Task.objects.get().description and "confidential" in comment_on(team, secret)
+
+
+@pytest.mark.parametrize("record", ["in the labelling's second", "missing"])
+def test_an_edit_that_cannot_be_placed_needs_the_label_again(team, record):
+    number = team.labelled("touch first", by="reader")
+    issue = team.forge.issues[number]
+    if record == "missing":
+        team.poll_issues()
+        issue.updated_at = team.forge.now()
+    else:
+        issue.events.append((0, "body", "reader", issue.updated_at, None))
+    issue.body = "Planted"
+    team.poll_issues()
+    assert "add it again" in comment_on(team, number) and not Task.objects.filter(description__contains="Planted")
+
+
+@on("github", "gitlab")
+def test_imported_words_are_not_their_importers(team, monkeypatch):
+    """GitHub's fake stands in for Gitea, whose adapter reads the same replies."""
+    marks, number, shown = {"imported": True, "original_author": "somebody"}, team.labelled(), team.forge.shown_issue
+    team.forge.say(team.forge.issues[number], "owner", "Planted", more=marks)
+    monkeypatch.setattr(team.forge, "shown_issue", lambda issue: shown(issue) | marks)
+    team.poll_issues()
+    assert "Planted" not in Task.objects.get().description and Task.objects.get().source == "outsider's issue"
+
+
+def test_a_backlog_holds_up_no_cancellation_and_gets_its_comments_afterwards(team, monkeypatch):
+    monkeypatch.setattr(polling, "BACKLOG", 1)
+    monkeypatch.setattr(polling, "MOST_SPENT", 1)  # one visit for each poll
+    first, *others = (team.labelled() for _ in range(4))
+    polling.track_repositories()
+    polling.work_next()
+    assert task_of(team, first) and not team.forge.said(first)
+    team.forge.unlabel(first)
+    polling.work_next()
+    assert Task.objects.get().status == "cancelled"
+    team.poll_issues()
+    team.poll_issues()
+    assert all("Queued" in comment_on(team, number) for number in others)
 
 
 def test_a_merge_that_closes_the_issue_first_cancels_nothing(make_team):

@@ -4,12 +4,14 @@ import os
 import re
 import time
 from collections import Counter
+from datetime import timedelta
 
 import pytest
+from django.db.models import F
 from django.utils import timezone
 
 from plans.intake import polling
-from plans.intake.models import BURST, Allowance
+from plans.intake.models import BURST, Allowance, Tracker
 from tasks.models import Task
 from tests.landing.forges.conftest import let_time_pass, on
 from tests.support.repos import make_repo
@@ -17,6 +19,7 @@ from worktrees.models import Repository
 
 REPOSITORIES, ISSUES = 50, 1000
 MINUTES = int(os.environ.get("TENDRIL_TEST_POLLING_MINUTES", 1))
+LATER = timezone.now() + timedelta(days=1)  # a repository that has had its poll waits for the next ten seconds
 # The documented limits, as how many of what in how many seconds.
 LIMITS = {
     "github": [(5000, "charged", 3600), (900, "points", 60), (500, "comments", 3600), (80, "comments", 60)],
@@ -49,11 +52,13 @@ def poll_for(forge, minutes):
     """Count the requests. The time that a poll really takes is taken back, so a slow machine counts the same."""
     forge.requests.clear()
     for _ in range(minutes * 6):
+        Tracker.objects.filter(not_before=LATER).update(not_before=timezone.now())
         let_time_pass(10)
         last = time.monotonic()
         while polling.work_next():
+            Tracker.objects.filter(not_before__gt=timezone.now()).update(not_before=LATER)
             now = time.monotonic()
-            let_time_pass(last - now)
+            Allowance.objects.update(spent_until=F("spent_until") + timedelta(seconds=now - last))
             last = now
     counts = Counter()
     for method, path, status in forge.requests:
@@ -73,7 +78,7 @@ def test_polling_stays_inside_the_documented_limits(forge, kind):
     busy = poll_for(forge, MINUTES)
     print(f"\n{kind}, {MINUTES} min: none labelled {quiet}; all labelled {busy}, {Task.objects.count()} tasks")
 
-    assert quiet["requests"] >= REPOSITORIES and Task.objects.exists()
+    assert quiet["requests"] >= REPOSITORIES and Task.objects.count() >= 10 * MINUTES
     for counts in (quiet, busy):
         for most, what, window in LIMITS[kind]:
             assert counts[what] <= most * MINUTES * 60 / window, (what, counts)

@@ -344,7 +344,5 @@ def test_a_child_merged_into_a_branch_that_has_moved_on_leaves_no_status_pending
     unverified = team.forge.squash(b)
     rest(team, 3)
     assert (team.forge.files(a), shows(team, "b")) == (["a", "theirs"], ("open", a.head, ["b"]))
-    assert [team.forge.states(commit)["tendril"] for commit in (unverified, team.forge.tip(a))] == [
-        "pending",
-        "success",
-    ]
+    assert team.forge.states(unverified) == {"tendril": "pending"}
+    assert team.forge.states(team.forge.tip(a)) == {"tendril": "success"}
