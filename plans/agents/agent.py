@@ -116,6 +116,8 @@ class Agent(ABC):
         return [name for name in self.mcp_servers(turn) if name not in self.options.mcp]
 
     def mcp_problem(self, turn: Turn) -> str:
+        if broken := next(filter(settings_files.hides_servers, self.user_settings), None):
+            return f"{locate(broken)} cannot be parsed, so its MCP servers cannot be kept from {self.name}. Mend it."
         missing = [name for name in self.options.mcp if name not in self.chosen_servers(turn)]
         if not missing:
             return ""
