@@ -3,9 +3,11 @@
 import json
 import shutil
 import sys
+from io import BytesIO
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.fixtures.factory import config_text
@@ -267,3 +269,28 @@ def test_a_conflict_is_followed_on_the_merge_queues_page(open_console, server, s
     queue.context.clear_cookies()
     expect(queue.get_by_text("You are signed out")).to_be_visible()
     expect(queue.get_by_text("Live", exact=True)).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_screenshots_are_compared_with_a_slider_and_at_their_actual_size(open_console, server, shop):
+    serve = json.dumps(f"{sys.executable} -m http.server $PORT --bind 127.0.0.1")
+    config = config_text(landing.AGENT, gate="true", more=f'[gates.home]\nsuite = "visual"\nserve = {serve}')
+    shop.commit({".tendril.toml": config, "index.html": "<body bgcolor=red>"})
+    page = open_console()
+    page.goto(start_plan(server, "Paint it", "echo '<body bgcolor=blue>' > index.html"))
+    compare = page.locator(".compare").first
+    pictures = compare.locator(".pictures")
+    expect(pictures.locator(".after")).to_have_js_property("naturalWidth", 1280)
+    expect(pictures.locator(".before")).to_have_js_property("naturalWidth", 1280)
+
+    def colour_in_the_middle():
+        shown = Image.open(BytesIO(pictures.screenshot())).convert("RGB")
+        return shown.getpixel((shown.width // 2, shown.height // 2))
+
+    width = pictures.bounding_box()["width"]
+    for share, colour in ((0.9, (255, 0, 0)), (0.1, (0, 0, 255))):
+        pictures.click(position={"x": width * share, "y": 100})
+        assert colour_in_the_middle() == colour
+    compare.get_by_label("Actual size").check()
+    assert 600 < width < pictures.locator(".after").bounding_box()["width"] == 1280
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1280  # only its frame scrolls
