@@ -12,7 +12,8 @@ from django.utils import timezone
 
 from plans.agents import BUILT_IN, TurnEnding
 from plans.models import Run, Turn
-from worktrees.config import BUDGET_DEFAULTS, Budget
+from worktrees.config import Budget
+from worktrees.models import BUDGET_DEFAULTS
 
 TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
 SPENT_FIELDS = (*TOKEN_FIELDS, "cost_usd")

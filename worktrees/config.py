@@ -163,13 +163,10 @@ class Gate(Section):
         return self
 
 
-BUDGET_DEFAULTS = {"usd": 10.0, "tokens": 20_000_000, "usd_per_day": 100.0}
-
-
 class Budget(Section):
     seconds: Seconds = 3600
     idle_seconds: Seconds = 900
-    # A limit that is set applies to every login. One of BUDGET_DEFAULTS does not: see `plans.budgets`.
+    # A limit that is set applies to every login. A default does not: see `plans.budgets`.
     usd: Dollars | None = None
     tokens: Annotated[int, Field(strict=True, gt=0, lt=2**63)] | None = None
     usd_per_day: Dollars | None = None

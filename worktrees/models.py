@@ -7,7 +7,8 @@ from django.db.models import Q
 
 from tendril.core.db.leases import Leased
 from tendril.core.ids import new_id
-from worktrees.config import BUDGET_DEFAULTS
+
+BUDGET_DEFAULTS = {"usd": 10.0, "tokens": 20_000_000, "usd_per_day": 100.0}
 
 
 class RepositoryQuerySet(models.QuerySet["Repository"]):

@@ -97,7 +97,7 @@ def test_only_a_landed_plan_is_reverted(shop):
 
 def test_nothing_is_reverted_in_a_removed_repository(shop):
     plan = shop.plan_of("one")
-    assert shop.api.delete(f"/api/v1/repositories/{Repository.objects.get().pk}").status_code == 204
+    assert shop.api.delete(f"/api/v1/repositories/{Repository.objects.get().pk}").status_code == 200
     assert shop.post(plan, "revert", status=400)["code"] == "REPOSITORY_REMOVED"
 
 
