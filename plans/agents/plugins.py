@@ -13,7 +13,7 @@ MANIFEST_FOLDERS = (".", ".plugin", ".claude-plugin", ".codex-plugin", ".github/
 
 
 def servers_of(plugins: Iterable[Path], turn: Turn) -> dict[str, Fields]:
-    servers = {}
+    servers: dict[str, Fields] = {}
     for plugin in sorted(plugins):
         sources = [Fields(name) for name in SERVER_FILES]
         for folder in MANIFEST_FOLDERS:

@@ -142,10 +142,17 @@ def test_only_a_named_servers_key_is_lent_and_only_for_the_turn(name, file, cont
 
 
 def test_the_keys_of_other_folders_servers_are_not_lent(stand_in, workspace, user_home):
-    add_settings(user_home / ".claude.json", {"projects": {"/elsewhere": {"mcpServers": secret_servers()}}})
+    project = {"mcpServers": secret_servers(), "lastPrompt": "half an emoji: \ud83d"}
+    add_settings(user_home / ".claude.json", {"projects": {"/elsewhere": project}})
     stand_in("claude", "cp ~/.claude.json seen")
     workspace.turn("claude-code")
-    assert json.loads((workspace.path / "seen").read_text()) == {"projects": {"/elsewhere": {"mcpServers": {}}}}
+    assert json.loads((workspace.path / "seen").read_text())["projects"] == {"/elsewhere": project | {"mcpServers": {}}}
+
+
+def test_settings_whose_servers_cannot_be_told_are_refused_by_name(workspace, user_home):
+    write(user_home / ".config/opencode/opencode.json", '{"mcp": {"sentry": {"timeout": {env:WAIT}}}}')
+    result = workspace.turn("opencode")
+    assert (result.ending, "opencode.json cannot be parsed" in result.detail) == (TurnEnding.FAILED, True)
 
 
 def test_a_refresh_keeps_the_logins_that_were_withheld(stand_in, workspace, user_home):

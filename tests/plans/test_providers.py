@@ -10,6 +10,7 @@ from plans import jobs, pauses
 from plans.agents import TurnEnding, Usage
 from plans.models import Pause, Plan, Run, Turn
 from plans.running import refusals
+from tendril.core.back_off import BackOff
 
 SOLVES = "echo 42 > answer"
 BUSY = {"ending": TurnEnding.RATE_LIMITED, "detail": "Overloaded."}
@@ -46,11 +47,12 @@ def test_the_next_agent_takes_over_from_the_work_so_far(make_team, provider, ref
     assert "second takes over from first" in plan["logs"]
 
 
-def test_a_custom_agent_says_try_later_with_exit_code_75(make_team):
+def test_a_custom_agent_says_try_later_with_exit_code_75(make_team, monkeypatch):
+    monkeypatch.setattr(refusals, "RETRY", BackOff(timedelta(hours=1), timedelta(hours=1)))  # however slow the machine
     factory = make_team(first=f"if test -e tried; then {SOLVES}; else touch tried; exit 75; fi", second="exit 75")
 
     waiting = factory.run()
-    assert list(Turn.objects.values_list("agent", flat=True)) == ["first", "second"]
+    assert list(Turn.objects.order_by("id").values_list("agent", flat=True)) == ["first", "second"]
 
     plan = after_the_wait(factory, waiting)
     assert (plan["state"], plan["agent"], plan["attempts"]) == ("Completed", "first", 1)

@@ -15,7 +15,8 @@ DEEPEST = 8
 
 
 def run_by_hooks(clone: Clone, commit: str) -> set[str]:
-    read, commands = partial(clone.read, commit), []
+    read = partial(clone.read, commit)
+    commands: list[str] = []
     for path in clone.git.fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit, "--", *SETTINGS):
         settings = settings_formats.load(read(path) or b"", path)
         commands += _commands(settings.get("hooks")) if isinstance(settings, dict) else []
