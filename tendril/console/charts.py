@@ -86,7 +86,7 @@ def _first_tries(start: datetime, dates: list[date]) -> Chart:
     tried = Counter(moment.date() for moment in crashed.values())
     passed = Counter[date]()
     was_accepted = Exists(Screenshot.objects.filter(gate__report=OuterRef("pk")).exclude(accepted_by=""))
-    for text, count, successes in days.annotate(Count("id"), ok=Count("id", Q(success=True) | was_accepted)):
+    for text, count, successes in days.annotate(Count("id"), ok=Count("id", Q(success=True) | Q(was_accepted))):
         tried[date.fromisoformat(text)] += count
         passed[date.fromisoformat(text)] += successes
     rates = {day: passed[day] / count for day, count in tried.items()}
