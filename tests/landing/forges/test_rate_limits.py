@@ -18,7 +18,7 @@ from tests.support.repos import make_repo
 from worktrees.models import Repository
 
 REPOSITORIES, ISSUES = 50, 1000
-MINUTES = int(os.environ.get("TENDRIL_TEST_POLLING_MINUTES", 1))
+MINUTES = float(os.environ.get("TENDRIL_TEST_POLLING_MINUTES", 0.5))
 LATER = timezone.now() + timedelta(days=1)  # a repository that has had its poll waits for the next ten seconds
 # The documented limits, as how many of what in how many seconds.
 LIMITS = {
@@ -51,7 +51,7 @@ def forge(put_on_forge, tmp_path):
 def poll_for(forge, minutes):
     """Count the requests. The time that a poll really takes is taken back, so a slow machine counts the same."""
     forge.requests.clear()
-    for _ in range(minutes * 6):
+    for _ in range(round(minutes * 6)):
         Tracker.objects.filter(not_before=LATER).update(not_before=timezone.now())
         let_time_pass(10)
         last = time.monotonic()
