@@ -61,6 +61,7 @@ services:
       TENDRIL_WORKERS:
       TENDRIL_GATE_SLOTS:
       TENDRIL_GATE_PARALLEL:
+      TENDRIL_CACHE_SIZE:
       TENDRIL_DRAIN_SECONDS: "570" # what is left of the grace period is for handing the work back
       ANTHROPIC_API_KEY:
       ANTHROPIC_AUTH_TOKEN:

@@ -21,7 +21,7 @@ class RepositoryQuerySet(models.QuerySet["Repository"]):
 
 class RegisteredManager(models.Manager["Repository"]):
     def get_queryset(self) -> RepositoryQuerySet:
-        return RepositoryQuerySet(self.model, using=self._db).filter(removed_at=None)
+        return RepositoryQuerySet(self.model, using=self.db).filter(removed_at=None)
 
     def all(self) -> RepositoryQuerySet:
         return self.get_queryset()

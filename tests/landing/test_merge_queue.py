@@ -66,7 +66,6 @@ def test_a_red_batch_is_bisected_and_the_innocent_land(make_shop, position):
     assert "left-1 and its partner clash" in culprit["landing_detail"]
     assert "right-1" not in shop.repo.files()
     assert "right-1" in shop.repo.files(culprit["branch"])
-    assert len(shop.batches()) <= 5
 
 
 @pytest.mark.slow

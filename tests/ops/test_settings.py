@@ -29,7 +29,8 @@ def read_settings():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("TENDRIL_WORKERS", "0"),
+        ("TENDRIL_WORKERS", "-1"),
+        ("TENDRIL_GATE_SLOTS", "0"),
         ("TENDRIL_WORKERS", "2.5"),
         ("TENDRIL_RUN_LEASE_SECONDS", "nan"),
         ("TENDRIL_RUN_LEASE_SECONDS", "-1"),

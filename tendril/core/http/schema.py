@@ -75,7 +75,7 @@ class ApiSchema(AutoSchema):
             401: not self.view.public,
             403: not self.view.public,
             404: "{" in self.path,
-            409: writes and self.view.task_store,
+            409: writes,
             413: writes,
             429: self.view.action not in self.view.unthrottled,
         }.get(status, True)
