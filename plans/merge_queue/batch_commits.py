@@ -32,7 +32,8 @@ def stack(tick: Tick, entries: Sequence[Entry]) -> list[Layer]:
     graph = Stacks(tick.repository.pk)
     for entry in entries:
         parents = {parent.pk for parent in graph.parents(entry.plan)}
-        if not parents <= {layer.entry.pk for layer in layers}:
+        laid = {layer.entry.pk for layer in layers}
+        if not parents <= laid or conflicts.waits_in_line(tick, entry, laid):
             continue
         merged = clone.apply(entry.fork, entry.commit, onto=top)
         if layers and (merged.conflicts or merged.tree == top):

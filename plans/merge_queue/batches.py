@@ -26,7 +26,9 @@ BATCHES_AT_ONCE = 3  # each on top of the one before
 
 def land(trials: Trials, tick: Tick, entries: Sequence[Entry]) -> None:
     """Work on one batch until it has landed, or until the queue needs a fresh look while its trials go on."""
-    busy_base.count_lost_race(tick, trials)
+    if busy_base.count_lost_race(tick, trials) and tick.should_yield():
+        tick.progressed = True
+        return
     entries = local_edits.clear_of(tick, entries)
     for suspect in list(trials.suspects.values()):
         if not any(suspect.trial.holds([entry]) for entry in entries if entry.pk == suspect.entry.pk):
@@ -101,7 +103,8 @@ class Batch:
         trial = trials.by_tree[landing[-1].tree]
         assert trial.outcome and trial.outcome.verdict
         report = trial.outcome.verdict.report
-        is_as_tested = trial.is_whole and trial.base.commit == tick.base.commit
+        # Without a plan that has been withdrawn, the tree can still be the same.
+        is_as_tested = trial.is_whole and (trial.base.commit, trial.entries) == (tick.base.commit, self._entries(last))
         commits = trial.commits if is_as_tested else batch_commits.commits_for(tick, landing)
         try:
             if not advancing.advance(tick, self._entries(last), commits, report):

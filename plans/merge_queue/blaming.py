@@ -92,7 +92,8 @@ def _blame_for_gates(tick: Tick, suspect: Suspect, report: Report) -> None:
         # Pages look different in a way that nobody has seen. A run on the new base shows them to a person.
         merge = tick.clone.commit_tree(suspect.tree, [entry.commit, base.commit], f"Merge {base.branch}")
         merge = signing.for_plan_branch(tick.clone, merge)
-        tick.lease.write()
+        with tick.lease.guard():  # the merge lacks the plans that it was resolved on, and must not seem to undo them
+            Entry.objects.filter(pk=entry.pk).update(onto="", ahead=[])
         tick.clone.publish(entry.plan.branch, merge, entry.commit)
         judging.verify_again(tick, entry, report)
 

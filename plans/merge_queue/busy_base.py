@@ -32,12 +32,13 @@ class Watch:
         return False
 
 
-def count_lost_race(tick: Tick, trials: Trials) -> None:
+def count_lost_race(tick: Tick, trials: Trials) -> bool:
+    """Return whether the base has moved under the gates since the last look."""
     base, raced = tick.base, {entry.pk for trial in trials.by_tree.values() for entry in trial.entries}
     has_moved = trials.base_commit and tick.clone.tree(trials.base_commit) != tick.clone.tree(base.commit)
     trials.base_commit = base.commit
     if not (has_moved and raced):
-        return
+        return False
     for entry in tick.queued():
         if entry.pk not in raced:
             continue
@@ -51,3 +52,4 @@ def count_lost_race(tick: Tick, trials: Trials) -> None:
                 'Have teammates land through this queue with `tendril submit`, or set land = "pr".'
             )
             tick.wait([entry], Waiting.BUSY_BASE, reason, lost_races=lost)
+    return True

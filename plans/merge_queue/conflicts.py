@@ -3,7 +3,7 @@
 `plans.running.conflict_base` is what their runs do with that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from django.db.models import F, Q
 from django.utils import timezone
@@ -28,11 +28,7 @@ MOVING = (
 
 def hand_back(tick: Tick, entry: Entry, paths: Sequence[str]) -> None:
     problem = f"It conflicts with {tick.base.branch} in {some_of(paths)}."
-    if ahead := _still_to_land_before(entry):
-        tick.wait(
-            [entry], Waiting.CONFLICT, f"It lands after the plan {ahead.slug}, on which its conflict was resolved."
-        )
-    else:
+    if not waits_in_line(tick, entry):
         after = _last_in_line(tick, entry, paths)
         tick.wait([entry], Waiting.CONFLICT, problem, resolving=list(paths), handed_back_at=timezone.now())
         tick.decide(entry, give_to_agent, tick.base.config, problem, after)
@@ -51,12 +47,16 @@ def give_to_agent(plan: Plan, config: Config, problem: str, after: str = "") -> 
         outcomes.resolve_conflict(plan, config, problem, after)
 
 
-def _still_to_land_before(entry: Entry) -> Plan | None:
-    """One that has had another commit since is no longer worth waiting for."""
+def waits_in_line(tick: Tick, entry: Entry, laid: Collection[str] = ()) -> bool:
+    """Whether a plan that it was resolved on is still to land, apart from those that are `laid` before it."""
     if entry.fork != entry.onto:
-        return None
-    commits = dict(entry.ahead)
-    return next((plan for plan in Plan.objects.filter(MOVING, pk__in=commits) if plan.commit == commits[plan.pk]), None)
+        return False
+    commits = {plan_id: commit for plan_id, commit in entry.ahead if plan_id not in laid}
+    for plan in Plan.objects.filter(MOVING, pk__in=commits):
+        if plan.commit == commits[plan.pk]:  # one that has had another since is no longer worth waiting for
+            tick.wait([entry], Waiting.CONFLICT, f"It lands after {plan.slug}, on which its conflict was resolved.")
+            return True
+    return False
 
 
 def _last_in_line(tick: Tick, entry: Entry, paths: Sequence[str]) -> str:

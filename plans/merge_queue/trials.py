@@ -125,6 +125,7 @@ class Trials:
         return [trial for trial in self.all() if trial.is_running]
 
     def start(self, tree: str, trial: Trial, judge: Judge) -> None:
+        self.drop([tree])  # one that failed just now would wait for ever for its `repeat`
         self.by_tree[tree] = trial
         thread = threading.Thread(target=trial.run, args=(judge, self._news.set), name="trial", daemon=True)
         self._threads = [*(other for other in self._threads if other.is_alive()), thread]

@@ -94,3 +94,18 @@ def test_conflicts_have_a_limit_of_their_own(make_shop, monkeypatch):
     plan = shop.get(plan)
     assert (plan["landing"], Run.objects.count()) == ("rejected", 3)
     assert "conflicts with main in answer. Its agent has resolved 2 conflicts" in plan["landing_detail"]
+
+
+@pytest.mark.slow
+def test_one_that_needs_the_plan_ahead_waits_for_it_even_if_it_applies_without(make_shop):
+    shop = make_shop("attempts = 1", gate="test ! -e needs-b || grep -qx b answer")
+    first_try = "grep -q '^===' answer || { echo c >> answer; exit; }"
+    needing = shop.completed(first_try, KEEP_BOTH, "sed -i /^c/d answer; touch needs-b")
+    plans = [*appending(shop, "ab"), needing]
+    shop.merge(*plans)
+    jobs.runs.drain()
+
+    [needing] = shop.merge(needing)
+    assert needing["waiting"]["code"] == "CONFLICT"
+    shop.merge(plans[1])
+    assert landings(shop, plans) == ["merged"] * 3

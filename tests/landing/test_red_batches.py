@@ -136,3 +136,12 @@ def test_gates_stop_when_the_base_moves_and_a_person_hears_of_the_third_time(mak
     assert waiting["code"] == "BUSY_BASE" and "tendril submit" in waiting["detail"]
     assert Plan.objects.get().standing == "merged"
     assert Report.objects.filter(trigger="merge").count() == 1, "the others never came to a verdict"
+
+
+def test_a_withdrawn_plan_gets_no_commit_although_the_tree_stays_the_same(shop, after_the_gates):
+    plans = queue_up(shop, ["a", "a b"])
+    after_the_gates(lambda: shop.post(plans[0], "cancel"))
+
+    shop.look()
+
+    assert trailers(shop.repo, "Tendril-Plan") == [plans[1]["id"]]
