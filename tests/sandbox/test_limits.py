@@ -11,6 +11,7 @@ import pytest
 from tendril.core.processes import Access, Ending
 from tendril.core.processes.limits import Limit, Limits
 from tendril.core.processes.watching import disk_use, watch
+from tendril.core.processes.watching.shared_memory import SharedMemory
 from worktrees import disk
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they read /proc")
@@ -60,10 +61,20 @@ def test_a_file_in_shared_memory_counts_as_memory_and_goes_with_the_run(each_fen
 
 
 @pytest.mark.parametrize("name", ["", "/folder/file"])
-def test_so_does_one_that_is_closed_between_two_looks(each_fence, sh, shared_file, monkeypatch, name):
-    monkeypatch.setattr(watch, "SHORTEST_REST", 60)
-    folders = f"mkdir -p {shared_file}/folder; sleep 0.2; " if name else ""
-    assert sh(f"{folders}(echo data; sleep 0.4) > {shared_file}{name}").ok
+def test_so_does_one_that_is_closed_between_two_looks(each_fence, sh, workdir, shared_file, monkeypatch, name):
+    note, seen = SharedMemory._note_its_files, workdir / "seen"
+
+    def note_and_tell(memory):
+        note(memory)
+        if memory._own:
+            seen.touch()
+
+    monkeypatch.setattr(SharedMemory, "_note_its_files", note_and_tell)
+    monkeypatch.setattr(watch, "SHORTEST_REST", 600)
+    folders = f"mkdir -p {shared_file}/folder; " if name else ""
+    # In a namespace the folder is its own, and nobody need see the file.
+    is_done = f"test -e seen -o $(stat -c %d /dev/shm) != {shared_file.parent.stat().st_dev}"
+    assert sh(f"{folders}(echo data; until {is_done}; do sleep 0.05; done) > {shared_file}{name}").ok
     assert not shared_file.exists()
 
 
