@@ -127,7 +127,7 @@ def test_gates_stop_when_the_base_moves_and_a_person_hears_of_the_third_time(mak
             wait_for(lambda: len(shop.trees()) == race)  # noqa: B023
             assert not stuck()
             (shop.repo.commit if where == "local" else lambda files: push(teammate, files))({f"theirs{race}": ""})
-        wait_for(stuck)
+        wait_for(lambda: len(shop.trees()) > busy_base.MOST_LOST_RACES)  # it keeps trying
         waiting = shop.get(plans[0])["waiting"]
     finally:
         shop.hold.unlink()
