@@ -1,10 +1,6 @@
 """What a person was shown of a plan, in a form that a page or an API client can send back with their decision."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from django.db import transaction
 
 from plans import comments, lifecycle
 from plans.models import Plan, Preview, Proposal
@@ -65,15 +61,3 @@ def lock(plan: Plan) -> None:
     list(plan.runs.live().select_for_update(no_key=True).values_list("pk"))
     with lifecycle.changing(plan):
         pass
-
-
-@contextmanager
-def as_seen(plan: Plan, seen: str | None) -> Iterator[None]:
-    """Decide on the plan only if it is still at this version. With None, decide on it as it is."""
-    if seen is None:
-        yield
-        return
-    with transaction.atomic():
-        lock(plan)
-        versions.require(seen, of(plan), STALE)
-        yield
