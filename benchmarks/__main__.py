@@ -36,8 +36,8 @@ USUAL = {
     "red": "awkward:red_batch",
     "conflicts": "awkward:one_file",
     "slots": "awkward:gate_slots",
-    "install": "awkward:large_install",
-    "loud": "awkward:loud_agent",
+    "install": "bulk:large_install",
+    "loud": "bulk:loud_output",
 }
 ON_REQUEST = {
     "workers": "scaling:workers",
