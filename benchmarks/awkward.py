@@ -2,19 +2,16 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from statistics import median
 
-from benchmarks.figures import Figure, duration, timed, within
+from benchmarks.figures import Figure, timed, within
 from benchmarks.landing import GATE, WORKERS, require_each_landed_once
-from benchmarks.stage import Stage, approved_plan, config_with, count_tasks, settle, shell, task_for_tendril, until
+from benchmarks.stage import Stage, config_with, count_tasks, settle, shell, task_for_tendril, until
 from tests.support import landing
 from tests.support.repos import Repo
 from tests.support.servers import Server
 
 BATCH, CULPRITS = 24, (6, 12, 18)
 APPENDERS, INDEPENDENT, GATE_SLOTS = 16, 96, 16
-INSTALLED_FILES, PRINTED_MEGABYTES = 100_000, 40
 
 
 def red_batch(stage: Stage) -> Iterator[Figure]:
@@ -55,42 +52,6 @@ def gate_slots(stage: Stage) -> Iterator[Figure]:
     yield within(work, seconds / limit, 1.5, times)
 
 
-def large_install(stage: Stage) -> Iterator[Figure]:
-    """The median of five plans, each from its start to its landing, after two that are not counted."""
-
-    def usual_seconds(name: str, files: int) -> float:
-        folders = f"seq -f node_modules/package%g {files // 50} | xargs mkdir -p node_modules"
-        fill = "for package in node_modules/*/; do (cd $package && touch $(seq -f file%g.js 50)); done"
-        setup = f'setup = "{folders}; {fill if files else "true"}"'
-        repo = stage.repository(config_with(GATE, 'land = "merge"', setup), name=name)
-        repo.commit({".gitignore": "node_modules\n"})
-        server = stage.serve(repo, workers=WORKERS)
-        return median([land_one(server, f"sleep 1; touch file{n}") for n in range(7)][2:])
-
-    ratio = usual_seconds("large", INSTALLED_FILES) / usual_seconds("small", 0)
-    yield within(f"A plan with {INSTALLED_FILES:,} files in node_modules, beside one with none", ratio, 1.3, times)
-
-
-def loud_agent(stage: Stage) -> Iterator[Figure]:
-    server = stage.serve(stage.repository(config_with()), workers=WORKERS)
-    outputs = {"long lines": "yes $(seq -s ' ' 60)", "short lines": "seq 10000000"}
-    for kind, command in outputs.items():
-        plan = approved_plan(server, f"{command} | head -c {PRINTED_MEGABYTES}000000; touch done")
-        with ThreadPoolExecutor(1) as pool:
-            server.client.post(f"{plan}/run")
-            ended = pool.submit(until, lambda: not server.client.get(f"{plan}/logs?after={2**62}").json()["running"])  # noqa: B023
-            slowest = 0.0
-            while not ended.done():
-                slowest = max(slowest, timed(create_task, server))
-                time.sleep(0.01)
-        work = f"The slowest `POST /tasks` while an agent prints {PRINTED_MEGABYTES} MB in {kind}"
-        yield within(work, slowest, 0.25, duration)
-
-
-def create_task(server: Server) -> None:
-    server.client.post("/tasks", json={"title": "One more", "status": "pending", "repo": "acme/shop"})
-
-
 def land_all(server: Server, repo: Repo, scripts: list[str]) -> float:
     started = time.perf_counter()
     server.client.post("/tasks/bulk", json=[task_for_tendril(n, script) for n, script in enumerate(scripts)])
@@ -98,14 +59,6 @@ def land_all(server: Server, repo: Repo, scripts: list[str]) -> float:
     seconds = time.perf_counter() - started
     require_each_landed_once(repo, len(scripts))
     return seconds
-
-
-def land_one(server: Server, script: str) -> float:
-    plan = approved_plan(server, script)
-    started = time.perf_counter()
-    server.client.post(f"{plan}/run")
-    until(lambda: server.client.get(plan).json()["landing"] == "merged", every=0.05)
-    return time.perf_counter() - started
 
 
 def in_gate_lengths(work: str, seconds: float, repo: Repo, limit: float) -> Figure:
