@@ -10,13 +10,15 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import psutil
+import psycopg
 
 from tests.support.landing import AGENT, script
 from tests.support.repos import Repo, make_repo
 from tests.support.servers import Program, Server
-from tests.support.services import Postgres, Redis
+from tests.support.services import Postgres, Redis, new_database
 
 Json = dict[str, Any]
 AnyProgram = TypeVar("AnyProgram", bound=Program)
@@ -25,9 +27,9 @@ COUNTED_BUT_NOT_THROTTLED = {"TENDRIL_RATE_LIMIT": "100000000/m"}
 
 
 class Stage(ExitStack):
-    def __init__(self, folder: Path, is_shared: bool, peer: list[str] | None) -> None:
+    def __init__(self, folder: Path, is_shared: bool, peer: list[str] | None, postgres_url: str = "") -> None:
         super().__init__()
-        self.folder, self.is_shared, self.peer = folder, is_shared, peer
+        self.folder, self.is_shared, self.peer, self._postgres_url = folder, is_shared, peer, postgres_url
 
     def repository(self, config: str, *, files: int = 0, name: str = "shop") -> Repo:
         """A packed repository of that many small files, 25 to a folder."""
@@ -53,14 +55,26 @@ class Stage(ExitStack):
     def services(self) -> dict[str, str]:
         if not self.is_shared:
             return {}
-        database, broker = self._postgres.new_database(), self.enter_context(Redis()).url
+        database, broker = self._database(), self.enter_context(Redis()).url
         return {"TENDRIL_DATABASE_URL": database, "TENDRIL_REDIS_URL": broker, "TENDRIL_SECRET_KEY": "bench" * 10}
+
+    def _database(self) -> str:
+        if not self._postgres_url:
+            return self._postgres.new_database()
+        url = new_database(self._postgres_url)
+        self.callback(drop_database, self._postgres_url, urlsplit(url).path[1:])
+        return url
 
     @cached_property
     def _postgres(self) -> Postgres:
         postgres = Postgres()
         postgres.command.append("--fsync=on")
         return self.enter_context(postgres)
+
+
+def drop_database(server_url: str, name: str) -> None:
+    with psycopg.connect(server_url, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def join(server: Server) -> None:
