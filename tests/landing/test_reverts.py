@@ -73,10 +73,28 @@ def test_an_inverse_that_fails_the_gates_does_not_land(shop):
     assert (undoing["failure"]["code"], shop.task("one")["status"]) == ("GATES_FAILED", "merged")
 
 
-def test_reverting_a_revert_brings_the_task_back(shop):
-    revert(shop, revert(shop, shop.plan_of("one")))
+@pytest.mark.slow
+def test_each_revert_of_a_revert_turns_every_plan_below_it(shop):
+    chain = [shop.plan_of("one")]
+    for _ in range(3):
+        chain.append(revert(shop, chain[-1]))
 
-    assert (shop.task("one")["status"], shop.plan_of("one")["reverted_commit"]) == ("merged", None)
+        newest_first = [bool(shop.get(plan)["reverted_commit"]) for plan in reversed(chain)]
+        assert newest_first == [False, True, False, True][: len(chain)]
+        assert shop.task("one")["status"] == ("blocked" if newest_first[-1] else "merged")
+
+
+@pytest.mark.slow
+def test_a_mended_revert_of_a_revert_turns_them_too(shop):
+    chain = [shop.plan_of("one")]
+    for _ in range(2):
+        chain.append(revert(shop, chain[-1]))
+    shop.repo.commit({"answer": "2\n"})
+
+    shop.merge(revert(shop, chain[-1], reason="\n" + script("echo 3 > answer")))
+
+    assert [bool(shop.get(plan)["reverted_commit"]) for plan in chain] == [True, False, True]
+    assert shop.task("one")["status"] == "blocked"
 
 
 def test_a_reverted_task_is_done_afresh_on_release(shop):
