@@ -45,7 +45,11 @@ def signatures(root: Path, paths: Iterable[str]) -> dict[str, int | None]:
 
 
 def updated(manifest: Manifest, changes: dict[str, int | None]) -> Manifest:
-    return {path: mark for path, mark in (manifest | changes).items() if mark is not None}
+    merged = manifest | {path: mark for path, mark in changes.items() if mark is not None}
+    for path, mark in changes.items():
+        if mark is None:
+            merged.pop(path, None)
+    return merged
 
 
 def is_folder(mark: int | None) -> bool:

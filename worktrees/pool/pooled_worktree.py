@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
@@ -24,12 +25,15 @@ from worktrees.git.command import Git, nul_separated
 from worktrees.git.history import Change
 from worktrees.manifests import Manifest
 from worktrees.models import Purpose
-from worktrees.pool import cache_editions
+from worktrees.pool import cache_editions, cleaning, subprocess_calls
 from worktrees.pool.homes import Homes
 from worktrees.pool.setup_inputs import Inputs
 from worktrees.repositories.clones import Clone
 
 logger = logging.getLogger(__name__)
+
+LARGE_MANIFEST_BYTES = 300_000  # some 5,000 paths, which take as long to look at as Python takes to start
+MOST_MOVED = 200  # newer signatures that are kept in the state, so that the manifest is seldom written
 
 
 class Phase(StrEnum):
@@ -76,6 +80,7 @@ class PooledWorktree:
         self.private_git_dir = folder / "git"
         self.modules, self.pristine_modules = folder / "modules", folder / "modules-pristine"
         self.inputs_record = folder / "setup-inputs.json"  # apart from the state, since it can be long
+        self._manifest_file = folder / "manifest.json"
         self.homes = Homes(folder)
         # A borrower holds both locks. Cleaning and warming hold only `busy`, so a borrower may claim and wait.
         self.claim = FileLock(folder.with_suffix(".claim"), thread_local=False)
@@ -160,23 +165,17 @@ class PooledWorktree:
             self.git.run("read-tree", "--reset", state.commit)
             self.set_head(state.commit)
 
-        expected, made = self.read_manifest()
-        found = manifests.scan(self.path, enter=expected)
-        stale = _with_contents({path for path in expected if found.get(path) != expected[path]}, expected)
-        # Python compiles again what is missing, so changed bytecode is only removed.
-        if not keep_setup or any(path in made and "__pycache__" not in path.split("/") for path in stale):
-            stale = _with_contents(stale | made.keys(), expected)
-            tracked = {path: mark for path in stale if (mark := made.get(path, expected.get(path))) is not None}
-            made, state.setup = {}, Setup()
-            self.homes.forget_setup()
-        else:
-            tracked = {path: expected[path] for path in stale if path not in made}
-        extra = found.keys() - expected.keys()
-        for path in sorted(extra | (stale & found.keys())):
+        repairs = self._find_repairs(keep_setup)
+        for path in repairs.to_remove:
             disk.remove(self.path / path)
-        self._check_out(tracked)
-        if stale or state.moved:
-            self.write_manifest(manifests.updated(expected, manifests.signatures(self.path, stale)), made)
+        self._check_out(repairs.to_check_out)
+        state.moved |= manifests.signatures(self.path, repairs.stale)
+        if not repairs.keeps_setup:
+            state.setup = Setup()
+            self.homes.forget_setup()
+        if not repairs.keeps_setup or len(state.moved) > MOST_MOVED:
+            manifest, made = self.read_manifest()
+            self.write_manifest(manifest, made if repairs.keeps_setup else {})
         state.key = state.branch = state.tip = ""
         self.enter(Phase.READY)
 
@@ -198,11 +197,10 @@ class PooledWorktree:
 
     def read_manifest(self) -> tuple[Manifest, dict[str, int | None]]:
         """What the checkout should hold, and for each path that `setup` changed, its signature from before."""
-        manifest, made = json.loads((self.folder / "manifest.json").read_bytes())
-        return manifests.updated(manifest, self.state.moved), made
+        return cleaning.read_manifest(self._manifest_file, self.state.moved)
 
     def write_manifest(self, manifest: Manifest, made: dict[str, int | None]) -> None:
-        disk.write_whole(self.folder / "manifest.json", json.dumps([manifest, made]).encode())
+        disk.write_whole(self._manifest_file, json.dumps([manifest, made]).encode())
         self.state.moved = {}
 
     def lend_git(self, commit: str, branch: str) -> None:
@@ -241,6 +239,10 @@ class PooledWorktree:
         self.enter(Phase.UNSOUND)
         linked.remove(self.clone, self.path)
 
+    def _find_repairs(self, keep_setup: bool) -> cleaning.Repairs:
+        find = partial(cleaning.find_repairs, self.path, self._manifest_file, self.state.moved, keep_setup)
+        return subprocess_calls.call(find) if self._manifest_file.stat().st_size > LARGE_MANIFEST_BYTES else find()
+
     def _check_out(self, tracked: Manifest) -> None:
         for path in sorted(tracked):
             if manifests.is_folder(tracked[path]):
@@ -271,11 +273,6 @@ def checkout_name(clone: Clone) -> str:
     """Tools name things after the folder, so it is called what the user's is."""
     name = PurePosixPath(clone.repository.source.rpartition(":")[2]).name.removesuffix(".git")
     return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:40] or "repository"
-
-
-def _with_contents(paths: set[str], manifest: Manifest) -> set[str]:
-    folders = {path for path in paths if manifests.is_folder(manifest.get(path))}
-    return paths | {path for path in manifest if manifests.is_within(path, folders)} if folders else paths
 
 
 def _users_ignore_rules(clone: Clone) -> list[bytes]:

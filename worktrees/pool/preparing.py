@@ -11,7 +11,7 @@ from worktrees.agent_work.exclusions import Exclusions
 from worktrees.config import Config
 from worktrees.errors import GitError, SetupFailed, Stopped
 from worktrees.git import linked
-from worktrees.pool import setup_inputs
+from worktrees.pool import setup_inputs, subprocess_calls
 from worktrees.pool.pooled_worktree import Phase, PooledWorktree, Setup
 from worktrees.pool.running import Runner
 from worktrees.pool.setup_inputs import Inputs
@@ -139,7 +139,7 @@ def _run_setup(
 
 
 def _record(pooled: PooledWorktree, before: manifests.Manifest) -> None:
-    now = manifests.scan(pooled.path)
+    now = subprocess_calls.call(manifests.scan, pooled.path)
     # Bytecode beside tracked sources would outlive them, and Python judges it by a time in whole seconds.
     caches = {p for p in now.keys() - before.keys() if p == "__pycache__" or p.endswith("/__pycache__")}
     if caches := {path for path in caches if path.rpartition("/")[0] in before or "/" not in path}:
