@@ -1,14 +1,15 @@
 """A plan's log: written in batches within a fixed size, and read by cursor."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from django.db import Error
 from django.db.models import QuerySet, Subquery, Sum
 
 from plans.models import LogLine, Plan, Run
@@ -24,6 +25,8 @@ LINE_CHARS = 16 * KB
 TAIL_BYTES = 64 * KB
 PAGE_BYTES = 500 * KB
 PAGE_LINES = 500
+WRITTEN_ROWS, WRITTEN_BYTES = 150, 500 * KB  # in one transaction
+FLOOD_LINES = 200  # between two flushes
 MOST_REFUSALS = 10
 CUT = "The log is at its size limit. From here on only its end is kept."
 
@@ -44,9 +47,11 @@ class RunLog:
         self._start: list[Entry] = []
         self._end: deque[Entry] = deque()
         self._end_size = 0
+        self._unstored: list[Entry] = []  # rows that a flush has taken on
         stored = lease.row.log
-        self._cut_at = stored.filter(kind="tendril", text=CUT).values_list("id", flat=True).first()
-        self._room = 0 if self._cut_at else START_BYTES - (stored.aggregate(total=Sum("size"))["total"] or 0)
+        self._cut_marks = stored.filter(kind="tendril", text=CUT)
+        self._is_cut = self._cut_marks.exists()
+        self._room = 0 if self._is_cut else START_BYTES - (stored.aggregate(total=Sum("size"))["total"] or 0)
 
     def say(self, text: str) -> None:
         self.write("tendril", text)
@@ -66,31 +71,17 @@ class RunLog:
 
     def flush(self) -> None:
         with self._flushing:
+            self._store_rows()  # those that an outage has left. While that lasts, newer lines stay within the limits
             with self._lock:
-                start, end = self._start, list(self._end)
+                entries, end = self._start, self._end
                 self._start, self._end, self._end_size = [], deque(), 0
-            if not start and not end:
-                return
-            try:
-                self._cut_at = self._commit(start, end)
-            except Error:  # the next flush stores them
-                with self._lock:
-                    self._start[:0] = start
-                    newer, self._end, self._end_size = self._end, deque(), 0
-                    for entry in (*end, *newer):
-                        self._keep(entry)
-                raise
-
-    def _commit(self, start: list[Entry], end: list[Entry]) -> int | None:
-        """Return the id of the line that marks the cut, if there is one."""
-        cut_at = self._cut_at
-        with self._lease.guard():
-            self._store(start)
+            if end and not self._is_cut:
+                entries.append(Entry("tendril", CUT, len(CUT)))
+                self._is_cut = True
+            self._unstored = _joined([*entries, *end])
+            self._store_rows()
             if end:
-                cut_at = cut_at or self._store([Entry("tendril", CUT, len(CUT))])[0].pk
-                self._store(end)
-                self._drop_middle(cut_at)
-        return cut_at
+                self._drop_middle()
 
     def _keep(self, entry: Entry) -> None:
         if self._room > 0:
@@ -102,30 +93,45 @@ class RunLog:
         while self._end_size > END_BYTES:
             self._end_size -= self._end.popleft().size
 
-    def _store(self, entries: list[Entry]) -> list[LogLine]:
+    def _store_rows(self) -> None:
+        """A part at a time, with rests as long as the writes, since each holds SQLite's one write lock."""
         run = self._lease.row
-        return LogLine.objects.bulk_create(
-            LogLine(plan_id=run.plan_id, run=run, kind=entry.kind, text=entry.text, size=entry.size)
-            for entry in _joined(entries)
-        )
+        while self._unstored:
+            count = _how_many_fill([entry.size for entry in self._unstored[:WRITTEN_ROWS]], WRITTEN_BYTES)
+            rows = [
+                LogLine(plan_id=run.plan_id, run=run, kind=entry.kind, text=entry.text, size=entry.size)
+                for entry in self._unstored[:count]
+            ]
+            with self._lease.guard():
+                began = time.monotonic()
+                LogLine.objects.bulk_create(rows)
+            del self._unstored[:count]
+            if self._unstored:
+                time.sleep(time.monotonic() - began)
 
-    def _drop_middle(self, cut_at: int) -> None:
-        after_cut, size = self._lease.row.log.filter(pk__gt=cut_at), 0
+    def _drop_middle(self) -> None:
+        after_cut, size = self._lease.row.log.filter(pk__gt=self._cut_at), 0
         for pk, line_size in after_cut.order_by("-id").values_list("id", "size"):
             size += line_size
             if size > END_BYTES:
-                after_cut.filter(pk__lte=pk).delete()
+                with self._lease.guard():
+                    after_cut.filter(pk__lte=pk).delete()
                 return
+
+    @cached_property
+    def _cut_at(self) -> int:
+        return self._cut_marks.values_list("id", flat=True)[0]
 
 
 def _joined(entries: list[Entry]) -> list[Entry]:
-    """Join lines of plain output, so that a chatty process costs few rows."""
+    """Join lines of plain output, so that a chatty process costs few rows. In a flood, all that it prints is that."""
+    plain = ("output", "text", "notice") if len(entries) > FLOOD_LINES else ("output",)
     rows: list[Entry] = []
     for kind, same_kind in groupby(entries, lambda entry: entry.kind):
         texts: list[str] = []
         size = 0
         for entry in same_kind:
-            if texts and (kind != "output" or size + entry.size > LINE_CHARS):
+            if texts and (kind not in plain or size + entry.size > LINE_CHARS):
                 rows.append(Entry(kind, "\n".join(texts), size))
                 texts, size = [], 0
             texts.append(entry.text)
