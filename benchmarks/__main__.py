@@ -38,6 +38,10 @@ USUAL = {
     "slots": "awkward:gate_slots",
     "install": "bulk:large_install",
     "loud": "bulk:loud_output",
+    "tall": "tall_stack:tall_stack",
+    "repositories": "many_repositories:many_repositories",
+    "idle": "many_repositories:idle",
+    "suite": "large_suite:large_suite",
 }
 ON_REQUEST = {
     "workers": "scaling:workers",
