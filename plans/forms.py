@@ -137,12 +137,15 @@ class ProposedTaskForm(ActionForm):
     description = Prose(required=False)
     acceptance_criteria = Lines(rows=3, help_text="One on each line")
 
+    def task(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in self.base_fields}
+
     def clean(self) -> None:
         """The rules are the proposal's own. Here each fault is put beside its field, in plain words."""
         if self.errors:
             return
         try:
-            ProposedTask.model_validate(self.cleaned_data)
+            ProposedTask.model_validate(self.task())
         except ValidationError as error:
             for fault in error.errors():
                 name = str(fault["loc"][0])
@@ -153,8 +156,7 @@ class ProposedTaskForm(ActionForm):
 
 class BaseProposalForms(forms.BaseFormSet):
     def tasks(self) -> list[dict[str, Any]]:
-        kept = [form.cleaned_data for form in self if form.cleaned_data and not form.cleaned_data.get("DELETE")]
-        return [{name: task[name] for name in ProposedTaskForm.base_fields} for task in kept]
+        return [form.task() for form in self if form.cleaned_data and not form.cleaned_data.get("DELETE")]
 
 
 ProposalForms: Any = forms.formset_factory(

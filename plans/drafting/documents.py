@@ -4,7 +4,7 @@ import re
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Self, TypeVar
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from plans.editing import MAX_TITLE
 
@@ -30,6 +30,8 @@ class Outline(BaseModel):
 
 
 class ProposedTask(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # or a misnamed `depends_on` would silently lose the order
+
     key: Key = Field(description="A short name, unique in this reply")
     title: Title
     description: Prose = ""

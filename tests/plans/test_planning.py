@@ -69,6 +69,8 @@ def test_proposed_tasks_are_queued_only_once_a_person_approves(make_factory):
 
     tasks = factory.api.get(url).json()["tasks"]
     assert "no task's key" in factory.api.put(url, {"tasks": tasks[1:]}).json()["detail"]
+    misnamed = {"key": "b", "title": "Second", "dependencies": ["a"]}
+    assert "tasks.1.dependencies" in factory.api.put(url, {"tasks": [tasks[0], misnamed]}).json()["detail"]
     assert factory.api.put(url, {"tasks": [tasks[0] | {"title": "Edited"}, tasks[1]]}).status_code == 200
     approved = factory.post(plan, "proposal/approve")
 
