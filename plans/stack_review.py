@@ -134,6 +134,9 @@ def _stale(what: str) -> Conflict:
 
 def _outcome(wanted: list[Member], agreed: list[Member]) -> Iterator[str]:
     yield f"You have merged {counted(len(agreed), 'plan')}." if agreed else "There was nothing left to merge."
+    queued = [member.plan.slug for member in wanted if member not in agreed and member.plan.standing == Standing.QUEUED]
+    if queued:
+        yield f"In the merge queue already: {some_of(queued)}."
     passed_over = [member for member in wanted if member.plan.standing not in WITH_CONSENT]
     for member in passed_over:
         yield f"Left out: {member.plan.slug}. {member.left_out or 'It was not ready when the page was loaded.'}"

@@ -74,14 +74,14 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
         yield f"It is merged as {plan['landed_commit'][:10]}. {plan['landing_detail']}".strip()
     elif waits_for(plan) == "PARENT_REJECTED":
         yield plan["waiting"]["detail"]
-        yield from _about_stopped_work(stacks.up_to(plan))
+        yield from about_stopped_work(stacks.up_to(plan))
     elif plan["state"] == "Completed":
         yield plan["landing_detail"] or "It is about to be queued or held."
         if plan["landing"] in (None, "rejected"):
             if plan["open_comments"]:
                 yield f"{open_comments(plan)} Hand over: tendril plans revise {slug}"
             yield f"Read it: tendril plans diff {slug}"
-            yield f"Land it: tendril plans merge {slug}{' --stack' if plan['parents'] else ''}"
+            yield f"Land it: tendril plans merge {slug}{stack_option(plan)}"
             yield "" if waits_for(plan) == "TURNED_DOWN" else f"Or reject it: tendril plans reject {slug} REASON"
         elif waits_for(plan) == "PARENT":
             yield f"Land what it is built on: tendril plans merge {slug} --stack"
@@ -89,10 +89,15 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
         yield f"{plan['failure']['code']}: {plan['failure']['detail']}" if plan["failure"] else ""
         yield _next_step(plan, slug)
     if waits_for(plan) == "TURNED_DOWN" or plan["standing"] == "icebox":
-        yield from _about_stopped_work([member for member in stacks.of(plan) if member["id"] == plan["id"]])
+        yield from about_stopped_work([member for member in stacks.of(plan) if member["id"] == plan["id"]])
 
 
-def _about_stopped_work(members: list[Json]) -> Iterator[str]:
+def stack_option(plan: Json) -> str:
+    """What `merge` needs in order to land the plan. A rejected one can only be merged by itself."""
+    return " --stack" if plan["parents"] and waits_for(plan) != "TURNED_DOWN" else ""
+
+
+def about_stopped_work(members: list[Json]) -> Iterator[str]:
     for slug in (member["slug"] for member in members if member["has_stopped_others"]):
         yield f"Redo the work that is built on {slug}, without it: tendril plans descendants redo {slug}"
         yield f"Or cancel that work: tendril plans descendants cancel {slug}"

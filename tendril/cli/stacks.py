@@ -41,6 +41,8 @@ def size(plan: Json) -> str:
 
 def commits_to_merge(plan: Json, named: Sequence[str]) -> list[str]:
     """Print what the consent covers, and what it does not. A plan that needs a look counts only if it is named."""
+    if plan["waiting"] and plan["waiting"]["code"] in ("TURNED_DOWN", "PARENT_REJECTED"):
+        return []  # the server refuses all of it, and says why
     members = up_to(plan)
     reviewed = [_whole_commit(start, members) for start in named]
     commits = list(reviewed)

@@ -2,12 +2,13 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from typing import Annotated
 
 from typer import Argument, BadParameter, FileBinaryRead, Option
 
 from tendril import plain
-from tendril.cli import common, issues, output, plans, repos, task_editing
+from tendril.cli import common, describing, issues, output, plans, repos, stacks, task_editing
 from tendril.cli.common import AsJson, TaskId, api
 from tendril.client import Json, Priority, expecting, task_path
 from tendril.core.errors import Invalid, NotFound, TooLarge
@@ -16,7 +17,6 @@ from tendril.core.http import bodies
 TENDRIL = "tendril"
 FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "base", "branch", "prUrl", "mergeCommit", "createdAt")
 CLOSED = ("merged", "done", "deploying", "deployed", "cancelled")
-NEXT_STEPS = {"held": "Land it: tendril tasks merge", "failed": "Try again: tendril tasks release"}  # by its plan
 
 app = common.group("List, add and steer the tasks of the queue.")
 
@@ -72,14 +72,23 @@ def show(task: TaskId, as_json: AsJson = False) -> None:
 def why(task: TaskId, as_json: AsJson = False) -> None:
     """Say why a task is not moving, and what would move it."""
     reply = api().get(task_path(task, "why"))
-    standings = []
+    its_plans = []
     if reply["status"] == "blocked":
         with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
-            standings = [plan["standing"] for plan in api().get("/api/v1/plans", task=task)]
+            its_plans = api().get("/api/v1/plans", task=task)
     said = " ".join(reply["reasons"])
     asked = [part for part in (reply["question"] or "").split("\n\n") if part.strip() not in said]
-    next_step = [f"{words} {shlex.quote(task)}" for standing, words in NEXT_STEPS.items() if standing in standings]
-    output.result(reply, as_json, "\n".join([*reply["reasons"], *asked, *next_step]))
+    next_steps = [step for plan in its_plans for step in _next_steps(shlex.quote(task), plan)]
+    output.result(reply, as_json, "\n".join([*reply["reasons"], *asked, *next_steps]))
+
+
+def _next_steps(task: str, plan: Json) -> Iterator[str]:
+    if describing.waits_for(plan) == "PARENT_REJECTED":
+        yield from describing.about_stopped_work(stacks.up_to(plan))
+    elif plan["standing"] == "held":
+        yield f"Land it: tendril tasks merge {task}{describing.stack_option(plan)}"
+    elif plan["standing"] == "failed":
+        yield f"Try again: tendril tasks release {task}"
 
 
 @app.command()

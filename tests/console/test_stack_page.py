@@ -80,6 +80,12 @@ def test_a_stale_page_merges_nothing_unless_the_change_is_above_the_chosen_plan(
     assert queued(plans) == [True, True, False, False]
 
 
+def test_a_merge_also_names_the_plans_that_were_queued_already(operator, plans):
+    merge(operator, plans[0], seen_on(operator, plans[0]), up_to=plans[0].pk)
+    said = merge(operator, plans[0], seen_on(operator, plans[0]))
+    assert "You have merged 3 plans" in said and f"In the merge queue already: {plans[0].slug}." in said
+
+
 def test_merging_up_to_a_plan_leaves_its_siblings(operator, plans):
     ParentLink.objects.filter(child=plans[2]).update(parent=plans[0])
     merge(operator, plans[0], seen_on(operator, plans[0]), up_to=plans[2].pk)

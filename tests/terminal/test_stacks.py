@@ -35,7 +35,13 @@ def test_a_stack_is_read_rejected_in_part_and_merged_by_its_commits(new_user, mo
     assert tools.plan_stack(c["slug"], limit=1, offset=1)["plans"][0]["built_on"] == [a["slug"]]
     assert tools.digest()["waiting"][0]["plans"] == [plan["slug"] for plan in (a, b, c, d)]
 
-    assert f"descendants cancel {c['slug']}" in user.run("plans", "reject", c["slug"], "Too wet").stdout
+    wait_for(lambda: "tendril tasks merge d --stack" in user.run("tasks", "why", "d").stdout)
+    rejected = user.run("plans", "reject", c["slug"], "Too wet").stdout
+    assert f"descendants cancel {c['slug']}" in rejected and "--stack" not in rejected
+    wait_for(lambda: plans()[3]["waiting"]["code"] == "PARENT_REJECTED")
+    stopped = user.run("tasks", "why", "d").stdout
+    assert f"descendants redo {c['slug']}" in stopped and "Land it" not in stopped
+    assert "Merging" not in user.run("tasks", "merge", "d", "--stack", status=1).stderr
     user.run("plans", "descendants", "cancel", c["slug"])
     assert user.server.client.get("/tasks/d").json()["status"] == "cancelled"
 
