@@ -169,7 +169,14 @@ def worker_state(worker: Any) -> str:
 class WorkerAdmin(ActionAdmin):
     when_empty = "No worker has reported, so nothing can run. Start one with “tendril up” or “tendril worker”."
     ordering = ("name",)
-    facts = (column("State", worker_state), "host", "slots", when("Started", "started_at"), when("Seen", "seen_at"))
+    facts = (
+        column("State", worker_state),
+        "host",
+        column("Agent slots", lambda worker: str(worker.slots), "slots"),
+        "gate_slots",
+        when("Started", "started_at"),
+        when("Seen", "seen_at"),
+    )
     list_display = ("name", *facts)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Worker]:

@@ -28,7 +28,7 @@ KEYS = {
     "remote": "Tendril fetches the base from this remote, and lands by pushing to it.",
     "agent": "The coding agent.",
     "land": "review: a person presses Merge. merge: automatic. pr: a pull request.",
-    "setup": "Runs once in each checkout, and again when a lock file changes.",
+    "setup": "Runs once in each checkout, and again when a file that it read changes.",
 }
 
 
