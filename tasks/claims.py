@@ -1,9 +1,10 @@
 """Taking a task, keeping it, and giving it up. `epoch` fences a write to the claim that it was meant for."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from tasks import access, dependencies, late_calls, pausing, rows
 from tasks.models import CLOSED, NOT_WAITING, TENDRIL, Status, Task, claim_cutoff, stamp
@@ -14,15 +15,27 @@ from tendril.core.errors import Conflict
 
 RELEASED: dict[str, Any] = {"status": Status.PENDING, **rows.UNCLAIMED}
 
-_next_up = Task.objects.next_up(sql.Param("cutoff")).select_for_update()
-_assigned = Q(assignee=sql.Param("holder"))
-_next_for_tendril = sql.Query(_next_up.filter(_assigned))
+
+class _Offer:
+    """The queries for the tasks that claim-next offers to one kind of claimant."""
+
+    def __init__(self, tasks: QuerySet[Task]) -> None:
+        self.best = sql.Query(tasks.select_for_update())
+        self.best_unlocked = sql.Query(tasks.select_for_update(skip_locked=True))
+        self.best_of_branch = sql.Query(tasks.filter(branch=sql.Param("branch")).values_list("pk"))
+
+
+class _Overtaken(Exception):
+    """Another task of the same branch has started, or comes first."""
 
 
 @cache  # this and the next are built at first use, once pauses are registered
-def _next_for_outsider(*, is_admin: bool) -> sql.Query[Task]:
-    offered = _assigned | Q(assignee=None) if is_admin else access.VISIBLE["agent"]
-    return sql.Query(pausing.unless_paused(_next_up.filter(offered)))
+def _offer(*, to_tendril: bool, by_admin: bool) -> _Offer:
+    next_up, assigned = Task.objects.next_up(sql.Param("cutoff")), Q(assignee=sql.Param("holder"))
+    if to_tendril:
+        return _Offer(next_up.filter(assigned))
+    offered = assigned | Q(assignee=None) if by_admin else access.VISIBLE["agent"]
+    return _Offer(pausing.unless_paused(next_up.filter(offered)))
 
 
 @cache
@@ -51,14 +64,25 @@ def claim(task_id: str, caller: Caller, claimed_by: str | None = None, *, epoch:
     return _take(task, holder, caller)
 
 
-@transactions.writes
 def claim_next(caller: Caller, claimed_by: str | None = None) -> Task | None:
-    """Claim the best ready task that is assigned to the claimant or is in its pool."""
+    """Claim the best ready task that is assigned to the claimant or is in its pool.
+
+    Callers pass over the tasks that others are writing to. One that then finds none waits for those, since an edit or
+    a claim that fails leaves its task ready.
+    """
     holder = access.claimant(caller, claimed_by)
-    candidates = _next_for_tendril if holder == TENDRIL else _next_for_outsider(is_admin=caller.is_admin)
-    transactions.one_at_a_time("claim-next")  # or two callers could each start a task on one branch
-    task = candidates.first(cutoff=claim_cutoff(), holder=holder, **access.viewer(caller))
-    return _take(task, holder, caller) if task else None
+    with suppress(_Overtaken):
+        if transactions.overlap() and (task := _claim_best(holder, caller, wait=False)):
+            return task
+    while True:  # each try has its own transaction, so that none waits while it holds the locks of the last
+        with suppress(_Overtaken):
+            return _claim_best(holder, caller, wait=True)
+
+
+def hold_branch(branch: str | None) -> None:
+    """Keep others from starting a task on a branch. Lock the task first, and ask afterwards whether it is ready."""
+    if branch:
+        transactions.one_at_a_time(f"branch {branch}")
 
 
 @transactions.writes
@@ -116,6 +140,20 @@ def require_met_dependencies(task: Task) -> None:
     needs = dependencies.unmet([task]).get(task.id, [])
     if waits := [need.id for need in needs if need.status != Status.PR_OPEN or need.pr is None]:
         raise Conflict("UNMET_DEPENDENCIES", f"Task {task.id} still waits for {', '.join(waits)}.")
+
+
+@transactions.writes
+def _claim_best(holder: str, caller: Caller, *, wait: bool) -> Task | None:
+    offer = _offer(to_tendril=holder == TENDRIL, by_admin=caller.is_admin)
+    values = {"cutoff": claim_cutoff(), "holder": holder, **access.viewer(caller)}
+    task = (offer.best if wait else offer.best_unlocked).first(**values)
+    if not task:
+        return None
+    if task.branch and transactions.overlap():
+        hold_branch(task.branch)
+        if offer.best_of_branch.first(branch=task.branch, **values) != (task.id,):
+            raise _Overtaken
+    return _take(task, holder, caller)
 
 
 def _take(task: Task, holder: str, caller: Caller) -> Task:

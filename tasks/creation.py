@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from django.db import IntegrityError
+
 from tasks import access, bodies, dependencies, late_calls, rows, wire
 from tasks.models import Task, next_position, now
 from tendril.core.auth.callers import Caller
@@ -15,8 +17,10 @@ _existing = sql.Query(Task.objects.filter(sql.AnyOf("id", "ids")).values_list("p
 
 def create(body: object, caller: Caller) -> Task:
     task = _new_task(body, caller)
-    if _add([task], caller.name):
-        raise Conflict("TASK_EXISTS", f"Task {task.id} already exists.")
+    try:
+        _add_one(task, caller.name)
+    except IntegrityError:  # its id is the only thing about a checked task that the database can refuse
+        raise Conflict("TASK_EXISTS", f"Task {task.id} already exists.") from None
     return task
 
 
@@ -85,6 +89,15 @@ def _new_task(body: object, caller: Caller) -> Task:
             fields["assignee"] = caller.agent_id
         access.require_no_handover(caller, fields.get("assignee"))
     return unsaved(fields)
+
+
+@transactions.writes
+def _add_one(task: Task, actor: str) -> None:
+    dependencies.hold_graph(shared=not task.dependencies)
+    task.position = next_position()
+    sql.insert([task])
+    dependencies.link([task])
+    rows.record([task], "created", actor)
 
 
 @transactions.writes

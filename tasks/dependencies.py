@@ -55,9 +55,12 @@ def awaited_by_tendril(task: Task) -> bool:
     return _tendrils_dependents.first(ids=[task.id]) is not None
 
 
-def hold_graph() -> None:
-    """Keep other transactions from adding tasks or edges, since two of them could each add half of a cycle."""
-    transactions.one_at_a_time("task graph")
+def hold_graph(*, shared: bool = False) -> None:
+    """Keep other transactions from adding tasks or edges, since two of them could each add half of a cycle.
+
+    Those that add one task and no edge can share it.
+    """
+    transactions.one_at_a_time("task graph", shared=shared)
 
 
 def link(tasks: Iterable[Task]) -> None:

@@ -64,7 +64,7 @@ def claim_next(body: object, caller: Caller) -> PullRequest | None:
     holder = access.claimant(caller, asked.agent_id, "agentId")
     if pausing.stops(holder):
         return None
-    transactions.one_at_a_time("claim-next PR")  # or an agent's racing calls could pass its limit
+    transactions.one_at_a_time(f"PR claims of {holder}")  # or an agent's racing calls could pass its limit
     if PullRequest.objects.filter(claimed_by=holder, heard_at__gte=claim_cutoff()).count() >= asked.max_concurrent:
         return None
     free = PullRequest.objects.filter(state=State.OPEN, claimed_by=None, review_state__in=NEXT_PHASE)

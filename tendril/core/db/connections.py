@@ -3,10 +3,13 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connection, connections
+
+if TYPE_CHECKING:
+    from tendril.core.db.pipeline import Pipeline
 
 POOL_WAIT_SECONDS = 5  # with no connection coming free; then the waiting requests are answered with 503
 CHECK_SECONDS = 1
@@ -48,6 +51,16 @@ def start_pool() -> None:
     database.pool.getconn = Turnstile(database.pool.getconn)
     database.pool.open()
     threading.Thread(target=_check_forever, args=[database.pool], name="pool-check", daemon=True).start()
+
+
+def pipeline_of(db: Any) -> "Pipeline":
+    """The pipeline of an open PostgreSQL connection. It stays with the driver's connection, in the pool too."""
+    kept = vars(db.connection)
+    if "tendril_pipeline" not in kept:
+        from tendril.core.db.pipeline import Pipeline  # the embedded deployment never loads psycopg
+
+        kept["tendril_pipeline"] = Pipeline(db.connection)
+    return kept["tendril_pipeline"]
 
 
 def rest(seconds: float) -> None:

@@ -17,6 +17,8 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import functions
 from django.db.models.base import ModelState
 
+from tendril.core.db.connections import pipeline_of
+
 Row = TypeVar("Row")
 Conversions = list[tuple[int, Callable[[Any], Any]]]
 Dumper = Callable[[models.Model], list[Any]]
@@ -40,7 +42,10 @@ class Param(models.Expression):
 
 class _Texts(Param):
     def bind(self, value: Any, db: Any) -> Any:
-        return _dump_json(list(value)) if db.vendor == "sqlite" else list(value)
+        texts = list(value)
+        if db.vendor == "sqlite":
+            return _dump_json(texts)
+        return texts[0] if len(texts) == 1 else texts  # see `Statement._spell_for_postgresql`
 
 
 class AnyOf(models.Func):
@@ -68,16 +73,31 @@ class Statement:
     """SQL with `%s` for each of `params`, which are constants or Params."""
 
     def __init__(self, sql: str, params: Sequence[Any] = ()) -> None:
-        self._sql, self._params = _in_dialect(sql, len(params)), list(params)
+        self._sql, self._params = sql, list(params)
         self._open = [(index, param) for index, param in enumerate(params) if isinstance(param, Param)]
+        self._lists = [param.name for param in params if isinstance(param, _Texts)]
+        self._for_sqlite = sql % (("?",) * len(params))
+        self._for_postgresql = cache(self._spell_for_postgresql)
 
     def rows(self, **values: Any) -> list[tuple[Any, ...]]:
         db = _connection_for(self._sql)
+        if db.vendor == "postgresql":
+            text = self._for_postgresql(*[name for name in self._lists if len(values[name]) == 1])
+            return pipeline_of(db).rows(db, text, [param.bind(values[param.name], db) for _, param in self._open])
         params = self._params.copy()
         for index, param in self._open:
             params[index] = param.bind(values[param.name], db)
         with db.wrap_database_errors:
-            return db.connection.execute(self._sql, params).fetchall()
+            return db.connection.execute(self._for_sqlite, params).fetchall()
+
+    def _spell_for_postgresql(self, *lists_of_one: str) -> str:
+        """With its constants and the length of such lists in sight, PostgreSQL can keep one plan for every call."""
+        from psycopg.sql import quote  # the embedded deployment never loads it
+
+        words = ["" if isinstance(param, Param) else quote(param) for param in self._params]
+        for number, (index, param) in enumerate(self._open, 1):
+            words[index] = f"ARRAY[${number}]" if param.name in lists_of_one else f"${number}"
+        return self._sql % tuple(words)
 
 
 class Query(Generic[Row]):
@@ -87,28 +107,43 @@ class Query(Generic[Row]):
         self._queryset = queryset
 
     def all(self, limit: int | None = None, offset: int = 0, **values: Any) -> list[Row]:
-        select, load = self._compiled
-        return [load(row) for row in select.rows(limit=NO_LIMIT if limit is None else limit, offset=offset, **values)]
+        if limit is None and not offset:
+            return [*map(self._load, self._all.rows(**values))]
+        rows = self._page.rows(limit=NO_LIMIT if limit is None else limit, offset=offset, **values)
+        return [*map(self._load, rows)]
 
     def first(self, **values: Any) -> Row | None:
-        found = self.all(1, **values)
-        return found[0] if found else None
+        found = self._first.rows(**values)
+        return self._load(found[0]) if found else None
 
     def count(self, **values: Any) -> int:
         return self._count.rows(**values)[0][0]
 
     @cached_property
-    def _compiled(self) -> tuple[Statement, Callable[[tuple[Any, ...]], Any]]:
-        query = self._queryset.query
+    def _load(self) -> Callable[[tuple[Any, ...]], Any]:
         model: Any = self._queryset.model
-        sql, params = query.sql_with_params()
-        select = Statement(f"{sql} LIMIT %s OFFSET %s", [*params, Param("limit"), Param("offset")])
-        return select, (_loader(model) if query.default_cols else tuple)
+        return _loader(model) if self._queryset.query.default_cols else tuple
+
+    @cached_property
+    def _all(self) -> Statement:
+        return self._select("")
+
+    @cached_property
+    def _first(self) -> Statement:
+        return self._select(" LIMIT 1")
+
+    @cached_property
+    def _page(self) -> Statement:
+        return self._select(" LIMIT %s OFFSET %s", Param("limit"), Param("offset"))
 
     @cached_property
     def _count(self) -> Statement:
         sql, params = self._queryset.order_by().values(one=models.Value(1)).query.sql_with_params()
         return Statement(f"SELECT COUNT(*) FROM ({sql}) AS matches", params)
+
+    def _select(self, ending: str, *more: Param) -> Statement:
+        sql, params = self._queryset.query.sql_with_params()
+        return Statement(sql + ending, [*params, *more])
 
 
 def build(model: type[Row], /, **values: Any) -> Row:
@@ -123,15 +158,16 @@ def insert(rows: Sequence[models.Model]) -> None:
     if not rows:
         return
     target, statement, values_of = _insert(type(rows[0]))
-    db = _connection_for(statement)
-    with db.wrap_database_errors:
-        if len(rows) >= MANY_ROWS and db.vendor == "postgresql":
+    if len(rows) >= MANY_ROWS and connections[DEFAULT_DB_ALIAS].vendor == "postgresql":
+        db = _connection_for(statement)
+        pipeline_of(db).flush(db)
+        with db.wrap_database_errors:
             with db.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(values_of(row))
             _refresh_statistics(db, rows[0]._meta.db_table, len(rows))
-        else:
-            db.connection.cursor().executemany(statement, map(values_of, rows))
+    else:
+        run(statement, *map(values_of, rows))
     for row in rows:
         row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
@@ -139,9 +175,20 @@ def insert(rows: Sequence[models.Model]) -> None:
 def update(row: models.Model, names: Iterable[str]) -> None:
     """Write these attributes of a row."""
     statement, values_of = _update(type(row), tuple(names))
+    run(statement, values_of(row))
+
+
+def run(statement: str, *each: Sequence[Any]) -> None:
+    """Run SQL in the database's own dialect, once for each list of values.
+
+    On PostgreSQL, inside `transactions.writes`, its error may be raised by a later statement or by the commit.
+    """
     db = _connection_for(statement)
-    with db.wrap_database_errors:
-        db.connection.execute(statement, values_of(row))
+    if db.vendor == "postgresql":
+        pipeline_of(db).send(db, statement, each)
+    else:
+        with db.wrap_database_errors:
+            db.connection.executemany(statement, each)
 
 
 def _connection_for(statement: str) -> Any:
@@ -164,7 +211,8 @@ def _refresh_statistics(db: Any, table: str, added: int) -> None:
 
 
 def _in_dialect(sql: str, params: int) -> str:
-    return sql % (("?",) * params) if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" else sql
+    is_sqlite = connections[DEFAULT_DB_ALIAS].vendor == "sqlite"
+    return sql % tuple("?" if is_sqlite else f"${number + 1}" for number in range(params))
 
 
 def _dump_json(value: Any) -> str:

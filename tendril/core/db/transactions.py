@@ -2,6 +2,7 @@
 
 SQLite has one writer at a time, and most of a small write's cost is its commit. So one thread in each process runs
 all the writes that are waiting, each under a savepoint, and commits once. No caller returns before that commit.
+On PostgreSQL each write has its own transaction, in few round trips: see `pipeline.py`.
 """
 
 import fcntl
@@ -11,11 +12,14 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, transaction
+
+from tendril.core.db import sql
+from tendril.core.db.connections import pipeline_of
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -28,19 +32,29 @@ def writes(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     @wraps(function)
     def in_transaction(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         db = connections[DEFAULT_DB_ALIAS]
+        write = partial(function, *args, **kwargs)
         if db.vendor == "sqlite" and not db.in_atomic_block:
-            return _writer.run(partial(function, *args, **kwargs))
+            return _writer.run(write)
         with transaction.atomic():
-            return function(*args, **kwargs)
+            return write() if db.vendor == "sqlite" else pipeline_of(db).gather(db, write)
 
     return in_transaction
 
 
-def one_at_a_time(purpose: str) -> None:
-    """Wait for other transactions with this purpose, and keep them out until this one ends."""
-    if connection.vendor == "postgresql":  # on SQLite, every transaction does that
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [zlib.crc32(purpose.encode())])
+@cache
+def overlap() -> bool:
+    """Whether transactions can write at the same time. On SQLite, each keeps all others out."""
+    return connection.vendor == "postgresql"
+
+
+def one_at_a_time(purpose: str, *, shared: bool = False) -> None:
+    """Wait for other transactions with this purpose, and keep them out until this one ends.
+
+    Those that say `shared` let each other in. The lock is held before the next statement runs.
+    """
+    if overlap():
+        lock = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        sql.run(f"SELECT {lock}($1::bigint)", [zlib.crc32(purpose.encode())])
 
 
 class _Writer:
