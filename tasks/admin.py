@@ -51,7 +51,12 @@ def claim_shown(row: Task | PullRequest) -> Shown:
 
 def standing_shown(task: Task) -> Shown:
     reason = task.blocked_reason if task.is_blocked else None
-    return {"status": task.get_status_display(), **claim_shown(task), "reason": reason, "HITL": bool(task.hitl)}
+    return {
+        "status": task.get_status_display(),
+        **claim_shown(task),
+        "reason": reason,
+        "wait for a person": bool(task.hitl),
+    }
 
 
 def work_shown(task: Task) -> Shown:
@@ -118,11 +123,15 @@ class TaskAdmin(ActionAdmin):
     )
     page_actions = {
         "clear_hitl": Action(
-            "Clear HITL",
+            "Go ahead",
             lambda task, actor, answer="": editing.clear_hitl(task.pk, access.admin(actor), answer),
-            and_then("cleared."),
+            and_then("it has your go-ahead."),
             AnswerForm,
-            shows=lambda task: {"question": task.question, "description": task.description, "HITL": bool(task.hitl)},
+            shows=lambda task: {
+                "question": task.question,
+                "description": task.description,
+                "wait for a person": bool(task.hitl),
+            },
             bulk=True,
         ),
         "release": Action(

@@ -59,7 +59,7 @@ def for_each(tasks: Collection[Task]) -> dict[str, list[str]]:
 
 def _obstacles(task: Task, unmet: list[dependencies.Unmet], on_its_branch: str | None) -> Iterator[str]:
     if task.hitl:
-        yield "It waits for a person. Clear HITL, with an answer if it asks for one."
+        yield "It waits for a person's go-ahead, with an answer if it asks for one."
     if task.status == Status.BLOCKED:
         reason = (task.blocked_reason or "no reason was given").rstrip()
         stop = "" if reason.endswith((".", "?", "!")) else "."

@@ -5,7 +5,6 @@ all the writes that are waiting, each under a savepoint, and commits once. No ca
 On PostgreSQL each write has its own transaction, in few round trips: see `pipeline.py`.
 """
 
-import fcntl
 import os
 import threading
 import zlib
@@ -94,13 +93,9 @@ class _Writer:
 
     def _commit(self, batch: list[tuple[Callable[[], Any], Future[Any]]]) -> list[Any]:
         db = connections[DEFAULT_DB_ALIAS]
-        with open(f"{db.settings_dict['NAME']}-turn", "ab", buffering=0) as turn:  # noqa: PTH123
-            fcntl.flock(turn, fcntl.LOCK_EX)  # wakes the next process at once; SQLite's own waiting sleeps in steps
-            with transaction.atomic():
-                batch += [self._waiting.get() for _ in range(self._waiting.qsize())]
-                return [
-                    _attempt(write, db) if future.set_running_or_notify_cancel() else None for write, future in batch
-                ]
+        with transaction.atomic():
+            batch += [self._waiting.get() for _ in range(self._waiting.qsize())]
+            return [_attempt(write, db) if future.set_running_or_notify_cancel() else None for write, future in batch]
 
 
 def _attempt(write: Callable[[], Any], db: Any) -> Any:
