@@ -8,7 +8,7 @@ import os
 import struct
 import threading
 import time
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -83,18 +83,35 @@ class RedisCounters:
         import redis  # the embedded deployment never loads it
 
         timeout = self.TIMEOUT_SECONDS
-        client = redis.Redis.from_url(url, socket_timeout=timeout, socket_connect_timeout=timeout)
-        self._increment, self._failure = client.register_script(self.SCRIPT), redis.RedisError
-        self._retry_at = 0.0
+        pool = redis.ConnectionPool.from_url(url, socket_timeout=timeout, socket_connect_timeout=timeout)
+        self._connect = partial(pool.connection_class, **pool.connection_kwargs)
+        self._idle: list[Any] = []  # redis-py's client and pool would take three times as long as the command
+        self._failure, self._hung_up, self._retry_at = redis.RedisError, redis.ConnectionError, 0.0
 
     def count(self, key: str, delta: int, lifetime: int) -> int:
         if time.monotonic() >= self._retry_at:
             try:
-                return int(self._increment([key], [delta, lifetime]))
+                return self._increment(key, delta, lifetime)
             except self._failure as error:
                 logger.warning("Counting requests on this host alone, because Redis failed: %s", error)
                 self._retry_at = time.monotonic() + self.RETRY_SECONDS
         return _in_file(settings.TENDRIL_HOME).count(key, delta, lifetime)
+
+    def _increment(self, key: str, delta: int, lifetime: int) -> int:
+        try:
+            connection, was_idle = self._idle.pop(), True
+        except IndexError:
+            connection, was_idle = self._connect(), False
+        try:
+            connection.send_command("EVAL", self.SCRIPT, 1, key, delta, lifetime)
+            count = int(connection.read_response())
+        except self._failure as error:
+            connection.disconnect()
+            if was_idle and isinstance(error, self._hung_up):  # Redis has restarted, or ends idle connections
+                return self._increment(key, delta, lifetime)
+            raise
+        self._idle.append(connection)
+        return count
 
 
 @lru_cache(maxsize=1)
@@ -104,6 +121,7 @@ def _in_file(home: Path) -> FileCounters:
 
 _in_redis = cache(RedisCounters)
 os.register_at_fork(after_in_child=_in_file.cache_clear)  # an inherited descriptor would share its parent's lock
+os.register_at_fork(after_in_child=_in_redis.cache_clear)
 
 
 class CounterCache(BaseCache):
