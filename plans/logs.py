@@ -80,8 +80,6 @@ class RunLog:
                 self._is_cut = True
             self._unstored = _joined([*entries, *end])
             self._store_rows()
-            if end:
-                self._drop_middle()
 
     def _keep(self, entry: Entry) -> None:
         if self._room > 0:
@@ -108,6 +106,8 @@ class RunLog:
             del self._unstored[:count]
             if self._unstored:
                 time.sleep(time.monotonic() - began)
+            elif self._is_cut:
+                self._drop_middle()
 
     def _drop_middle(self) -> None:
         after_cut, size = self._lease.row.log.filter(pk__gt=self._cut_at), 0

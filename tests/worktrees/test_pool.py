@@ -1,5 +1,6 @@
 """Reuse of checkouts: a warm one must be what a cold one would be."""
 
+import json
 import os
 import shutil
 import signal
@@ -7,6 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Barrier
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -14,10 +16,10 @@ from hypothesis import strategies as st
 
 from tests.support.checkouts import contents, sh
 from tests.support.repos import make_repo
-from worktrees import disk, upkeep
+from worktrees import disk, manifests, upkeep
 from worktrees.errors import SetupFailed, Stopped
 from worktrees.models import SavedWork, Worktree
-from worktrees.pool import allocation, checkouts
+from worktrees.pool import allocation, checkouts, pooled_worktree, subprocess_calls
 from worktrees.repositories import clones, registry
 
 SETUP = "mkdir -p .venv/pkg/__pycache__; cat deps.lock > .venv/pkg/m.py; echo pyc > .venv/pkg/__pycache__/m.pyc"
@@ -62,6 +64,33 @@ def test_setup_runs_again_when_its_inputs_change(repo, set_ups, change):
 def test_setup_runs_again_when_a_run_has_changed_its_output(set_ups):
     set_ups("cp -p .venv/pkg/m.py then; printf 9 > .venv/pkg/m.py; touch -r then .venv/pkg/m.py")
     assert set_ups("grep 1 .venv/pkg/m.py") == 1
+
+
+@pytest.mark.slow
+def test_a_large_installation_is_looked_through_outside_the_worker(repo, borrow, monkeypatch):
+    deep = "node_modules/a/node_modules/b/lib"
+    setup = (
+        f"mkdir -p {deep}; cd {deep}; seq -f module%g.js 3000 | xargs touch; echo 1 | tee caf\u00e9 $(printf '\\377')"
+    )
+    repo.commit({".tendril.toml": f"setup = {json.dumps(setup)}", "a": "1"})
+    monkeypatch.setattr(os, "lstat", lstat := Mock(wraps=os.lstat))
+    lines, as_set_up = [], f"test $(ls {deep} | wc -l) = 3002 -a $(cat a {deep}/caf* | tr -d '\\n') = 11"
+    for mischief in (f"touch {deep}/new; echo 2 > a", "true"):
+        with borrow(purpose="gates", log=lines.append) as checkout:
+            sh(checkout, f"{as_set_up} && {{ {mischief}; }}")
+    with borrow(purpose="gates", log=lines.append) as checkout:
+        assert not any("module7.js" in str(call) for call in lstat.call_args_list)
+        assert sum(line.startswith("Setting up") for line in lines) == 1
+        sh(checkout, f"cd {deep}; cp -p caf* then; echo 2 | tee caf*; touch -r then caf*; rm then")
+    with borrow(purpose="gates") as checkout:
+        sh(checkout, as_set_up)
+
+
+def test_a_call_in_a_subprocess_raises_what_the_function_raises(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        subprocess_calls.call(manifests.scan, tmp_path / "absent")
+    with pytest.raises(ChildProcessError, match="exited with 3"):
+        subprocess_calls.call(os._exit, 3)
 
 
 @pytest.mark.parametrize("setup", ["sh install.sh", "mkdir site; cp -r src site"])
@@ -267,8 +296,9 @@ BUSY_SETUP = (
 
 @pytest.mark.slow
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(ROUNDS, st.sampled_from(["agent", "gates"]), st.sampled_from(["", BUSY_SETUP]))
-def test_a_reused_checkout_is_what_a_new_one_would_be(db, tmp_path, caplog, rounds, purpose, setup):
+@given(ROUNDS, st.sampled_from(["agent", "gates"]), st.sampled_from(["", BUSY_SETUP]), st.sampled_from([0, 200]))
+def test_a_reused_checkout_is_what_a_new_one_would_be(db, tmp_path, caplog, monkeypatch, rounds, purpose, setup, moved):
+    monkeypatch.setattr(pooled_worktree, "MOST_MOVED", moved)
     caplog.set_level("INFO", "worktrees.pool.preparing")
     folder = Path(tempfile.mkdtemp(dir=tmp_path))
     config = f'name = "{folder.name}"\nsetup = "{setup}"\ncopy = [".env"]'
