@@ -136,7 +136,7 @@ def test_hitl_is_cleared_on_a_phone_and_by_keyboard(open_console, server):
     ask("port")
     phone.get_by_label("Answer").fill("Use 8080")  # it arrives without a reload
     assert phone.evaluate("document.documentElement.scrollWidth") <= 360
-    phone.get_by_role("button", name="Clear HITL").tap()
+    phone.get_by_role("button", name="Go ahead").tap()
     expect(phone.get_by_text("Nothing needs you")).to_be_visible()
     assert description("port").endswith("Use 8080")
     phone.get_by_role("button", name="Menu").tap()
