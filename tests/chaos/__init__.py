@@ -1,1 +1,1 @@
-"""Tasks go through a real deployment while its processes are killed and frozen. See docs/recovery.md."""
+"""Tasks go through a real deployment while its processes are killed and frozen. See docs/trials.md."""
