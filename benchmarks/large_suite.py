@@ -72,7 +72,7 @@ def judge(stage: Stage, tests: int) -> Seconds:
     person.repeats(*READS, "/admin/", "GET /api/v1/digest", note=", with those findings")
     work(
         "Nine tenths fail, twice in each of two attempts",
-        "echo $TENDRIL_ATTEMPT$TENDRIL_ATTEMPT > shop/price",
+        "sed -i s/^/9/ shop/price",
         "failed",
     )
     person.repeats(*READS, note=", with those failures")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from verification.excerpts import excerpt
 from verification.gates import report_formats
-from verification.gates.runs import FAILED, TestResults
+from verification.gates.runs import TestResults
 
 MAX_BYTES = 50 * 2**20  # for all the reports of one gate
 MAX_ID_CHARS = 500
@@ -31,7 +31,7 @@ def read(root: Path, folder: str, pattern: str, mask: Callable[[str], str]) -> T
         for case in _cases(content, name):
             # A test's id must not depend on which checkout it ran in.
             test = mask("::".join(filter(None, (case.group, case.name))).replace(f"{root}/", ""))
-            message = excerpt(mask(case.message)) if case.outcome == FAILED else ""
+            message = excerpt(mask(case.message)) if results.keeps_message(case.outcome) else ""
             results.add(test[:MAX_ID_CHARS], case.outcome, message)
     if room == MAX_BYTES:
         raise BadReport(f"wrote no JUnit report at {pattern}")

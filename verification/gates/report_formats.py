@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from junitparser import JUnitXml, JUnitXmlError, TestCase
+from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
@@ -43,8 +43,12 @@ def _junit(root: Any) -> Iterator[Case]:
     JUnitXml.fromroot(root)  # refuses XML of another kind
     # Not suite by suite: Node's runner puts tests directly under the root.
     for case in map(TestCase.fromelem, root.iter("testcase")):
-        outcome = FAILED if case.is_failure or case.is_error else SKIPPED if case.is_skipped else PASSED
-        message = "\n".join(result.text or result.message or "" for result in case.result)
+        results = case.result  # once, since each of `is_failure` and its like would gather them anew
+        if not results:
+            yield Case(case.classname, case.name, PASSED)
+            continue
+        outcome = SKIPPED if all(isinstance(result, Skipped) for result in results) else FAILED
+        message = "\n".join(result.text or result.message or "" for result in results)
         yield Case(case.classname, case.name, outcome, message)
 
 

@@ -22,8 +22,11 @@ class TestResults:
         if self._seen[test] > 1:
             test = f"{test} #{self._seen[test]}"
         self.outcomes[test] = outcome
-        if outcome == FAILED and len(self.messages) < MESSAGES_KEPT:
+        if self.keeps_message(outcome):
             self.messages[test] = message
+
+    def keeps_message(self, outcome: str) -> bool:
+        return outcome == FAILED and len(self.messages) < MESSAGES_KEPT
 
     @property
     def counts(self) -> Counter[str]:

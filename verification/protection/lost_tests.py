@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tendril.plain import counted, some_of
@@ -13,6 +13,7 @@ from verification.gates.selection import covers, matching
 from verification.models import GateResult, Report
 from verification.protection.findings import Finding, Kind
 from verification.protection.names import TEST_FILES
+from verification.protection.runner_ids import RunnerIds
 from verification.protection.touched import TouchedTests
 from verification.rounds import Job
 from verification.verify import results_on_base
@@ -143,14 +144,13 @@ class Evidence:
         if not dropped or not self._touched.paths:
             return [Test(gate, test) for test in dropped]
         before, now = earlier.outcomes(), later.outcomes()
-        appeared = [test for test, outcome in now.items() if outcome == PASSED and test not in before]
-        renamed = [
-            old.name
-            for old, heirs in self._touched.comparison.heirs.items()
-            if any(is_named(test, heir.name) for heir in heirs for test in appeared)
-        ]
-        lost = (test for test in dropped if test in now or not any(is_named(test, name) for name in renamed))
-        return [Test(gate, test) for test in lost]
+        appeared = RunnerIds(test for test, outcome in now.items() if outcome == PASSED and test not in before)
+        vanished = RunnerIds(test for test in dropped if test not in now)
+        heirs = self._touched.comparison.heirs
+        runs_anew = cache(lambda name: bool(appeared.named(name)))  # many files may have a test of one name
+        old_names = {old.name for old in heirs if any(runs_anew(heir.name) for heir in heirs[old])}
+        renamed = {test for name in old_names for test in vanished.named(name)}
+        return [Test(gate, test) for test in dropped if test not in renamed]
 
     @cached_property
     def _fewer(self) -> dict[str, str]:
@@ -170,7 +170,8 @@ class Evidence:
 
     @cached_property
     def _tested_files(self) -> set[str | None]:
-        return {self._file_of(name, test) for name, before in self._before.items() for test in before.outcomes()}
+        groups = {(name, _group_of(test)) for name, before in self._before.items() for test in before.outcomes()}
+        return {self._file_of(name, group) for name, group in groups}
 
     @cached_property
     def _files_by_ending(self) -> dict[str, list[str]]:
@@ -184,7 +185,7 @@ class Evidence:
         return files
 
     def _file_of(self, gate: str, test: str) -> str | None:
-        name = test.partition("::")[0]
+        name = _group_of(test)
         while name:
             if paths := [path for path in self._files_by_ending.get(name, ()) if covers(self._gates[gate], path)]:
                 return paths[0]
@@ -192,9 +193,9 @@ class Evidence:
         return None
 
 
-def is_named(test_id: str, name: str) -> bool:
-    """Whether a runner's id for a test has this name in it."""
-    return name in test_id and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", test_id))
+def _group_of(test: str) -> str:
+    """Its file, module or class."""
+    return test.partition("::")[0]
 
 
 def _all_of(gate: str) -> str:

@@ -1,16 +1,20 @@
 """Judging a change's edits to tests by what they do, and by how the base's tests fare against its code."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
 
 from tendril.plain import counted, some_of
 from verification.protection.edits import lines
 from verification.protection.edits.comparing import Comparison, Edit
 from verification.protection.edits.outline import Part
 from verification.protection.findings import Failure, Finding, Kind
-from verification.protection.lost_tests import Evidence, is_named
+from verification.protection.lost_tests import Evidence
 from verification.protection.old_tests import WHOLE_GATE, OldTests
+from verification.protection.runner_ids import RunnerIds
 from verification.protection.touched import TouchedTests
+
+Named = TypeVar("Named")
 
 
 class Judgement(NamedTuple):
@@ -35,12 +39,13 @@ def _edits(touched: TouchedTests, old: OldTests, evidence: Evidence | None) -> l
     findings = _behaviour(touched, old.failures, evidence)
     failing = {finding.path for finding in findings}
     problem = old.problem or (evidence.shortfall(old.passed) if evidence else "")
+    passed = RunnerIds(old.ids)
     for path in touched.paths:
         change = comparison.files.get(path)
         if change and change.losses:
             clauses, edits = zip(*change.losses, strict=True)
             findings.append(Finding(path, Kind.LOST, f"In {path}, {some_of(clauses, 3)}.", edits=edits))
-        elif doubt := problem or ("" if path in failing else _doubt(path, comparison, old, evidence)):
+        elif doubt := problem or ("" if path in failing else _doubt(path, comparison, old, passed, evidence)):
             reason = f"Nothing shows that {'the edit to' if change else 'the new'} {path} is safe: {doubt}."
             findings.append(Finding(path, Kind.LOST, reason, edits=change.assertions if change else ()))
             continue
@@ -49,22 +54,18 @@ def _edits(touched: TouchedTests, old: OldTests, evidence: Evidence | None) -> l
     return findings
 
 
-def _doubt(path: str, comparison: Comparison, old: OldTests, evidence: Evidence | None) -> str:
+def _doubt(path: str, comparison: Comparison, old: OldTests, passed: RunnerIds, evidence: Evidence | None) -> str:
     """Why the run of the old tests does not speak for this file."""
     if path not in comparison.files:
         return ""
     tests = comparison.old[path].tests if path in comparison.old else []
     has_run = path in old.opened or (evidence and evidence.has_tests_in(path))
     # Ids such as Go's and Rust's name no file.
-    if not has_run and not (path.endswith((".go", ".rs")) and any(_among(old.ids, test) for test in tests)):
+    if not has_run and not (path.endswith((".go", ".rs")) and any(passed.named(test.name) for test in tests)):
         return "no gate was seen to run that file"
     if comparison.files[path].needs_results and not (evidence and evidence.accounts_for_all()):
         return "no gate's results show that its tests all still run"
     return ""
-
-
-def _among(ids: list[str], test: Part) -> bool:
-    return any(is_named(test_id, test.name) for test_id in ids)
 
 
 def _assertions(path: str, edits: list[Edit], old: OldTests, earlier: list[Finding]) -> list[Finding]:
@@ -72,7 +73,8 @@ def _assertions(path: str, edits: list[Edit], old: OldTests, earlier: list[Findi
     shown = [edit for finding in earlier if finding.path == path for edit in finding.edits]
     if not all(edit.test for edit in shown):  # the file's whole edit is shown
         return []
-    if not (edits := [edit for edit in edits if edit.test not in {other.test for other in shown}]):
+    shown_tests = {edit.test for edit in shown}
+    if not (edits := [edit for edit in edits if edit.test not in shown_tests]):
         return []
     names = some_of([edit.test for edit in edits if edit.test])
     what = f"what is asserted in {names}" if names else "data that tests use"
@@ -85,8 +87,9 @@ def _behaviour(touched: TouchedTests, failures: list[Failure], evidence: Evidenc
     comparison = touched.comparison
     by_file: defaultdict[str, dict[Failure, list[Edit]]] = defaultdict(dict)
     unexplained, same_expectation = [], []
+    suspects = _Suspects(comparison, failures)
     for failure in failures:
-        if not (causes := _causes(failure, comparison)):
+        if not (causes := suspects.behind(failure)):
             unexplained.append(failure)
         elif not any(comparison.files[path].assertions or comparison.files[path].losses for path in causes):
             same_expectation.append(failure)
@@ -101,34 +104,64 @@ def _behaviour(touched: TouchedTests, failures: list[Failure], evidence: Evidenc
         reason = f"{verdict} the old tests fail against the new code ({_ids(failed)}), and {path} is edited."
         findings.append(Finding(path, Kind.BEHAVIOUR, reason, failed, edits))
     # No expectation has changed, so something that was added makes them pass.
+    ids = _ids(unexplained or same_expectation)
     for path in touched.paths if unexplained else ():
         how = "the edit to" if path in comparison.files else "the new"
-        suspects = f"{how} {path}" if len(touched.paths) == 1 else f"the changed test files, among them {path}"
-        reason = f"The old tests fail against the new code ({_ids(unexplained)}). They pass only with {suspects}."
+        files = f"{how} {path}" if len(touched.paths) == 1 else f"the changed test files, among them {path}"
+        reason = f"The old tests fail against the new code ({ids}). They pass only with {files}."
         findings.append(Finding(path, Kind.LOST, reason, unexplained, [comparison.whole_edit(path)]))
     # An idle edit to a failing test must not hide a new file that patches the code.
     added = [path for path in touched.paths if path not in comparison.files and lines.is_code(path)]
     for path in added if same_expectation and not unexplained else ():
-        reason = f"What is asserted in {_ids(same_expectation)} is unchanged, and may hold only with the new {path}."
+        reason = f"What is asserted in {ids} is unchanged, and may hold only with the new {path}."
         findings.append(Finding(path, Kind.LOST, reason, same_expectation, [comparison.whole_edit(path)]))
     return findings
 
 
-def _causes(failure: Failure, comparison: Comparison) -> dict[str, list[Edit]]:
-    """By file, the edits to the test itself or else to the helpers and data that tests share."""
-    named = [test for outline in comparison.old.values() for test in outline.tests if is_named(failure.id, test.name)]
-    in_file = [test for test in named if is_named(failure.id, _stem(test.path))]
-    own = {test.path: edits for test in in_file or named if (edits := comparison.edits_behind(test))}
-    if own:
-        return own
-    rewritten = {path: edit for path in comparison.files if (edit := comparison.whole_edit(path)).before}
-    shared = [path for path in comparison.files if path not in comparison.old or not comparison.old[path].tests]
-    if named:
-        suspects = shared
-    else:  # a whole file or gate has failed, or a test of another file
-        suspects = [path for path in rewritten if is_named(failure.id, _stem(path))] or shared
-        suspects = suspects or (list(rewritten) if failure.id.endswith(WHOLE_GATE) else [])
-    return {path: [comparison.whole_edit(path)] for path in suspects}
+class _Suspects:
+    """The edits that may have made failing tests pass again."""
+
+    def __init__(self, comparison: Comparison, failures: list[Failure]) -> None:
+        self._comparison = comparison
+        ids = RunnerIds(failure.id for failure in failures)
+        by_name: defaultdict[str, list[Part]] = defaultdict(list)
+        for outline in comparison.old.values():
+            for test in outline.tests:
+                by_name[test.name].append(test)
+        self._tests = _by_id(ids, by_name)
+        by_stem: defaultdict[str, list[str]] = defaultdict(list)
+        for path in comparison.files:
+            by_stem[_stem(path)].append(path)
+        self._files = _by_id(ids, by_stem)
+        self._shared = [
+            path for path in comparison.files if path not in comparison.old or not comparison.old[path].tests
+        ]
+
+    def behind(self, failure: Failure) -> dict[str, list[Edit]]:
+        """By file, the edits to the test itself or else to the helpers and data that tests share."""
+        comparison, named, files = self._comparison, self._tests[failure.id], self._files[failure.id]
+        in_file = [test for test in named if test.path in files]
+        own = {test.path: edits for test in in_file or named if (edits := comparison.edits_behind(test))}
+        if own:
+            return own
+        if named:
+            suspects = self._shared
+        else:  # a whole file or gate has failed, or a test of another file
+            suspects = self._rewritten(files) or self._shared
+            suspects = suspects or (self._rewritten(comparison.files) if failure.id.endswith(WHOLE_GATE) else [])
+        return {path: [comparison.whole_edit(path)] for path in suspects}
+
+    def _rewritten(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if self._comparison.whole_edit(path).before]
+
+
+def _by_id(ids: RunnerIds, by_name: dict[str, list[Named]]) -> defaultdict[str, list[Named]]:
+    """For each id, all that it names."""
+    found = defaultdict(list)
+    for name, bearers in by_name.items():
+        for test_id in ids.named(name):
+            found[test_id] += bearers
+    return found
 
 
 def _stem(path: str) -> str:

@@ -1,11 +1,11 @@
 """What became of each test and helper of the base. Tests may move between the files that a change touches."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, cached_property
+from itertools import islice
 from posixpath import splitext
 from typing import NamedTuple
 
@@ -56,6 +56,7 @@ class Comparison:
         """Each side has the touched files that exist on it."""
         self._before, self._after = before, after
         self.whole_edit = cache(self._whole_edit)  # it is asked for each failing test
+        self._candidates = cache(self._nearest_fresh)  # and this for each vanished one
         self.old, self.new = _outlines(before), _outlines(after)
         self.files = {path: FileChange() for path in before}
         self.heirs: dict[Part, list[Part]] = {}  # of old tests whose ids may have changed although they still exist
@@ -137,28 +138,36 @@ class Comparison:
 
     def _renamed(self, old: Part) -> list[Part]:
         """The new parts that carry on a vanished one: all that share its assertions, or else the most similar."""
-        candidates = [part for part in self._fresh if part.is_test == old.is_test]
-        body = old.form.replace(old.name, "")
-        if exact := [part for part in candidates if part.form.replace(part.name, "") == body]:
-            return [next((part for part in exact if part.name == old.name), exact[0])]
-        if not old.checks:
+        if exact := self._fresh_by_body.get((old.is_test, old.body)):
+            return [exact.get(old.name) or next(iter(exact.values()))]
+        candidates = self._candidates(old.path, old.is_test)
+        if not (candidates and old.checks):
             return []
-        candidates = sorted(candidates, key=lambda part: part.path != old.path)[:MAX_COMPARED]
         resolved, forms = {check.resolved for check in old.checks} - {""}, {check.form for check in old.checks}
         sharing = [part for part in candidates if any(check.resolved in resolved for check in part.checks)]
         sharing += [
             part
             for part in candidates
             if part not in sharing
-            and old.literals <= {value for used in self._with_helpers(part) for value in used.literals}
             and any(check.form in forms and not check.form[0].isdigit() for check in part.checks)
+            and old.literals <= {value for used in self._with_helpers(part) for value in used.literals}
         ]
         if sharing:
             return sharing
-        best = max(candidates, key=lambda part: _likeness(old, part), default=None)
-        if best and _likeness(old, best) >= ALIKE and not _same_checks(old, best):
-            return [best]
-        return []
+        best = _most_alike(old, candidates)
+        return [best] if best and not _same_checks(old, best) else []
+
+    @cached_property
+    def _fresh_by_body(self) -> dict[tuple[bool, str], dict[str, Part]]:
+        """Under each, the first part of each name."""
+        found: defaultdict[tuple[bool, str], dict[str, Part]] = defaultdict(dict)
+        for part in self._fresh:
+            found[part.is_test, part.body].setdefault(part.name, part)
+        return found
+
+    def _nearest_fresh(self, path: str, is_test: bool) -> list[Part]:
+        of_its_kind = (part for part in self._fresh if part.is_test == is_test)
+        return sorted(of_its_kind, key=lambda part: part.path != path)[:MAX_COMPARED]
 
     def _with_helpers(self, part: Part) -> list[Part]:
         return [part, *self.new[part.path].behind(part)]
@@ -174,8 +183,8 @@ class Comparison:
             calls = _Pool([call for heir in heirs for call in heir.find_calls() if call not in heir.checks])
             missing = [check for check in missing if not calls.take(check, check.form, check.resolved)]
         if missing:  # they may have moved into a new test
-            others = [part for part in self._fresh if part not in heirs and (part.is_test or not old.is_test)]
-            far = _Pool([check for part in others[:MAX_COMPARED] for check in part.checks])
+            others = (part for part in self._fresh if part not in heirs and (part.is_test or not old.is_test))
+            far = _Pool([check for part in islice(others, MAX_COMPARED) for check in part.checks])
             missing = [check for check in missing if not far.take(check, check.resolved)]
         is_guarded = any(len(new.guards) > len(check.guards) for check in missing for new in near.left(check.form))
         return missing, {Escape.CONDITION} if is_guarded else set()
@@ -228,9 +237,22 @@ def _outlines(files: Mapping[str, bytes]) -> dict[str, Outline]:
     return {path: outline for path, content in files.items() if (outline := outline_of(path, content))}
 
 
-def _likeness(old: Part, new: Part) -> float:
-    before, after = (re.findall(r"\w+", part.form.replace(part.name, ""))[:500] for part in (old, new))
-    return SequenceMatcher(None, before, after, autojunk=False).ratio()
+def _most_alike(old: Part, candidates: list[Part]) -> Part | None:
+    """The first of those that are most like it, if that is enough."""
+    # Comparing words in order is slow, so it is done only while their mere numbers leave a chance.
+    chances = [(_shared_words(old, part), -place) for place, part in enumerate(candidates)]
+    best = (ALIKE, -len(candidates))
+    for chance, order in sorted(chances, reverse=True):
+        if (chance, order) < best:
+            break
+        best = max(best, (SequenceMatcher(None, old.words, candidates[-order].words, autojunk=False).ratio(), order))
+    return candidates[-best[1]] if -best[1] < len(candidates) else None
+
+
+def _shared_words(old: Part, new: Part) -> float:
+    """As `SequenceMatcher.quick_ratio`, which would count them anew for each pair."""
+    total = len(old.words) + len(new.words)
+    return 2 * len(old.numbered_words & new.numbered_words) / total if total else 1
 
 
 def _same_checks(old: Part, new: Part) -> bool:

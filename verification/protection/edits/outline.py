@@ -1,5 +1,6 @@
 """A test file as its parts, with formatting left out. `python.py` and `braces.py` make these."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 TOP = "(top of the file)"
+MAX_WORDS = 500  # of a part, by which it is found to be like another
 
 
 class Unreadable(Exception):
@@ -60,6 +62,20 @@ class Part:
     @cached_property
     def checks(self) -> list[Check]:
         return self.find_checks()
+
+    @cached_property
+    def body(self) -> str:
+        """Its form, whatever it is called."""
+        return self.form.replace(self.name, "")
+
+    @cached_property
+    def words(self) -> list[str]:
+        return re.findall(r"\w+", self.body)[:MAX_WORDS]
+
+    @cached_property
+    def numbered_words(self) -> set[str]:
+        """Each as often as it has it, in a form that is quick to intersect."""
+        return {f"{word} {number}" for word, count in Counter(self.words).items() for number in range(count)}
 
     @property
     def title(self) -> str:

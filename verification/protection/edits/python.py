@@ -87,7 +87,7 @@ class _Reader:
         part.escapes[Escape.UNAWAITED] = int(part.is_test and _awaits_nothing(node))
         marks = [*header, *node.decorator_list]
         for row in python_checks.rows_of(node.decorator_list, self.module):
-            part.skips_by_case[python_checks.values_of(row)] = Counter(_escapes(row))[Escape.SKIP]
+            part.skips_by_case[python_checks.values_of(row)] = Counter(_escapes(list(ast.walk(row))))[Escape.SKIP]
         part.cases = prod(len(table) for table in python_checks.tables(marks, self.module) if table)
         part.find_checks = lambda: python_checks.in_function(node, marks, self.module, is_test=part.is_test)
         if part.is_test:
@@ -98,8 +98,9 @@ class _Reader:
         text = "\n".join(map(self.module.text, nodes))
         part = Part(name, text, "\n".join(map(ast.unparse, nodes)), scope, is_implicit=bool(IMPLICIT.fullmatch(name)))
         for root in nodes:
-            labels = {inner for node in ast.walk(root) for label in _labels(node) for inner in ast.walk(label)}
-            for node in ast.walk(root):
+            within = list(ast.walk(root))
+            labels = {inner for node in within for label in _labels(node) for inner in ast.walk(label)}
+            for node in within:
                 if isinstance(node, ast.Constant) and node not in labels:
                     part.literals.add(repr(node.value))
                 elif used := node.arg if isinstance(node, ast.arg) else last_name(node):
@@ -107,7 +108,7 @@ class _Reader:
                 if isinstance(node, ast.Call) and SKIPS.fullmatch(last_name(node)):
                     part.skip_forms.add(" ".join(map(ast.unparse, node.args[:1])))
             if not (isinstance(root, ast.If) and "__main__" in ast.unparse(root.test)):
-                part.escapes += Counter(_escapes(root))
+                part.escapes += Counter(_escapes(within))
         return part
 
 
@@ -131,17 +132,22 @@ def _labels(node: ast.AST) -> list[ast.expr]:
     return node.args[:1] if isinstance(node, ast.Call) and last_name(node) == "parametrize" else []
 
 
-def _escapes(root: ast.AST) -> Iterator[Escape]:
-    decorators = (mark for node in ast.walk(root) for mark in getattr(node, "decorator_list", ()))
-    called = {root, *decorators, *(node.func for node in ast.walk(root) if isinstance(node, ast.Call))}
-    for node in ast.walk(root):
-        name = last_name(node) if isinstance(node, ast.Name | ast.Attribute) else ""
+def _escapes(nodes: list[ast.AST]) -> Iterator[Escape]:
+    """`nodes` are a root and all that is within it."""
+    decorators = (mark for node in nodes for mark in getattr(node, "decorator_list", ()))
+    called = {nodes[0], *decorators, *(node.func for node in nodes if isinstance(node, ast.Call))}
+    for node in nodes:
+        if isinstance(node, ast.ExceptHandler) and not _fails(node.body[-1]):
+            yield Escape.SWALLOW
+        if not isinstance(node, (ast.Name, ast.Attribute)):
+            continue
+        name = last_name(node)
         is_mark = isinstance(node, ast.Attribute) and last_name(node.value) == "mark"
         if name == "SkipTest" or (SKIPS.fullmatch(name) and (node in called or is_mark)):
             yield Escape.SKIP
         elif name in EXITS and node in called and ast.unparse(node).partition(".")[0] in (name, "sys", "os", "pytest"):
             yield Escape.EXIT
-        elif name == "suppress" or (isinstance(node, ast.ExceptHandler) and not _fails(node.body[-1])):
+        elif name == "suppress":
             yield Escape.SWALLOW
 
 

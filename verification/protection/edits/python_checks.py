@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import cached_property
 from itertools import product
 from math import prod
 from textwrap import dedent
@@ -21,13 +22,16 @@ MAX_VALUE_NODES = 200  # a longer value stays a name
 
 class Module:
     def __init__(self, tree: ast.Module, source: str) -> None:
-        self._lines = source.split("\n")
+        self._tree, self._lines = tree, source.split("\n")
         self.constants: Values = {}
         for node in tree.body:
             if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and _is_data(node.value):
                 self.constants[node.targets[0].id] = node.value
-        functions = (node for node in ast.walk(tree) if isinstance(node, Function))
-        self.checking_helpers = {function.name for function in functions if any(map(is_check, ast.walk(function)))}
+
+    @cached_property
+    def checking_helpers(self) -> set[str]:
+        functions = (node for node in ast.walk(self._tree) if isinstance(node, Function))
+        return {function.name for function in functions if any(map(is_check, ast.walk(function)))}
 
     def text(self, node: ast.stmt | ast.expr) -> str:
         first = min(inner.lineno for inner in [node, *getattr(node, "decorator_list", ())])
@@ -157,7 +161,8 @@ class _Substitution(ast.NodeTransformer):
 
 
 def _with(values: Values, node: ast.expr) -> ast.expr:
-    return _Substitution(values).visit(deepcopy(node))
+    is_affected = values and any(isinstance(inner, ast.Name) and inner.id in values for inner in ast.walk(node))
+    return _Substitution(values).visit(deepcopy(node)) if is_affected else node
 
 
 class _Walk:
