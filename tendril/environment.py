@@ -98,7 +98,7 @@ if _public.scheme == "https":  # Tendril speaks plain HTTP, so a proxy in front 
     CSRF_TRUSTED_ORIGINS = [f"https://{_public.netloc}"]
 
 EMBEDDED_DATABASE: dict[str, Any] = {
-    "ENGINE": "django.db.backends.sqlite3",
+    "ENGINE": "tendril.core.db.sqlite",
     "NAME": TENDRIL_HOME / "tendril.sqlite3",
     "CONN_MAX_AGE": None,
     "OPTIONS": {
