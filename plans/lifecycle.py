@@ -25,6 +25,7 @@ NO_VERDICT: dict[str, Any] = {
     "doubts": [],
 }
 ASKED_FOR_ANEW = ("merge", "run", "revise", "verify", "start", "reconsider")
+KEEP_FROM_LANDING = ("reject", "cancel", "revise", "verify", "icebox", "edit", "delete")
 
 _BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
 _REPOSITORY = Query(Repository.with_removed.filter(pk=Param("id")))
@@ -62,6 +63,8 @@ def allowed_steps(plan: Plan) -> list[str]:
 def require(plan: Plan, step: str) -> None:
     if not allows(plan, step):
         raise _refusal(plan, step)
+    if step in KEEP_FROM_LANDING and _is_landing(plan):  # the step would be accepted, and the plan land all the same
+        raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
 
 
 @contextmanager
@@ -136,6 +139,11 @@ def hold(plan: Plan, actor: str, code: Waiting, detail: str, *, name: str = "hol
     elif changes.get("doubts", plan.doubts) and code != Waiting.FLAKE:
         code = Waiting.DOUBT
     move(plan, name, actor, detail, waiting=code, detail=detail, **changes)
+
+
+def _is_landing(plan: Plan) -> bool:
+    in_flight = Repository.with_removed.filter(pk=plan.repository_id).values_list("merge_queue__in_flight", flat=True)
+    return plan.standing == Standing.QUEUED and plan.pk in (in_flight.get() or ())
 
 
 def _on_arriving(plan: Plan, target: Standing) -> dict[str, Any]:
