@@ -138,15 +138,16 @@ def _paths_of(clone: Clone, commits: Sequence[str]) -> dict[str, tuple[str, ...]
     return found
 
 
-def _settle(clone: Clone, base: Base, plan: Plan, commit: str) -> bool:
+def _settle(clone: Clone, base: Base, plan: Plan, commit: str, *, is_presumed_there: bool = False) -> bool:
+    """Once its lines have been edited, the base cannot tell. The fate of the plan that reverted it then decides."""
     if not (change := landed_changes.find(clone, base.commit, plan)):
         return False
     redone = change.redone_on(clone, base.commit)
-    is_there = redone.tree == clone.tree(base.commit) and not redone.conflicts
+    is_there = is_presumed_there if redone.conflicts else redone.tree == clone.tree(base.commit)
     if not _mark(Plan(pk=plan.pk), "" if is_there else commit, SYSTEM):
         return False
     if original := Plan.objects.filter(pk=plan.reverts).first():
-        _settle(clone, base, original, commit)
+        _settle(clone, base, original, commit, is_presumed_there=not is_there)
     return True
 
 
@@ -157,7 +158,7 @@ def _settle_originals(clone: Clone, base: Base, undoing: Plan) -> list[Plan]:
     if not original or undoing.reverted_commit or not _mark(original, undoing.landed_commit, undoing.created_by):
         return []
     if restored := Plan.objects.filter(pk=original.reverts).first():
-        _settle(clone, base, restored, undoing.landed_commit)
+        _settle(clone, base, restored, undoing.landed_commit, is_presumed_there=True)
     return [original]
 
 
