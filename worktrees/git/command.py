@@ -2,20 +2,16 @@
 
 import os
 import re
-import signal
 import subprocess
-import threading
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from worktrees.errors import GitError
-from worktrees.git import stale_locks
+from worktrees.git import deadlines, stale_locks
 
 TIMEOUT_SECONDS = 900
-GRACE_SECONDS = 5
 GITLINK = "160000"
 
 ALWAYS = {
@@ -105,20 +101,15 @@ class Git:
             start_new_session=True,  # without a terminal, ssh cannot prompt either
         )
         process: subprocess.Popen[bytes] = handle.proc
-        deadline = threading.Timer(TIMEOUT_SECONDS, _end, [process])
-        deadline.daemon = True
-        deadline.start()
-        try:
+        with deadlines.hold_to(TIMEOUT_SECONDS, process):
             if limit is None:
                 output, errors = process.communicate(piped or None)
             else:
                 assert process.stdout
                 if len(output := process.stdout.read(limit)) == limit:
-                    _end(process)
+                    deadlines.end(process)
                     return Reply(0, output, "")
                 errors = process.communicate()[1]
-        finally:
-            deadline.cancel()
         message = without_logins(errors[-4000:].decode(errors="replace").replace("\0", "")).strip()
         if process.returncode < 0:
             message = f"it was interrupted, or took longer than {TIMEOUT_SECONDS} s. {message}"
@@ -143,13 +134,3 @@ def nul_separated(items: Iterable[str]) -> bytes:
 
 def without_logins(text: str) -> str:
     return _LOGIN_IN_URL.sub("", text)
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """TERM first, on which git removes its lock files."""
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGTERM)
-        try:
-            process.wait(GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)

@@ -141,7 +141,7 @@ def _changes(common_dir: Path, a: str, b: str) -> tuple[Change, ...]:
     return tuple(map(Change, fields[::2], fields[1::2]))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _new_objects(common_dir: Path, commit: str, known: frozenset[str]) -> tuple[tuple[str, int], ...]:
     git = _git(common_dir)
     names = git.run("rev-list", "--objects", "--no-object-names", commit, "--not", *known)
