@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from tendril.core.processes.watching import parentage
+
 LINUX = sys.platform == "linux"
 WAKE_UP_BYTES = 8  # an event loop wakes itself by writing a counter of this size
 KILOBYTES = re.compile(r"^(\w+): +(\d+) kB", re.MULTILINE)
@@ -48,9 +50,12 @@ class ProcessTree:
         self._launcher = psutil.Process(launcher_pid)
 
     def members(self) -> list[psutil.Process]:
+        found = []
         with suppress(psutil.Error):
-            return self._launcher.children(recursive=True)
-        return []
+            for pid in parentage.descendants(self._launcher):
+                with suppress(psutil.Error):
+                    found.append(psutil.Process(pid))
+        return found
 
     def sample(self) -> Sample:
         sample = Sample()
