@@ -31,6 +31,7 @@ dispatch = Lane(
     work_one=starting.work_once,
     waiting=starting.has_work,
     every=min(settings.TENDRIL_CLAIM_TTL_SECONDS / 8, 2),
+    spread=False,
 )
 runs = Lane(
     "runs",
@@ -39,12 +40,15 @@ runs = Lane(
     waiting=lambda: Run.objects.due().count(),
 )
 # Apart from the merges, whose slots may all be busy with gates for an hour.
-admissions = Lane("admissions", slots=1, work_one=admission.decide_all, waiting=admission.has_work, every=2)
+admissions = Lane(
+    "admissions", slots=1, work_one=admission.decide_all, waiting=admission.has_work, every=2, spread=False
+)
 merges = Lane(
     "merges",
     slots=QUEUES_AT_ONCE,
     work_one=lambda: queue.work_next(opening.land),
     waiting=lambda: MergeQueue.objects.due().count(),
+    spread=False,
 )
 # One slot, since GitHub asks for requests one after the other.
 pulls = Lane("pulls", slots=1, work_one=following.work_next, waiting=following.waiting)

@@ -43,6 +43,7 @@ def work_under_supervisor() -> NoReturn:
 
 
 def _work(grace: float) -> NoReturn:
+    lanes.working.set()
     consumer = threading.Thread(target=_consume, name="celery", daemon=True)
     consumer.start()
     sweeps.every(Worker.HEARTBEAT_SECONDS)(_report)

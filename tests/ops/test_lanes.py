@@ -24,7 +24,7 @@ def own_registries(monkeypatch):
     monkeypatch.setattr(sweeps, "_intervals", {})
 
 
-def make_lane(rows, work, slots=1):
+def make_lane(rows, work, slots=1, **options):
     def work_one():
         try:
             row = rows.popleft()
@@ -33,7 +33,7 @@ def make_lane(rows, work, slots=1):
         work(row)
         return True
 
-    return lanes.Lane(next(names), slots=slots, work_one=work_one, waiting=lambda: len(rows))
+    return lanes.Lane(next(names), slots=slots, work_one=work_one, waiting=lambda: len(rows), **options)
 
 
 @pytest.mark.django_db(transaction=True)
@@ -49,6 +49,22 @@ def test_a_wake_up_leaves_only_after_the_commit(wake_ups):
     assert wake_ups == [(lane.name, DEFAULT_QUEUE), (lane.name, host_queue("alpha"))]
 
 
+@pytest.mark.django_db(transaction=True)
+def test_a_worker_starts_work_that_need_not_be_spread_by_itself_unless_it_is_draining(wake_ups, monkeypatch):
+    monkeypatch.setattr(lanes, "working", threading.Event())
+    rows, done = deque("a"), []
+    lane = make_lane(rows, done.append, spread=False)
+    lane.wake()
+    assert (done, len(wake_ups)) == ([], 1)  # a web process can only ask
+    lanes.working.set()
+    lane.wake()
+    wait_for(lambda: done == ["a"] and lanes.idle())
+    assert len(wake_ups) == 1
+    lanes.draining.set()
+    lane.wake()
+    assert len(wake_ups) == 2
+
+
 def test_sweeps_fill_the_free_slots_and_leave_nothing_piled_up(wake_ups):
     rows, begun, go_on = deque(range(5)), [], threading.Event()
     lane = make_lane(rows, lambda row: (begun.append(row), go_on.wait(60)), slots=2)
@@ -57,7 +73,7 @@ def test_sweeps_fill_the_free_slots_and_leave_nothing_piled_up(wake_ups):
     for _ in range(50):
         lane.sweep()
     assert (len(begun), wake_ups) == (2, [])
-    assert sum(thread.name == lane.name for thread in threading.enumerate()) == 2
+    assert sum(thread.name.startswith(f"{lane.name}_") for thread in threading.enumerate()) == 2
     go_on.set()
     wait_for(lambda: not rows and lanes.idle())
     assert sorted(begun) == [0, 1, 2, 3, 4]
