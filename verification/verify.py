@@ -87,7 +87,10 @@ def failing_on_base(
         return []
     log(f"Checking whether {', '.join(failed)} also fails on {base.branch}")
     # The base's earlier pass says nothing of an outage since then. Only the merge queue, which is in a hurry, takes it.
-    on_base = _examine(job, _base_report(clone, base.commit), gates, reuse=report.trigger == Trigger.MERGE)
+    try:
+        on_base = _examine(job, _base_report(clone, base.commit), gates, reuse=report.trigger == Trigger.MERGE)
+    except SetupFailed:  # the change may be what mends that
+        return []
     return [gate.name for gate in on_base.failures if gate.name in failed]
 
 

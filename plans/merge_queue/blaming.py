@@ -12,7 +12,6 @@ from plans.standing import Waiting
 from tendril.core import disk_space
 from verification import verify
 from verification.models import Report
-from worktrees.errors import SetupFailed
 from worktrees.git import signing
 
 MOST_RETRIES = 3
@@ -46,12 +45,8 @@ def _others_queued(tick: Tick, ids: Collection[str], suspect: Entry) -> list[Ent
 
 
 def _failed_on_its_base(tick: Tick, suspect: Suspect, outcome: Outcome) -> bool:
-    if not (report := _failure_in(outcome)):
-        return False
-    try:
-        return bool(verify.failing_on_base(tick.clone, suspect.base, report, should_stop=tick.should_stop))
-    except SetupFailed:
-        return False
+    report = _failure_in(outcome)
+    return bool(report and verify.failing_on_base(tick.clone, suspect.base, report, should_stop=tick.should_stop))
 
 
 def _failure_in(outcome: Outcome) -> Report | None:

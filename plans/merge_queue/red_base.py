@@ -21,11 +21,7 @@ RECHECK = timedelta(minutes=5)  # the cause may lie outside the repository
 def explains(tick: Tick, entries: Sequence[Entry], report: Report) -> bool:
     """Tell whether the batch's failure is the base's own. If so, set aside the plans that do not mend it."""
     base = tick.base
-    try:
-        failing = verify.failing_on_base(tick.clone, base, report, should_stop=tick.should_stop)
-    except SetupFailed:
-        return False
-    if not failing:
+    if not (failing := verify.failing_on_base(tick.clone, base, report, should_stop=tick.should_stop)):
         return False
     _pause(tick, failing)
     # A plan that passed on this very base may be the fix, so it gets a try without the others.

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from plans.running.active import ActiveRun
 from verification import verify
 from verification.models import Report
-from worktrees.errors import SetupFailed
 from worktrees.repositories.bases import Base
 
 
@@ -21,10 +20,7 @@ def find(active: ActiveRun, report: Report, supervision: Mapping[str, Any], *, a
     def failing_on(base: Base) -> list[str]:
         known = active.fails_on.setdefault(base.commit, {})
         if not known.keys() >= set(failed):
-            try:
-                red = verify.failing_on_base(active.clone, base, report, **supervision)
-            except SetupFailed:  # the change may be what mends that
-                red = []
+            red = verify.failing_on_base(active.clone, base, report, **supervision)
             known.update({name: name in red for name in failed})
         return [name for name in failed if known[name]]
 
