@@ -2,11 +2,14 @@
 
 from plans.models import Plan
 from tasks.models import Task
+from tendril.core.db.sql import Param, Query
+
+_TASK = Query(Task.objects.filter(pk=Param("id"), created_at__lte=Param("planned_at")))
 
 
 def task_of(plan: Plan) -> Task | None:
     """A later task with the same id is another task."""
-    return Task.objects.filter(pk=plan.task, created_at__lte=plan.created_at).first() if plan.task else None
+    return _TASK.first(id=plan.task, planned_at=plan.created_at) if plan.task else None
 
 
 def allowed_paths(plan: Plan) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from django.conf import settings
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from plans import budgets, choosing, configs, pauses
 from plans.dispatch import faults, stacking
@@ -13,7 +13,7 @@ from plans.models import Pause, PauseKind, Phase, Plan, Run
 from plans.standing import Standing, Waiting
 from tasks.models import IN_REVIEW, Dependency, Status, Task, TaskQuerySet, now
 from tendril.core import disk_space
-from tendril.core.db.sql import Now
+from tendril.core.db.sql import Now, Param, Query
 from tendril.core.errors import DomainError
 from tendril.core.models import Worker
 from tendril.core.processes import fence, sandbox
@@ -55,8 +55,12 @@ OWN_HOLDS = (
 )
 
 
-def ready_tasks() -> TaskQuerySet:
-    return stacking.startable()
+def ready_tasks(cutoff: Param | None = None) -> TaskQuerySet:
+    return stacking.startable(cutoff)
+
+
+_SIZES = Query(Worker.objects.alive().filter(draining=False, slots__gt=0).values_list("slots", "gate_slots"))
+_PHASES = Query(Run.objects.live().exclude(PUT_OFF).values_list("plan__phase"))
 
 
 def slots() -> int:
@@ -66,18 +70,14 @@ def slots() -> int:
 def has_free_slot() -> bool:
     """A run that is at its gates needs no agent. Its worker has room for one such run for each gate slot."""
     agents, gates = _sizes()
-    runs = Run.objects.live().exclude(PUT_OFF)
-    counts = runs.aggregate(in_all=Count("pk"), at_gates=Count("pk", filter=Q(plan__phase=Phase.GATES)))
-    return bool(counts["in_all"] - min(counts["at_gates"], gates) < agents)
+    phases = [phase for (phase,) in _PHASES.all()]
+    return len(phases) - min(phases.count(Phase.GATES), gates) < agents
 
 
 def _sizes() -> tuple[int, int]:
     """The agent slots and the gate slots of all workers that take runs."""
-    workers = Worker.objects.alive().filter(draining=False, slots__gt=0)
-    sums = workers.aggregate(agents=Sum("slots"), gates=Sum("gate_slots"))
-    return (
-        (sums["agents"], sums["gates"]) if sums["agents"] else (settings.TENDRIL_WORKERS, settings.TENDRIL_GATE_SLOTS)
-    )
+    workers = _SIZES.all() or [(settings.TENDRIL_WORKERS, settings.TENDRIL_GATE_SLOTS)]
+    return sum(agents for agents, _ in workers), sum(gates for _, gates in workers)
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,25 @@ from plans import stacks
 from plans.dispatch.models import Assignment
 from plans.models import Plan
 from plans.standing import Waiting
-from tasks.models import TENDRIL, Dependency, DependencyQuerySet, Task, TaskQuerySet
+from tasks.models import TENDRIL, Dependency, Task, TaskQuerySet
+from tendril.core.db.sql import Param, Query
 from worktrees.config import Config
 from worktrees.models import Repository
 
+_UNMET = Query(Dependency.objects.unmet().filter(task=Param("task")).values_list("needs_id"))
 
-def startable() -> TaskQuerySet:
+
+def startable(cutoff: Param | None = None) -> TaskQuerySet:
     """Tendril's tasks that are ready, or whose unmet dependencies all seem fit to build on; in claim-next's order."""
     passed = Q(plan__standing__in=stacks.PASSED) | Q(plan__waiting=Waiting.VISUAL)
     verified = Assignment.objects.filter(passed, pk=OuterRef("needs_id"), withdrawn=False)
-    return Task.objects.filter(assignee=TENDRIL).next_up(unmet=Dependency.objects.unmet().exclude(Exists(verified)))
+    unmet = Dependency.objects.unmet().exclude(Exists(verified))
+    return Task.objects.filter(assignee=TENDRIL).next_up(cutoff, unmet)
 
 
 def parents_for(task: Task, repository: Repository, config: Config) -> list[Plan] | None:
     """The plans that the task would be built on, or None if it has to wait for a landing."""
-    needed = set(_unmet(task).values_list("needs_id", flat=True))
+    needed = _unmet(task)
     if not needed:
         return []
     if task.branch and Task.objects.filter(pk__in=needed, branch=task.branch).exists():
@@ -38,8 +42,9 @@ def parents_for(task: Task, repository: Repository, config: Config) -> list[Plan
 
 
 def awaits_more_than_its_parents(task: Task, plan: Plan) -> bool:
-    return _unmet(task).exclude(needs_id__in=plan.parent_links.values("parent__task")).exists()
+    needed = _unmet(task)
+    return bool(needed and needed.difference(plan.parent_links.values_list("parent__task", flat=True)))
 
 
-def _unmet(task: Task) -> DependencyQuerySet:
-    return Dependency.objects.unmet().filter(task=task.pk)
+def _unmet(task: Task) -> set[str]:
+    return {needed for (needed,) in _UNMET.all(task=task.pk)}

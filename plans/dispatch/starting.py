@@ -8,8 +8,10 @@ from plans.dispatch import faults, holds, stacking, task_plans, task_sync
 from plans.dispatch.holds import Kind, Outlook
 from plans.dispatch.models import Assignment
 from plans.models import Plan, Run
-from tasks.models import Task, TaskQuerySet
+from tasks import claims
+from tasks.models import Task, TaskQuerySet, claim_cutoff
 from tendril.core.db import transactions
+from tendril.core.db.sql import Param, Query
 
 
 def work_once() -> bool:
@@ -17,23 +19,27 @@ def work_once() -> bool:
     task_sync.follow_each(Assignment.objects.stale())
     task_sync.follow_each(task_sync.blocked_by_a_pause())
     task_sync.release_unattended()
-    return _fill_slots()
+    return _may_start_any() and _fill_slots()
 
 
 def has_work() -> bool:
-    return (
-        Assignment.objects.stale().exists()
-        or task_sync.unattended().exists()
-        or (holds.has_free_slot() and _candidates().exists())
-    )
+    return Assignment.objects.stale().exists() or bool(task_sync.unattended()) or _may_start_any()
 
 
-def _candidates() -> TaskQuerySet:
+def _candidates(cutoff: Param | None = None) -> TaskQuerySet:
     stopping = Run.objects.live().filter(plan__task=OuterRef("pk")).exclude(cancelled_by="")
-    tasks = holds.ready_tasks().exclude(Exists(stopping))
+    tasks = holds.ready_tasks(cutoff).exclude(Exists(stopping))
     for _, _, applies in holds.OWN_HOLDS:
         tasks = tasks.exclude(applies)
     return tasks
+
+
+_ANY_CANDIDATE = Query(_candidates(Param("cutoff")).values_list("pk"))
+_CANDIDATE = Query(_candidates(Param("cutoff")).filter(pk=Param("id")))
+
+
+def _may_start_any() -> bool:
+    return holds.has_free_slot() and _ANY_CANDIDATE.first(cutoff=claim_cutoff()) is not None
 
 
 def _fill_slots() -> bool:
@@ -70,10 +76,11 @@ def _try_to_start(task: Task, outlook: Outlook) -> bool:
 @transaction.atomic
 def _start(seen: Task, outlook: Outlook) -> bool:
     assert outlook.repository and outlook.config
-    transactions.one_at_a_time("claim-next")  # or two workers could fill one slot, or start two tasks on one branch
+    transactions.one_at_a_time("dispatch")  # or two workers could fill one slot
     task_sync.follow(seen.pk)  # it locks the task, too
-    task = _candidates().filter(Kind.of(seen).tasks, pk=seen.pk).first()
-    if not task or not holds.has_free_slot():
+    claims.hold_branch(seen.branch)
+    task = _CANDIDATE.first(id=seen.pk, cutoff=claim_cutoff())
+    if not task or (Kind.of(task), task.branch) != (Kind.of(seen), seen.branch) or not holds.has_free_slot():
         return False
     parents = stacking.parents_for(task, outlook.repository, outlook.config)
     if parents is None:

@@ -35,7 +35,7 @@ def start(task: Task, repository: Repository, parents: Sequence[Plan]) -> None:
         "withdrawn": False,
         "status": task.status,
     }
-    Assignment.objects.update_or_create(pk=task.pk, defaults=tie)
+    Assignment(pk=task.pk, **tie).save(force_insert=not known)
     task_sync.follow(task.pk)
 
 

@@ -17,11 +17,21 @@ from plans.schedules import quiet_runs
 from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks import access, claims, rows
 from tasks.models import CLOSED, IN_REVIEW, NOT_WAITING, TENDRIL, Dependency, Status, Task, stamp
+from tendril.core.db import sql
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 
 DISPATCH = access.admin(SYSTEM)
 NO_REASON = {"blocked_reason": None, "blocked_at": None, **NOT_WAITING}
+
+# A task is followed at each move of its plan, with SQLite's one write lock held.
+_LOCKED_TASK = sql.Query(Task.objects.select_for_update().filter(pk=sql.Param("id")))
+_LOCKED_ASSIGNMENT = sql.Query(Assignment.objects.select_for_update().filter(pk=sql.Param("id")))
+_PLAN = sql.Query(Plan.objects.filter(pk=sql.Param("id")))
+
+_IS_WORKED = Exists(Assignment.objects.filter(pk=OuterRef("pk"), withdrawn=False))
+_UNATTENDED = Task.objects.filter(~_IS_WORKED, assignee=TENDRIL, claimed_by=TENDRIL, status=Status.IN_PROGRESS)
+_UNATTENDED_IDS = sql.Query(_UNATTENDED.values_list("pk"))
 
 
 def follow_all(assignments: QuerySet[Assignment]) -> None:
@@ -37,19 +47,21 @@ def follow_each(assignments: QuerySet[Assignment]) -> None:
 
 
 def blocked_by_a_pause() -> QuerySet[Assignment]:
+    if not (blameless := pauses.blameless_plans()):
+        return Assignment.objects.none()
     blocked = Assignment.objects.filter(status=Status.BLOCKED, withdrawn=False, plan__standing=Standing.FAILED)
-    return blocked.filter(plan__in=pauses.blameless_plans()).filter(plan__waiting=Waiting.FAILURE)
+    return blocked.filter(plan__in=blameless).filter(plan__waiting=Waiting.FAILURE)
 
 
 @transaction.atomic
 def follow(task_id: str) -> None:
     """What a person did to the task reaches the plan, and otherwise the plan's progress reaches the task."""
-    task = Task.objects.select_for_update().filter(pk=task_id).first()
-    if not (assignment := Assignment.objects.select_for_update().filter(pk=task_id).first()):
+    task = _LOCKED_TASK.first(id=task_id)
+    if not (assignment := _LOCKED_ASSIGNMENT.first(id=task_id)):
         return
     if task and task.created_at != assignment.task_created_at:
         task = None
-    plan = assignment.plan
+    plan = _PLAN.first(id=assignment.plan_id)
     if task and plan and task.status not in CLOSED:
         _compare(assignment, task, plan)
     elif plan:
@@ -61,22 +73,21 @@ def follow(task_id: str) -> None:
 
     if task and plan and task.status not in CLOSED:
         assignment.status, assignment.task_seen, assignment.plan_seen = task.status, task.updated_at, plan.moved_at
-        assignment.save()
+        sql.update(assignment, ("status", "task_seen", "plan_seen", "withdrawn"))
     else:
         assignment.delete()
 
 
-def unattended() -> QuerySet[Task]:
+def unattended() -> list[str]:
     """In progress in Tendril's name, though no plan works them: imported so, or set to that status by hand."""
-    working = Assignment.objects.filter(pk=OuterRef("pk"), withdrawn=False)
-    return Task.objects.filter(~Exists(working), assignee=TENDRIL, claimed_by=TENDRIL, status=Status.IN_PROGRESS)
+    return [task_id for (task_id,) in _UNATTENDED_IDS.all()]
 
 
 def release_unattended() -> None:
-    for task_id in list(unattended().values_list("pk", flat=True)):
+    for task_id in unattended():
         with faults.of_task(task_id), transaction.atomic():
-            task = Task.objects.select_for_update().filter(pk=task_id).first()
-            if task and unattended().filter(pk=task_id).exists():  # asked under the lock, which dispatch takes too
+            task = _LOCKED_TASK.first(id=task_id)
+            if task and _UNATTENDED.filter(pk=task_id).exists():  # asked under the lock, which dispatch takes too
                 _show(task, claims.RELEASED)
 
 

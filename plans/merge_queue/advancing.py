@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
-from typing import Any
 
 from django.utils import timezone
 
@@ -85,17 +84,18 @@ def recognise_landed(tick: Tick) -> None:
 
 def clean_up(tick: Tick) -> None:
     """Delete the branches of merged plans. One that has gained commits since, or is checked out, stays."""
+    done = []
     for entry in Entry.objects.to_clean_up(tick.repository).select_related("plan"):
-        tick.lease.write()
-        facts: dict[str, Any] = {"branch_remains": False}
         try:
             with suppress(BranchMoved):
                 tick.clone.delete_branch(entry.plan.branch, entry.commit)
         except DomainError as error:
             logger.warning("The merged branch %s cannot be deleted for now: %s", entry.plan.branch, error.detail)
             if entry.retries < MOST_DELETIONS:
-                facts = entry.next_retry()
-        Entry.objects.filter(pk=entry.pk).update(**facts)
+                Entry.objects.filter(pk=entry.pk).update(**entry.next_retry())
+                continue
+        done.append(entry.pk)
+    Entry.objects.filter(pk__in=done).update(branch_remains=False)
 
 
 def _pass_of(tick: Tick, commit: str) -> Report | None:

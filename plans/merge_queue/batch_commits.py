@@ -4,11 +4,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from plans.allowances import task_of
 from plans.merge_queue import conflicts, judging, outcomes, trailers
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
 from plans.stacks import Stacks
-from tasks.models import Task, stamp
+from tasks.models import stamp
 from tendril import plain
 from tendril.core.masking import mask
 from tendril.plain import printable
@@ -72,12 +73,11 @@ def message_for(entry: Entry, verified_tree: str, secrets: Sequence[str] = ()) -
     paragraphs = filter(str.strip, (rest if first_line.strip() == plan.title else description).split("\n\n"))
     first_paragraph = next((text for text in paragraphs if not text.lstrip().startswith("#")), "")
     summary = plain.line(mask(first_paragraph, secrets), SUMMARY_CHARS)
-    task = Task.objects.filter(pk=plan.task, created_at__lte=plan.created_at)  # not a later one with that id
-    task_created = task.values_list("created_at", flat=True).first()
+    task = task_of(plan)
     facts = {
         trailers.PLAN: plan.pk,
         trailers.TASK: trailers.spelling(plan.task),
-        trailers.TASK_CREATED: stamp(task_created) if task_created else "",
+        trailers.TASK_CREATED: stamp(task.created_at) if task else "",
         "Tendril-Agent": plan.agent,
         "Tendril-Verified-Tree": verified_tree,
         trailers.SOURCE: entry.commit,

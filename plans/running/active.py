@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from django.db import Error, connection
-from django.db.models import Max
+from django.db.models import OuterRef, Subquery
 
 from plans import choosing
 from plans.agents import Agent
 from plans.lifecycle import update, wait
 from plans.logs import RunLog
-from plans.models import Phase, Plan, Run, RunKind
+from plans.models import Annotation, Phase, Plan, Run, RunKind
 from plans.pull_requests import targets
 from plans.running import conflict_base
 from plans.running.stack_base import StackBase, build
@@ -25,6 +25,7 @@ from plans.stacks import Stacks
 from plans.standing import Waiting
 from tendril.core import disk_space, processes
 from tendril.core.db.leases import Lease, LeaseLost
+from tendril.core.db.sql import Param, Query
 from tendril.core.errors import Unavailable
 from tendril.core.jobs import lanes, slots
 from worktrees.config import Config
@@ -38,6 +39,9 @@ from worktrees.repositories.clones import Clone
 logger = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.25
+
+_OPEN_COMMENTS = Annotation.objects.filter(plan=OuterRef("plan"), is_open=True).order_by("-id").values("id")
+_NEWS = Query(Run.objects.filter(pk=Param("id")).values_list("cancelled_by", Subquery(_OPEN_COMMENTS[:1])))
 
 
 class Ended(Exception):
@@ -104,7 +108,7 @@ class ActiveRun:
         return self.newest_comment > self.run.last_comment
 
     def look_for_cancel(self) -> None:
-        self.cancelled = Run.objects.filter(pk=self.run.pk).exclude(cancelled_by="").exists()
+        self._look()
 
     def full_disk(self) -> Unavailable | None:
         repository = self.plan.repository
@@ -135,8 +139,7 @@ class ActiveRun:
         graph = Stacks(self.plan.repository_id)
         if unsettled := graph.unsettled_in(graph.ancestors(self.plan)):
             raise Wait(Waiting.PARENT, f"It goes on once the plan {unsettled.slug}, below it, is verified again.")
-        newest = self.clone.base(branch=self.plan.base)  # a parent may have landed just now
-        self.real_base = self.real_base._replace(commit=newest.commit)
+        self._follow_base()
         if self.real_base.config.land == "pr" and (parent := targets.parent_to_build_on(self.clone, graph, self.plan)):
             return StackBase(parent.commit, graph.parents(self.plan))
         return build(self.clone, self.real_base.commit, graph, self.plan)
@@ -145,9 +148,12 @@ class ActiveRun:
         if not (self.run.after and self.run.needs_turn):
             return None
         ahead = conflict_base.plans_ahead(self.run)
-        newest = self.clone.base(branch=self.plan.base)  # one of them may have landed just now
-        self.real_base = self.real_base._replace(commit=newest.commit)
-        return conflict_base.lay(self.lease, self.clone, newest.commit, ahead)
+        self._follow_base()
+        return conflict_base.lay(self.lease, self.clone, self.real_base.commit, ahead)
+
+    def _follow_base(self) -> None:
+        """After reading the plans below this one, since one of them may have landed just before that."""
+        self.real_base = self.real_base._replace(commit=self.clone.base(branch=self.plan.base).commit)
 
     @cached_property
     def real_base(self) -> Base:
@@ -179,7 +185,7 @@ class ActiveRun:
         return self.clone.base(fetch=False).commit if self.plan.base else self.real_base.commit
 
     def look_for_comments(self) -> int:
-        self.newest_comment = self._newest_open_comment()
+        self.newest_comment = self._look()
         return self.newest_comment
 
     def secrets(self) -> set[str]:
@@ -223,8 +229,11 @@ class ActiveRun:
         with self.lease.guard():
             update(self.plan, **changes)
 
-    def _newest_open_comment(self) -> int:
-        return self.plan.annotations.filter(is_open=True).aggregate(id=Max("id", default=0))["id"]
+    def _look(self) -> int:
+        """Note a cancel, and return the id of the newest open comment."""
+        cancelled_by, newest_comment = _NEWS.first(id=self.run.pk) or ("", None)
+        self.cancelled |= bool(cancelled_by)
+        return newest_comment or 0
 
     def _watch(self) -> None:
         """Store the log and look out for a cancel or a comment, in one thread, however many gates run side by side."""
@@ -232,9 +241,8 @@ class ActiveRun:
             while not self._done.wait(WATCH_SECONDS):
                 try:
                     self.log.flush()
-                    self.look_for_cancel()
                     # It never falls here, or gates that a deleted comment had stopped would seem to have failed.
-                    self.newest_comment = max(self._newest_open_comment(), self.newest_comment)
+                    self.newest_comment = max(self._look(), self.newest_comment)
                 except Error as error:
                     logger.warning("Could not store the log of plan %s: %s", self.plan.pk, error)
                     connection.close()

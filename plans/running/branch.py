@@ -132,7 +132,8 @@ class PlanBranch:
             if self.tip != self._published:
                 unpushed.note(self._active, self.tip)
                 self._noted = self.tip
-            Diff.objects.update_or_create(plan=plan, defaults={"text": text})
+            if not Diff.objects.filter(plan=plan).update(text=text):
+                Diff.objects.create(plan=plan, text=text)
             update(plan, commit=self.tip, base_commit=fork, conflicts=conflicts, conflicted=conflicted, size=size)
 
     def has_changes(self) -> bool:

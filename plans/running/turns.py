@@ -125,8 +125,9 @@ def _call(active: ActiveRun, checkout: Checkout, prompt: str, read_only: bool) -
         on_session=keep,
         next_message=lambda: steering.next_message(active),
     )
-    if not read_only and (result.answer or result.ending is TurnEnding.DONE):
-        active.update_plan(summary=shorten_middle(result.answer.strip(), SUMMARY_CHARS))
+    summary = shorten_middle(result.answer.strip(), SUMMARY_CHARS)
+    if not read_only and (result.answer or result.ending is TurnEnding.DONE) and summary != plan.summary:
+        active.update_plan(summary=summary)
     if result.session != plan.session:
         keep(result.session)
     return result

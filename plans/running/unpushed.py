@@ -7,8 +7,8 @@ LARGEST_PACK = 100_000_000
 
 
 def note(active: ActiveRun, commit: str) -> None:
-    with active.lease.guard():
-        Unpushed.objects.update_or_create(plan=active.plan, defaults={"commit": commit, "pack": b""})
+    """Call it under the run's lease."""
+    Unpushed(plan=active.plan, commit=commit).save()
 
 
 def store(active: ActiveRun, commit: str, *pushed: str) -> None:
