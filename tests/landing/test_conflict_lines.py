@@ -1,5 +1,7 @@
 """Plans that conflict in one file are resolved one on top of the other, and use no attempt for it."""
 
+import sys
+
 import pytest
 
 from plans import jobs
@@ -109,3 +111,22 @@ def test_one_that_needs_the_plan_ahead_waits_for_it_even_if_it_applies_without(m
     assert needing["waiting"]["code"] == "CONFLICT"
     shop.merge(plans[1])
     assert landings(shop, plans) == ["merged"] * 3
+
+
+@pytest.mark.slow
+def test_the_base_does_not_become_part_of_a_resolved_plan_whose_pages_it_changes(make_shop, scripted_browser):
+    serve = f"cat $(cat parts) > index.html; exec {sys.executable} -m http.server --bind 127.0.0.1 $PORT"
+    files = {"parts": "heading", "heading": "<h1>Shop</h1>", "hours": "<p>Open daily"}
+    shop = make_shop(more=f"[gates.home]\nsuite = 'visual'\nserve = '{serve}'", files=files)
+    lines = ("grep -qx c answer || echo c >> answer", KEEP_BOTH, "echo '<p>Closed' > hours")
+    plans = [*appending(shop, "ab"), shop.completed(*lines, profile="strict")]
+    shop.merge(*plans)
+    jobs.runs.drain()
+    shop.merge(plans[1])
+    shop.repo.commit({"parts": "heading hours"})
+
+    shop.merge(plans[2])
+    shop.settle()
+
+    assert shop.get(plans[2])["waiting"]["code"] == "VISUAL"
+    assert sorted(own_lines(shop, plans[2])) == ["+<p>Closed", "+c", "-<p>Open daily"]

@@ -6,11 +6,13 @@ import pytest
 
 from plans import jobs
 from plans.merge_queue import batches, busy_base
+from plans.merge_queue.trials import Trial, Trials
 from plans.models import Plan
 from tests.landing.conftest import stuck
 from tests.support.landing import GATE, push, share, trailers
 from tests.support.waiting import wait_for
 from verification.models import Report
+from worktrees.errors import Stopped
 
 
 @pytest.fixture
@@ -145,3 +147,37 @@ def test_a_withdrawn_plan_gets_no_commit_although_the_tree_stays_the_same(shop, 
     shop.look()
 
     assert trailers(shop.repo, "Tendril-Plan") == [plans[1]["id"]]
+
+
+def test_a_base_that_keeps_moving_does_not_hold_up_another(make_watched_shop):
+    shop = make_watched_shop()
+    shop.repo.git("branch", "release")
+    shop.hold.touch()
+    plans = [shop.completed("touch slow", profile="none", base="release"), shop.completed("touch a", profile="none")]
+    for plan in plans:
+        shop.post(plan, "merge")
+    worker = shop.in_background(jobs.merges)
+    try:
+        wait_for(shop.trees)
+        shop.repo.commit({"theirs": ""})
+        shop.repo.git("branch", "--force", "release", "main")
+        wait_for(lambda: landings(shop, plans)[1] == "merged")
+        assert landings(shop, plans)[0] == "queued"
+    finally:
+        shop.hold.unlink()
+        worker.join()
+
+
+def test_a_trial_that_another_replaces_does_not_wait_for_its_repeat():
+    def fail_once(should_stop, before_repeat):
+        before_repeat()
+
+    first, second = (Trial([], None, [], is_whole=True) for _ in range(2))
+    with Trials() as trials:
+        trials.start("tree", first, fail_once)
+        wait_for(lambda: first.has_failed_once)
+        trials.start("tree", second, fail_once)
+        try:
+            assert isinstance(wait_for(lambda: first.error, 5), Stopped)
+        finally:
+            first.cancel()
