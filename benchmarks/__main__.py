@@ -61,11 +61,16 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; also {', '.join(ON_REQUEST)}")
     parser.add_argument("--shared", action="store_true", help="on a PostgreSQL and a Redis server of its own")
     parser.add_argument("--peer", nargs=2, metavar=("URL", "TOKEN"), help="another task store: running, and empty")
+    parser.add_argument(
+        "--postgres", default="", metavar="URL", help="like --shared, in a scratch database on this PostgreSQL server"
+    )
     options = parser.parse_args()
+    options.shared |= bool(options.postgres)
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
-    if options.peer and urlsplit(options.peer[0]).hostname not in ("127.0.0.1", "localhost"):
-        parser.error("the peer must be on loopback")
+    for what, url in {"the peer": options.peer and options.peer[0], "PostgreSQL": options.postgres}.items():
+        if url and urlsplit(url).hostname not in ("127.0.0.1", "localhost"):
+            parser.error(f"{what} must be on loopback")
     if "peer" in options.names and not options.peer:
         parser.error("name the peer with --peer URL TOKEN")
     options.names = options.names or [name for name in USUAL if name != "peer" or options.peer]
@@ -76,7 +81,7 @@ def report(name: str, folder: Path, options: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
     for variable in [variable for variable in os.environ if variable.startswith("TENDRIL_")]:
         del os.environ[variable]  # never an instance that is in use
-    with Stage(Path(mkdtemp(prefix=name, dir=folder)), options.shared, options.peer) as stage:
+    with Stage(Path(mkdtemp(prefix=name, dir=folder)), options.shared, options.peer, options.postgres) as stage:
         for figure in resolve_name(f"benchmarks.{BENCHMARKS[name]}")(stage):
             print(figure, flush=True)
 
