@@ -3,16 +3,14 @@
 The database is a file that threads and processes can share or, under `make test-shared`, PostgreSQL.
 """
 
-import atexit
 import os
-import shutil
-import tempfile
+
+from tests.support import scratch
 
 for _name in [name for name in os.environ if name.startswith("TENDRIL_") and not name.startswith("TENDRIL_TEST_")]:
     del os.environ[_name]
 
-_home = os.environ["TENDRIL_HOME"] = tempfile.mkdtemp(prefix="tendril-tests-")
-atexit.register(shutil.rmtree, _home, ignore_errors=True)
+_home = os.environ["TENDRIL_HOME"] = str(scratch.folder() / "home")
 
 if _database_url := os.environ.get("TENDRIL_TEST_DATABASE_URL"):
     _number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from tests.support import scratch
+
 IDENTITY = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always")
 
 
@@ -47,17 +49,16 @@ class Repo:
 
 def make_repo(path, files=None, branch="main"):
     """A repository with one commit. Many tests ask for the same one, and a copy is quicker than git."""
-    shutil.copytree(_template(tuple((files or {"README.md": "A project.\n"}).items()), branch).name, path)
+    shutil.copytree(_template(tuple((files or {"README.md": "A project.\n"}).items()), branch), path)
     return Repo(path)
 
 
 @cache
 def _template(files, branch):
-    folder = tempfile.TemporaryDirectory(prefix="tendril-template-")
-    repo = Repo(Path(folder.name))
+    repo = Repo(Path(tempfile.mkdtemp(prefix="template-", dir=scratch.folder())))
     repo.path.chmod(0o755)
     repo.git("init", "--template=", "-b", branch)  # without the sample hooks
     for name in ("hooks", "info"):
         (repo.path / ".git" / name).mkdir()
     repo.commit(dict(files), "Start")
-    return folder
+    return repo.path

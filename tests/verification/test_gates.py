@@ -162,7 +162,8 @@ def test_gates_take_turns_past_the_limit_or_under_one_lock(gated_repo, settings,
     assert project.notes() == ["in", "out", "in", "out"]
 
 
-def test_a_lock_held_by_another_process_is_explained_and_freed_by_its_death(gated_repo):
+def test_a_lock_held_by_another_process_is_explained_and_freed_by_its_death(gated_repo, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))  # a lock's file stays, and this one's name is new each time
     project = gated_repo("[gates.a]\nlock = '$STATE'\nrun = 'echo gate >> $STATE/runs'")
     hold = "import sys, filelock; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"
     argv = [sys.executable, "-c", hold, locks.named(str(project.state))]
