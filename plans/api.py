@@ -12,11 +12,12 @@ from plans.dispatch import descendants
 from plans.drafting import proposals
 from plans.merge_queue import consent
 from plans.models import Diff, Pause, Plan, Proposal
-from plans.serializers import PlanSerializer, in_full, valid
+from plans.serializers import PlanSerializer, in_full, with_version
 from plans.standing import Standing, State
 from tendril.core import versions
 from tendril.core.errors import Invalid
 from tendril.core.http import paging
+from tendril.core.http.validation import valid
 from tendril.core.http.views import ApiRequest, ApiViewSet
 from worktrees.access import choose_repository
 
@@ -97,7 +98,9 @@ class PlanViewSet(PlanBoundViewSet):
         editing.delete(self.plan(id), request.auth.name)
         return Response(status=204)
 
-    @extend_schema(operation_id="runPlan", request=shapes.RunPlanRequestSerializer, responses=PlanSerializer)
+    @extend_schema(
+        operation_id="runPlan", request=with_version(shapes.RunPlanRequestSerializer), responses=PlanSerializer
+    )
     def run(self, request: ApiRequest, id: str) -> Response:
         """Run an Approved plan, or continue a Failed one on its branch."""
         profile = valid(shapes.RunPlanRequestSerializer, request.data).get("verification_profile")
@@ -111,13 +114,15 @@ class PlanViewSet(PlanBoundViewSet):
     split = step("splitPlan", "Have a read-only agent propose dependent tasks.", runs.split)
     accept = step("acceptPlanVisuals", "Accept the visual differences of its commit as intended.", runs.accept_visual)
 
-    @extend_schema(operation_id="mergePlan", request=shapes.MergePlanRequestSerializer, responses=PlanSerializer)
+    @extend_schema(
+        operation_id="mergePlan", request=with_version(shapes.MergePlanRequestSerializer), responses=PlanSerializer
+    )
     def merge(self, request: ApiRequest, id: str) -> Response:
         """Put a Completed plan in the merge queue. This is your consent to its commit, protected changes included.
 
         It passes over the comments that are open now; the reply's `open_comments` and `landing_detail` say so.
         """
-        options = shapes.fields_of(shapes.MergePlanRequestSerializer, request.data)
+        options = valid(shapes.MergePlanRequestSerializer, request.data)
         plan, with_stack, commits = self.plan(id), options.pop("stack"), options.pop("commits")
         if with_stack:
             seen = [*commits, *filter(None, [options.get("commit")])]
@@ -131,13 +136,17 @@ class PlanViewSet(PlanBoundViewSet):
         """List the plan and all unlanded plans that are joined to it, parents first."""
         return Response(shapes.stack_of(self.plan(id)))
 
-    @extend_schema(operation_id="rejectPlan", request=shapes.RejectPlanRequestSerializer, responses=PlanSerializer)
+    @extend_schema(
+        operation_id="rejectPlan", request=with_version(shapes.RejectPlanRequestSerializer), responses=PlanSerializer
+    )
     def reject(self, request: ApiRequest, id: str) -> Response:
         """Turn a plan down. Its branch stays, its task is blocked, and the work that is built on it stops."""
-        asked = shapes.fields_of(shapes.RejectPlanRequestSerializer, request.data)
+        asked = valid(shapes.RejectPlanRequestSerializer, request.data)
         return Response(in_full(editing.reject(self.plan(id), request.auth.name, **asked)))
 
-    @extend_schema(operation_id="answerPlan", request=shapes.AnswerRequestSerializer, responses=PlanSerializer)
+    @extend_schema(
+        operation_id="answerPlan", request=with_version(shapes.AnswerRequestSerializer), responses=PlanSerializer
+    )
     def answer_question(self, request: ApiRequest, id: str) -> Response:
         """Answer the agent's question, which resumes the plan."""
         text = valid(shapes.AnswerRequestSerializer, request.data)["text"]

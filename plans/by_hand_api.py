@@ -7,8 +7,9 @@ from plans import previews, reverting, take_over
 from plans import serializers as shapes
 from plans.api import PlanBoundViewSet, step
 from plans.models import Preview
-from plans.serializers import PlanSerializer, PreviewSerializer, in_full
+from plans.serializers import PlanSerializer, PreviewSerializer, in_full, with_version
 from tendril.core.errors import NotFound
+from tendril.core.http.validation import valid
 from tendril.core.http.views import ApiRequest
 from worktrees.api import WorktreeSerializer
 
@@ -21,10 +22,12 @@ class ByHandViewSet(PlanBoundViewSet):
         """Make a worktree of the plan's branch, and run `setup` in it. Asking again gives the same one."""
         return Response(WorktreeSerializer(take_over.check_out(self.plan(id), request.auth.name)).data)
 
-    @extend_schema(operation_id="revertPlan", request=shapes.RevertPlanRequestSerializer, responses=PlanSerializer)
+    @extend_schema(
+        operation_id="revertPlan", request=with_version(shapes.RevertPlanRequestSerializer), responses=PlanSerializer
+    )
     def revert(self, request: ApiRequest, id: str) -> Response:
         """Start a plan that undoes a landed one, and return that. This is your consent to the clean inverse only."""
-        asked = shapes.fields_of(shapes.RevertPlanRequestSerializer, request.data)
+        asked = valid(shapes.RevertPlanRequestSerializer, request.data)
         return Response(in_full(reverting.revert(self.plan(id), request.auth.name, **asked)))
 
 

@@ -27,8 +27,17 @@ class Text(serializers.CharField):
         return super().to_internal_value(data)
 
 
+def reviewed_commit() -> Text:
+    return Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
+
+
 class SeenSerializer(serializers.Serializer):
     version = Text(200, optional=True, help_text="The plan's, as you saw it. The call fails if it has another.")
+
+
+def with_version(shape: type[serializers.Serializer]) -> type[serializers.Serializer]:
+    """A step's body, for the schema. `version` is checked when the plan is found, so the step does not get it."""
+    return type(shape.__name__, (shape, SeenSerializer), {})
 
 
 class EditPlanRequestSerializer(serializers.Serializer):
@@ -54,7 +63,7 @@ class CreatePlanRequestSerializer(EditPlanRequestSerializer):
         return fields
 
 
-class RevertPlanRequestSerializer(SeenSerializer):
+class RevertPlanRequestSerializer(serializers.Serializer):
     reason = Text(editing.MAX_COMMENT, optional=True, help_text="It goes into the commit's message.")
 
 
@@ -73,12 +82,12 @@ class PreviewSerializer(serializers.Serializer):
     ends_at = serializers.DateTimeField()
 
 
-class RunPlanRequestSerializer(SeenSerializer):
+class RunPlanRequestSerializer(serializers.Serializer):
     verification_profile = Text(100, optional=True, help_text="standard, strict, none, or one from .tendril.toml.")
 
 
-class MergePlanRequestSerializer(SeenSerializer):
-    commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
+class MergePlanRequestSerializer(serializers.Serializer):
+    commit = reviewed_commit()
     despite_comments = serializers.BooleanField(
         default=True, help_text="With false, the call fails with OPEN_COMMENTS if a comment is open."
     )
@@ -91,9 +100,9 @@ class MergePlanRequestSerializer(SeenSerializer):
     )
 
 
-class RejectPlanRequestSerializer(SeenSerializer):
+class RejectPlanRequestSerializer(serializers.Serializer):
     reason = Text(editing.MAX_COMMENT, help_text="Its task is blocked with this, and a later run is told it.")
-    commit = Text(64, optional=True, help_text="The commit that you reviewed. The call fails if the plan has another.")
+    commit = reviewed_commit()
 
 
 class RunVerificationRequestSerializer(serializers.Serializer):
@@ -101,7 +110,7 @@ class RunVerificationRequestSerializer(serializers.Serializer):
     suite = serializers.ChoiceField(["all", "build", "lint", "unit", "visual"], default="all")
 
 
-class AnswerRequestSerializer(SeenSerializer):
+class AnswerRequestSerializer(serializers.Serializer):
     text = Text(editing.MAX_COMMENT)
 
 
@@ -337,14 +346,3 @@ def stack_of(plan: Plan) -> list[dict[str, Any]]:
 
 def in_full(plan: Plan) -> dict[str, Any]:
     return summaries([plan])[0] | {"logs": logs.tail(plan)}
-
-
-def valid(shape: type[serializers.Serializer], data: Any, *, partial: bool = False) -> dict[str, Any]:
-    serializer = shape(data=data, partial=partial)
-    serializer.is_valid(raise_exception=True)
-    return dict(serializer.validated_data)
-
-
-def fields_of(shape: type[SeenSerializer], data: Any) -> dict[str, Any]:
-    """What a step is given. Its `version` has been dealt with when the plan was found."""
-    return {name: value for name, value in valid(shape, data).items() if name != "version"}

@@ -3,6 +3,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 
 from tendril.core.errors import Invalid
+from tendril.core.http.validation import valid
 from tendril.core.http.views import ApiRequest, ApiViewSet
 from worktrees import access
 from worktrees.git import sources
@@ -86,8 +87,7 @@ class WorktreeViewSet(ApiViewSet):
     )
     def create(self, request: ApiRequest) -> Response:
         """Make a worktree that stays until it is deleted."""
-        (form := CreateWorktreeRequestSerializer(data=request.data)).is_valid(raise_exception=True)
-        asked = form.validated_data
+        asked = valid(CreateWorktreeRequestSerializer, request.data)
         repository = access.choose_repository(asked.get("repo"), request.auth)
         worktree = managing.create(repository, asked["branch"], asked["base_ref"], actor=request.auth.name)
         return Response(WorktreeSerializer(worktree).data, status=201)
@@ -121,8 +121,8 @@ class RepositoryViewSet(ApiViewSet):
     )
     def create(self, request: ApiRequest) -> Response:
         """Register a repository. Repeating the call is harmless, and replaces the login of a URL."""
-        (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
-        repository = registry.register(form.validated_data["source"], request.auth.name)
+        asked = valid(RegisterRepositoryRequestSerializer, request.data)
+        repository = registry.register(asked["source"], request.auth.name)
         return Response(RepositorySerializer(repository).data, status=201)
 
     @extend_schema(
@@ -131,11 +131,11 @@ class RepositoryViewSet(ApiViewSet):
     def partial_update(self, request: ApiRequest, id: int) -> Response:
         """Say where a repository is now. It keeps its name, its plans and its tasks."""
         repository = registry.find(id)
-        (form := RegisterRepositoryRequestSerializer(data=request.data)).is_valid(raise_exception=True)
-        if others := set(request.data) - set(form.fields):
+        asked = valid(RegisterRepositoryRequestSerializer, request.data)
+        if others := set(request.data) - set(asked):
             detail = f"{min(others)[:100]}: only source can be changed."
             raise Invalid("INVALID_FIELD", detail, "The name and the rest come from .tendril.toml.")
-        moved = moving.move(repository, form.validated_data["source"], request.auth.name)
+        moved = moving.move(repository, asked["source"], request.auth.name)
         return Response(RepositorySerializer(moved).data)
 
     @extend_schema(operation_id="removeRepository", responses=RepositorySerializer)

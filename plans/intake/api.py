@@ -3,6 +3,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 
 from plans.intake import by_hand
+from tendril.core.http.validation import valid
 from tendril.core.http.views import ApiRequest, ApiViewSet
 
 
@@ -21,7 +22,6 @@ class IssueViewSet(ApiViewSet):
     @extend_schema(operation_id="takeIssue", request=TakeIssueSerializer, responses=TakenIssueSerializer)
     def create(self, request: ApiRequest) -> Response:
         """Make an issue a task, as its label would. Asking again gives the same task."""
-        asked = TakeIssueSerializer(data=request.data)
-        asked.is_valid(raise_exception=True)
-        task = by_hand.take(asked.validated_data["url"], request.auth.name)
+        asked = valid(TakeIssueSerializer, request.data)
+        task = by_hand.take(asked["url"], request.auth.name)
         return Response(TakenIssueSerializer(task).data)

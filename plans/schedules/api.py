@@ -6,6 +6,7 @@ from rest_framework.response import Response
 from plans.schedules import queueing, syncing
 from plans.schedules.models import Schedule
 from tendril.core import versions
+from tendril.core.http.validation import valid
 from tendril.core.http.views import ApiRequest, ApiViewSet
 from worktrees import access
 from worktrees.repositories import registry
@@ -61,6 +62,6 @@ class ScheduleViewSet(ApiViewSet):
         found = request.auth.within_reach(Schedule.objects.listed()).filter(pk=id)
         if not found.exists():
             raise queueing.not_found()
-        (form := RunScheduleRequestSerializer(data=request.data)).is_valid(raise_exception=True)
-        queueing.run_now(id, request.auth.name, form.validated_data.get("version"))
+        asked = valid(RunScheduleRequestSerializer, request.data)
+        queueing.run_now(id, request.auth.name, asked.get("version"))
         return Response(ScheduleSerializer(found.get()).data, status=201)
