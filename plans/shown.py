@@ -1,11 +1,10 @@
 """What a person was shown of a plan, in a form that a page or an API client can send back with their decision."""
 
-import hashlib
-
 from plans import comments, lifecycle
 from plans.models import Plan, Preview, Proposal
 from plans.standing import MERGEABLE
 from tendril.core import versions
+from tendril.core.hashing import digest_of
 from tendril.core.versions import Shown
 
 STALE = "PLAN_CHANGED"
@@ -52,8 +51,7 @@ def version(plan: Plan) -> str:
 def warnings_of(plan: Plan) -> str:
     """A digest of what Merge passes over, all of which can change while the commit stays."""
     open_comments = [(comment.pk, comment.text) for comment in comments.open_on(plan)]
-    warnings = (plan.protected_changes, plan.findings, plan.doubts, open_comments)
-    return hashlib.sha256(repr(warnings).encode()).hexdigest()
+    return digest_of((plan.protected_changes, plan.findings, plan.doubts, open_comments))
 
 
 def lock(plan: Plan) -> None:

@@ -27,10 +27,7 @@ def check_out(plan: Plan, actor: str) -> Worktree:
     require(plan, "checkout")
     known = checkout_of(plan)
     host = known.host if known else managing.host_for(plan.repository, plan.branch)
-    made = remote_calls.ask_slow(host, check_out_here, plan_id=plan.pk, actor=actor)
-    worktree = Worktree.objects.get(pk=made["id"])
-    worktree.notes = made["notes"]
-    return worktree
+    return managing.from_answer(remote_calls.ask_slow(host, check_out_here, plan_id=plan.pk, actor=actor))
 
 
 def verify(plan: Plan, actor: str) -> Plan:

@@ -1,8 +1,8 @@
 """The repositories and worktrees that a caller of the API can reach. Any other does not exist."""
 
 from tendril.core.auth.callers import Caller
-from tendril.core.errors import NotFound
 from worktrees.models import Repository, Worktree
+from worktrees.on_request import managing
 from worktrees.repositories import registry
 
 
@@ -13,4 +13,4 @@ def choose_repository(name: str | None, caller: Caller) -> Repository:
 def find_worktree(worktree_id: str, caller: Caller) -> Worktree:
     if row := caller.within_reach(Worktree.objects.filter(pk=worktree_id)).first():
         return row
-    raise NotFound("WORKTREE_NOT_FOUND", "There is no such worktree.", "GET /api/v1/worktrees lists them.")
+    raise managing.not_found()

@@ -1,9 +1,7 @@
 """Locks, and file operations that are safe in a folder that an untrusted process has had."""
 
-import hashlib
 import os
 import shutil
-import stat
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,13 +12,15 @@ from django.conf import settings
 from filelock import FileLock, Timeout
 
 from tendril.core.errors import Unavailable
+from tendril.core.hashing import digest_of
+from tendril.core.plain_files import open_plain
 
 LOCK_SECONDS = 1800
 LOOK_SECONDS = 10.0  # between two looks for a holder that will never finish
 
 
 def short_hash(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return digest_of(parts)[:16]
 
 
 @contextmanager
@@ -71,15 +71,9 @@ def is_plain_folder(path: Path) -> bool:
 
 def read_plain(path: Path, limit: int) -> bytes:
     """The start of a regular file. A link, a pipe or a missing file reads as empty."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        return b""
-    try:
-        found = os.fstat(descriptor)
-        return os.read(descriptor, min(limit, found.st_size)) if stat.S_ISREG(found.st_mode) else b""
-    finally:
-        os.close(descriptor)
+    with suppress(OSError), open_plain(path) as file:
+        return file.read(min(limit, os.fstat(file.fileno()).st_size))
+    return b""
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -1,7 +1,6 @@
 """Running usage for CLIs whose stream tells it only at the end, but which note each model call in their HOME."""
 
 import os
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from plans.agents.fields import Fields
 from plans.agents.turns import Usage, Workspace
+from tendril.core.plain_files import open_plain
 
 # The agent can write these files too, so each look at them is bounded.
 MOST_FILES = 500
@@ -48,12 +48,10 @@ class Journal:
                         return
 
     def lines_added_to(self, path: Path) -> Iterator[bytes]:
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        with suppress(OSError), open(path, "rb", opener=lambda name, _: os.open(name, flags)) as file:
-            status, offset = os.fstat(file.fileno()), self.offsets.get(path, 0)
-            if stat.S_ISREG(status.st_mode):
-                file.seek(offset if offset <= status.st_size else 0)
-                # A line without its end is still being written.
-                while (line := file.readline(LONGEST_LINE)).endswith(b"\n") or len(line) == LONGEST_LINE:
-                    self.offsets[path] = file.tell()
-                    yield line
+        with suppress(OSError), open_plain(path) as file:
+            offset = self.offsets.get(path, 0)
+            file.seek(offset if offset <= os.fstat(file.fileno()).st_size else 0)
+            # A line without its end is still being written.
+            while (line := file.readline(LONGEST_LINE)).endswith(b"\n") or len(line) == LONGEST_LINE:
+                self.offsets[path] = file.tell()
+                yield line

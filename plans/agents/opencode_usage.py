@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import stat
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import TypeVar
 from plans.agents.fields import Fields
 from plans.agents.journal import MOST_CALLS
 from plans.agents.turns import Usage, Workspace
+from tendril.core.plain_files import open_plain
 
 DATABASE = ".local/share/opencode/opencode.db"
 PARTS = ("", "-wal")
@@ -72,8 +72,6 @@ class Database:
 
 
 def copy_file(source: Path, target: Path) -> None:
-    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    with suppress(FileNotFoundError), open(source, "rb", opener=lambda name, _: os.open(name, flags)) as file:
-        status = os.fstat(file.fileno())
-        if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE:
-            target.write_bytes(file.read(status.st_size))
+    with suppress(FileNotFoundError), open_plain(source) as file:
+        if (size := os.fstat(file.fileno()).st_size) <= LARGEST_FILE:
+            target.write_bytes(file.read(size))

@@ -3,7 +3,6 @@
 Without it, a comment or a second label after the labelling could not be told from an edit.
 """
 
-import hashlib
 from datetime import timedelta
 
 from django.db.models import Max
@@ -14,6 +13,7 @@ from plans.forges.facts import Act
 from plans.forges.interface import Forge
 from plans.intake.models import Sighting, Tracker
 from tendril.core.db.leases import Lease
+from tendril.core.hashing import digest_of
 
 LONGEST_GAP = timedelta(minutes=1)  # in a longer one, another text may have been shown, labelled and taken back
 
@@ -44,4 +44,4 @@ def narrowed(edit: Act, repository_id: int, issue: facts.Issue) -> Act:
 
 
 def _digest(issue: facts.Issue) -> str:
-    return hashlib.sha256(repr((issue.title, issue.body)).encode()).hexdigest()
+    return digest_of((issue.title, issue.body))

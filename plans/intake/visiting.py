@@ -3,7 +3,6 @@
 A worker may die between any two of those, and the next visit does what is left.
 """
 
-import hashlib
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from plans.standing import Standing
 from tasks.models import CLOSED, Status
 from tendril.core.db.leases import Lease
 from tendril.core.errors import Invalid
+from tendril.core.hashing import digest_of
 
 State = Issue.State
 MOST_CHARS = 200_000  # of an issue's text with its writers' comments
@@ -70,7 +70,7 @@ class Visit:
         if issue.is_private:
             raise Invalid("ISSUE_IS_CONFIDENTIAL", "It is confidential, and its text would show in the repository.")
         title, body = visible_text.line_of(issue.title), _visible(issue.body)
-        digest = hashlib.sha256(repr((title, body)).encode()).hexdigest()
+        digest = digest_of((title, body))
         is_rewritten, plan = digest != row.text_digest, issue_tasks.plan_of(self.task)
         if plan and plan.standing == Standing.MERGED and consent:
             plan = None  # its task starts afresh

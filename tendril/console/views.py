@@ -1,6 +1,5 @@
 """The console's pages that belong to no one model, and the pieces that a plan's page fetches. All only read."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +18,7 @@ from tendril.console import agents, charts, diffs, graphs, previews
 from tendril.core.admin.actions import page, require
 from tendril.core.admin.display import url_for, url_of
 from tendril.core.admin.paging import number_in
+from tendril.core.hashing import digest_of
 
 STEPS_SHOWN = 200
 TEXT = "text/plain; charset=utf-8"
@@ -39,10 +39,9 @@ def graph_page(request: HttpRequest) -> HttpResponse:
     """The tasks of a list, with its filters, that depend on another or are depended on."""
     require(request, "tasks.view_task")
     tasks = admin.site.get_model_admin(Task).filtered(request)  # type: ignore[attr-defined]
-    linked = Exists(Dependency.objects.filter(task=OuterRef("pk"))) | Exists(
-        Dependency.objects.filter(needs=OuterRef("pk"))
-    )
-    rows = list(tasks.filter(linked).values_list("pk", "dependencies")[: graphs.MOST_DRAWN])
+    depends = Exists(Dependency.objects.filter(task=OuterRef("pk")))
+    is_needed = Exists(Dependency.objects.filter(needs=OuterRef("pk")))
+    rows = list(tasks.filter(depends | is_needed).values_list("pk", "dependencies")[: graphs.MOST_DRAWN])
     ids = list(dict.fromkeys(key for pk, needs in rows for key in (pk, *needs)))
     context = {"drawing": graphs.of_tasks(ids[: graphs.MOST_DRAWN][::-1]), "is_cut": len(ids) >= graphs.MOST_DRAWN}
     back = f"{url_for(Task, 'changelist')}?{request.GET.urlencode()}"
@@ -66,8 +65,7 @@ def newest_steps(plan: Plan) -> list[LogLine]:
 
 
 def mark_of(plan: Plan) -> str:
-    shown = (plan.moved_at, plan.detail, plan.commit, plan.attempts, plan.reverted_commit)
-    return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
+    return digest_of((plan.moved_at, plan.detail, plan.commit, plan.attempts, plan.reverted_commit))[:16]
 
 
 def log_page(request: HttpRequest, key: str) -> HttpResponse:

@@ -17,11 +17,11 @@ from django.utils import timezone
 
 from tendril.core.errors import Conflict, Invalid, Unavailable
 from tendril.core.ids import new_id
+from tendril.core.masking import GENERATED_SECRETS
 from tendril.core.processes.rules import BACKUP_LINKS
 from tendril.ops import copying, database
 
 SNAPSHOT = "tendril.sqlite3"
-SECRETS = ("secret-key", "admin-token", "admin-password")
 ALIAS = "backup"
 
 
@@ -39,7 +39,7 @@ def save(archive: Path) -> None:
         if not database.has_tables():
             raise Invalid("NOTHING_TO_SAVE", "The database is empty.", "Check TENDRIL_HOME and TENDRIL_DATABASE_URL.")
         _snapshot(folder / SNAPSHOT)
-        files = [folder / SNAPSHOT, *(settings.TENDRIL_HOME / name for name in SECRETS)]
+        files = [folder / SNAPSHOT, *(settings.TENDRIL_HOME / name for name in GENERATED_SECRETS)]
         # The draft is private to its owner, and takes the archive's name only once it is whole.
         with tempfile.NamedTemporaryFile(dir=archive.parent, prefix=f".{archive.name}.") as draft:
             with tarfile.open(fileobj=draft, mode="w:gz", compresslevel=1, dereference=True) as tar:
@@ -63,7 +63,7 @@ def restore(archive: Path) -> int:
             database.migrate(ALIAS)
             database.migrate()
             rows = copying.copy_rows(ALIAS, DEFAULT_DB_ALIAS)
-        for name in SECRETS:
+        for name in GENERATED_SECRETS:
             if (folder / name).exists():
                 (folder / name).replace(settings.TENDRIL_HOME / name)
     return rows
@@ -96,7 +96,8 @@ def _unpack(archive: Path, folder: Path) -> None:
     try:
         with gzip.open(archive) as packed, tarfile.open(fileobj=packed, mode="r:") as tar:
             for member in tar:
-                if member.name in (SNAPSHOT, *SECRETS) and member.isfile() and (content := tar.extractfile(member)):
+                is_ours = member.name in (SNAPSHOT, *GENERATED_SECRETS) and member.isfile()
+                if is_ours and (content := tar.extractfile(member)):
                     (folder / member.name).touch(mode=0o600)
                     with (folder / member.name).open("wb") as file:
                         shutil.copyfileobj(content, file)

@@ -6,14 +6,14 @@ import re
 import unicodedata
 from collections import Counter
 from io import BytesIO
-from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
 from worktrees.agent_work.conversions import FILE_MODES
 from worktrees.agent_work.tool_output import FIXTURE_FOLDERS, is_test_data
-from worktrees.git import large_files, trees
+from worktrees.git import large_files, raw_diff, trees
 from worktrees.git.command import nul_separated
+from worktrees.git.raw_diff import Entry
 from worktrees.manifests import folders_above, is_within
 from worktrees.repositories.clones import Clone
 
@@ -44,17 +44,9 @@ NUMBERED_LEFTOVER = re.compile(r"_(BACKUP|BASE|LOCAL|REMOTE)_\d+(\.\w+)?$|(^|/)c
 INSTALLATION_FOLDERS = ("node_modules", "site-packages", "conda-meta")
 
 
-class Entry(NamedTuple):
-    path: str
-    status: str
-    mode: str
-    blob: str
-    old_blob: str
-
-
 def junk_in(clone: Clone, fork: str, commit: str) -> dict[str, str]:
     """Each path, or folder with a closing slash, that should not land, with a phrase that says why."""
-    entries = _entries(clone, fork, commit)
+    entries = raw_diff.between(clone.git, fork, commit)
     removed = {(entry.old_blob, posixpath.basename(entry.path)) for entry in entries if entry.status == "D"}
     written = [entry for entry in entries if entry.status != "D"]
     added = [entry for entry in written if entry.status == "A"]
@@ -73,15 +65,6 @@ def junk_in(clone: Clone, fork: str, commit: str) -> dict[str, str]:
     if any(entry.path == "pyvenv.cfg" for entry in new):
         found["pyvenv.cfg"] = "belongs to a virtual environment at the top of the repository"
     return found
-
-
-def _entries(clone: Clone, fork: str, commit: str) -> list[Entry]:
-    fields = clone.git.fields("diff-tree", "-r", "-z", "--no-renames", "--end-of-options", fork, commit)
-    entries = []
-    for about, path in zip(fields[::2], fields[1::2], strict=True):
-        _, mode, old_blob, blob, status = about.split()
-        entries.append(Entry(path, status, mode, blob, old_blob))
-    return entries
 
 
 def _leftovers(new: list[Entry]) -> dict[str, str]:

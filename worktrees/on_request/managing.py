@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -35,15 +36,24 @@ def create(repository: Repository, branch: str, base_ref: str = "HEAD", *, actor
     made = remote_calls.ask(
         host, create_here, repository_id=repository.pk, branch=branch, base_ref=base_ref, actor=actor
     )
+    return from_answer(made)
+
+
+def from_answer(made: dict[str, Any]) -> Worktree:
+    """The row, with its `notes`, of a worktree that a host says it has made."""
     worktree = Worktree.objects.get(pk=made["id"])
     worktree.notes = made["notes"]
     return worktree
 
 
+def not_found() -> NotFound:
+    return NotFound("WORKTREE_NOT_FOUND", "There is no such worktree.", "GET /api/v1/worktrees lists them.")
+
+
 def delete(worktree_id: str, *, actor: str, forget: bool = False) -> list[SavedWork]:
     """Save its uncommitted work, then remove it. Its branch stays. With `forget`, give up one whose host is gone."""
     if not (row := Worktree.objects.filter(pk=worktree_id).first()):
-        raise NotFound("WORKTREE_NOT_FOUND", "There is no such worktree.", "GET /api/v1/worktrees lists them.")
+        raise not_found()
     if forget and row.host not in remote_calls.hosts_in_reach():
         _drop(row, "forgotten", actor)
         return []

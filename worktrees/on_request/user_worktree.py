@@ -18,7 +18,7 @@ from worktrees.agent_work import conversions, ignored_work, nested_repositories,
 from worktrees.agent_work.exclusions import Exclusions
 from worktrees.config import Config
 from worktrees.errors import GitError, SetupFailed
-from worktrees.git import linked
+from worktrees.git import linked, pointers
 from worktrees.git.command import Git, nul_separated
 from worktrees.models import Purpose, SavedWork
 from worktrees.pool import preparing
@@ -68,7 +68,7 @@ class UserWorktree:
         git_dir = linked.add(self.clone, self.path, branch)
         git = linked.git_for(self.clone, self.path, git_dir)
         linked.fill(git)
-        notes = [f"copy: there is no {entry}." for entry in copies.absent(self.clone, config)]
+        notes = self._notes_on_absent_copies(config)
         filler = submodules.Filler(self.clone, self.path, self.folder / "modules-pristine", notes.append)
         files: dict[str, Path] = {}
         try:
@@ -95,7 +95,7 @@ class UserWorktree:
         pooled.git.run("symbolic-ref", "HEAD", ref)
         setup = pooled.state.setup
         self._write_record(Path(pooled.state.git_dir), setup.submodules, setup.exclusions)
-        notes = [f"copy: there is no {entry}." for entry in copies.absent(self.clone, config)]
+        notes = self._notes_on_absent_copies(config)
         tracked = set(self.clone.files(pooled.state.commit))
         copied = {name: source for name, source in copies.find(self.clone, config).items() if name not in tracked}
         for name in copied.keys() - self._ignored_among(self.git, copied, notes):
@@ -134,16 +134,18 @@ class UserWorktree:
         """Find its git directory again, once the repository's folder has moved."""
         if not self._is_linked() and self.path.is_dir() and (git_dir := linked.git_dir_of(self.clone, self.path)):
             linked.point_at(self.path, git_dir)
-            self._record["git_dir"] = str(git_dir)
-            disk.write_whole(self.folder / RECORD, json.dumps(self._record).encode())
+            self._write_record(git_dir, self._record["submodules"], self._exclusions)
 
     def discard(self) -> None:
         linked.remove(self.clone, self.path)
         disk.remove(self.folder)
 
     def _write_record(self, git_dir: Path, modules: dict[str, str], exclusions: Exclusions) -> None:
-        record = {"git_dir": str(git_dir), "submodules": modules, "exclusions": asdict(exclusions)}
-        disk.write_whole(self.folder / RECORD, json.dumps(record).encode())
+        self._record = {"git_dir": str(git_dir), "submodules": modules, "exclusions": asdict(exclusions)}
+        disk.write_whole(self.folder / RECORD, json.dumps(self._record).encode())
+
+    def _notes_on_absent_copies(self, config: Config) -> list[str]:
+        return [f"copy: there is no {entry}." for entry in copies.absent(self.clone, config)]
 
     def _head(self) -> list[str]:
         """As parents: there is none on a branch without commits."""
@@ -185,7 +187,7 @@ class UserWorktree:
             if path in declared and path not in self._modules:
                 detail = f"The submodule {path} was added in this worktree, and Tendril cannot save what is in it."
                 raise Invalid("WORK_CANNOT_BE_SAVED", detail, "Push its work, empty that folder, and try again.")
-            git_dir = nested_repositories.git_dir_of(self.path / path)
+            git_dir = pointers.git_dir(self.path / path)
             if nested_repositories.may_hold_only_copy(self.clone, git_dir, self._modules.get(path)):
                 detail = f"The repository at {path} in this worktree has commits or stashes that may be nowhere else."
                 hint = "Push them and empty that folder, or move it out of the worktree. Then try again."
@@ -209,8 +211,7 @@ class UserWorktree:
         """The owner commits with plain git, which only .gitignore keeps from adding them."""
         if not files:
             return {}
-        ignored = os.fsdecode(git.attempt("check-ignore", "-z", "--stdin", stdin=nul_separated(files)).output).split(
-            "\0"
-        )
+        reply = git.attempt("check-ignore", "-z", "--stdin", stdin=nul_separated(files))
+        ignored = os.fsdecode(reply.output).split("\0")
         notes += [f"copy: {name} is left out, because git would not ignore it." for name in files.keys() - ignored]
         return {name: files[name] for name in files.keys() & ignored}

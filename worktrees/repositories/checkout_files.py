@@ -14,8 +14,8 @@ from django.conf import settings
 from tendril.core.masking import SECRET_NAME
 from worktrees import disk, manifests
 from worktrees.errors import GitError
+from worktrees.git import pointers
 from worktrees.git.command import Git
-from worktrees.repositories import user_checkouts
 
 SETTLED_NS = 2 * 10**9  # within one tick of the file system's clock, a folder can change and keep its time
 FOLDERS_SEARCHED = 100  # for links, from the top down
@@ -98,7 +98,7 @@ def _list(folder: str, _changed_at: int) -> Listing:
 
 
 def _index(top: str) -> Path:
-    return user_checkouts.git_dir_of(Path(top)) / "index"
+    return pointers.git_dir(Path(top)) / "index"
 
 
 @lru_cache(maxsize=128)

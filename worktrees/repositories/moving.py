@@ -7,6 +7,7 @@ from django.db import IntegrityError, transaction
 
 from tendril.core import events
 from tendril.core.errors import Conflict, Invalid
+from tendril.plain import some_of
 from worktrees.errors import GitError
 from worktrees.git import sources
 from worktrees.git.command import Git
@@ -18,7 +19,6 @@ OF_THE_SOURCE = (
     *("source", "is_url", "login", "out_of_reach", "base_branch", "base_commit"),
     *("config", "config_error", "note", "base_is_missing", "defaults"),
 )
-BRANCHES_NAMED = 5
 
 
 def move(repository: Repository, source: str | Path, actor: str) -> Repository:
@@ -68,8 +68,7 @@ def _plan_branches(repository: Repository) -> dict[str, str] | None:
 def _require_branches(new: Repository, wanted: dict[str, str]) -> None:
     present = _plan_branches(new) or {}
     if lacking := [branch for branch, commit in wanted.items() if present.get(branch) != commit]:
-        more = f" and {len(lacking) - BRANCHES_NAMED} more" if len(lacking) > BRANCHES_NAMED else ""
-        detail = f"{new.source} lacks the work on {', '.join(lacking[:BRANCHES_NAMED])}{more}."
+        detail = f"{new.source} lacks the work on {some_of(lacking)}."
         hint = f"Copy those branches first, as with: git push NEW 'refs/heads/{OWN_PREFIX}*'"
         raise Conflict("BRANCHES_LEFT_BEHIND", detail, hint)
 

@@ -10,10 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
 
-from worktrees import disk
+from worktrees.git import pointers
 from worktrees.models import Repository
-
-LONGEST_PATH = 8192
 
 _assumed: ContextVar[list[Path] | None] = ContextVar("assumed_repositories", default=None)
 
@@ -57,12 +55,7 @@ def find(repositories: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 @lru_cache(maxsize=4096)
 def _layout(checkout: Path, _inode: int) -> tuple[Path, Path]:
-    own = git_dir_of(checkout)
-    return checkout.resolve(), (own / _path_in(own / "commondir")).resolve()
-
-
-def git_dir_of(checkout: Path) -> Path:
-    return checkout / (_path_in(checkout / ".git").removeprefix("gitdir: ") or ".git")
+    return checkout.resolve(), pointers.common_dir(pointers.git_dir(checkout)).resolve()
 
 
 def _linked_worktrees(common: Path) -> Iterator[Path]:
@@ -84,9 +77,5 @@ def _users_git_dirs(common: Path, _changed_at: int) -> list[Path]:
 
 
 def _worktree_of(git_dir: Path) -> Path | None:
-    link = _path_in(git_dir / "gitdir")
-    return (git_dir / link).parent.resolve() if link else None
-
-
-def _path_in(file: Path) -> str:
-    return os.fsdecode(disk.read_plain(file, LONGEST_PATH)).rstrip("\r\n")
+    worktree = pointers.worktree(git_dir)
+    return worktree.resolve() if worktree else None

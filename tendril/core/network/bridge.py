@@ -136,7 +136,7 @@ class Bridge(Gateway):
 
     def dial_own(self, host: str, port: int) -> socket.socket | None:
         for address in addresses_of(host):
-            is_inside = address in (*LOOPBACK, namespace.OWN_ADDRESS) or address.startswith("127.")
+            is_inside = kernel.is_loopback(address) or address == namespace.OWN_ADDRESS
             if is_inside and (address, port) not in self._entrances:
                 with suppress(OSError), self._socket(kernel.family_of(address)) as server:
                     server.connect((address, port))
@@ -168,7 +168,7 @@ class Bridge(Gateway):
         host = next(iter(self._names.hosts_at(address)), canonical(address))
         if not port or self.allowed.covers(host, port) or address == namespace.OWN_ADDRESS:
             return
-        if address != "::1" and not address.startswith("127."):
+        if not kernel.is_loopback(address):
             self.refuse(host, port)
         elif self._on_host.reached_by(address, port):  # otherwise it would have failed without the fence too
             self._suspected.setdefault((host, port), time.monotonic())

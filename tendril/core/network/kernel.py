@@ -62,9 +62,13 @@ def family_of(address: str) -> int:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
+def is_loopback(address: str) -> bool:
+    return address == "::1" or address.startswith("127.")
+
+
 def is_local(address: str) -> bool:
     """Whether the address is one of this machine's."""
-    if address == "::1" or address.startswith("127."):
+    if is_loopback(address):
         return True
     family = family_of(address)
     packed = socket.inet_pton(family, address)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tendril.core.network.hosts import Allowed, canonical
-from tendril.core.network.kernel import DNS_PORT, NAME_CACHE
+from tendril.core.network.kernel import DNS_PORT, NAME_CACHE, is_loopback
 
 
 class ResolverSettings(NamedTuple):
@@ -41,7 +41,7 @@ def _own_names(allowed: Allowed) -> str:
     lines = ["127.0.0.1 localhost"]
     for line in _read("/etc/hosts").splitlines():
         address, *names = line.partition("#")[0].split() or [""]
-        if address == "::1" or address.startswith("127."):
+        if is_loopback(address):
             # A granted name means the server outside, though it is on this machine.
             names = [name for name in names if canonical(name) == "localhost" or not allowed.ports_of(name.lower())]
             lines += [f"{address} {' '.join(names)}"] if names else []
