@@ -1,12 +1,11 @@
-"""Plans and pauses in the console."""
+"""Plans in the console."""
 
 from collections.abc import Callable
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.urls import reverse
+from django.http import HttpRequest, HttpResponse
 
 from plans import (
     comment_admin,  # noqa: F401  # it registers its pages
@@ -14,13 +13,13 @@ from plans import (
     forms,
     labels,
     lifecycle,
-    pauses,
+    pause_admin,  # noqa: F401  # likewise
     previews,
     proposal_page,
     reverting,
     runs,
     shown,
-    stack_review,
+    stack_page,
     stacks,
     submitting,
     take_over,
@@ -28,18 +27,17 @@ from plans import (
 from plans.dispatch import descendants
 from plans.drafting import proposals
 from plans.merge_queue import consent
-from plans.models import Pause, Plan, Proposal, Turn
+from plans.models import Plan, Proposal, Turn
 from plans.standing import LANDING, WAITS_IN, Standing, State, Waiting
 from tendril.core import versions
 from tendril.core.admin import filters
-from tendril.core.admin.actions import Action, page, refusal, require
-from tendril.core.admin.display import code, column, cost, link_to, two_lines, url_for, url_of, when
+from tendril.core.admin.actions import Action
+from tendril.core.admin.display import code, column, cost, link_to, two_lines, when
 from tendril.core.admin.model_admin import ActionAdmin
-from tendril.core.errors import DomainError, Invalid
+from tendril.core.errors import Invalid
 from tendril.plain import shorten
 from worktrees.models import Repository, Worktree
 
-MESSAGE_CHARS = 1000
 TURNS_SHOWN = REVISIONS_SHOWN = 20
 STATES = {
     "needs_you": filters.where("Waiting for a person", needs_person_since__isnull=False),
@@ -229,72 +227,7 @@ class PlanAdmin(ActionAdmin):
         }
 
     def stack_page(self, request: HttpRequest, key: str) -> HttpResponse:
-        plan = self.find(request, key)
-        if request.method == "POST":
-            return self._merge_stack(request, plan)
-        members = stack_review.members(plan)
-        if len(members) < 2:
-            return HttpResponseRedirect(url_of(plan))
-        mergeable = [member for member in members if member.is_mergeable]
-        context = {
-            "row": members[0].plan,
-            "members": members,
-            "plans": [member.plan for member in members],
-            "mergeable": mergeable,
-            "seen": forms.StackConsentForm.as_text(member.seen for member in mergeable),
-            "left_out": [member for member in members if member.left_out],
-            "first": [member for member in members if member.concerns],
-        }
-        title = f"{members[0].plan.title}, and {len(members) - 1:,} more"
-        return page(request, "console/stack.html", title, crumbs=[self.crumb()], **context)
-
-    def _merge_stack(self, request: HttpRequest, plan: Plan) -> HttpResponse:
-        require(request, self.permission("change"))
-        form = forms.StackConsentForm(request.POST)
-        try:
-            if not form.is_valid():
-                raise Invalid("BAD_REQUEST", "That Merge named no plans.", "Reload the page.")
-            done, *exceptions = stack_review.merge(plan, request.user.get_username(), **form.cleaned_data)
-        except DomainError as error:
-            messages.error(request, refusal(error))
-            return HttpResponseRedirect(url_for(Plan, "stack", plan.pk))
-        messages.success(request, done)
-        if exceptions:
-            messages.warning(request, shorten(" ".join(exceptions), MESSAGE_CHARS))
-        return HttpResponseRedirect(reverse("admin:index"))
+        return stack_page.respond(request, self.find(request, key), self.crumb())
 
     def proposal_page(self, request: HttpRequest, key: str) -> HttpResponse:
         return proposal_page.respond(request, self.find(request, key), self.crumb())
-
-
-def pause(_: None, actor: str, agent: str, reason: str) -> None:
-    if agent:
-        pauses.pause_agent(agent, actor, reason)
-    else:
-        pauses.pause_factory(actor, reason)
-
-
-@admin.register(Pause)
-class PauseAdmin(ActionAdmin):
-    when_empty = "Nothing is paused."
-    ordering = ("since",)
-    facts = (column("Why", pauses.explain), when("Since", "since"))
-    list_display = (column("Paused", lambda pause: pause.name or "The factory"), *facts)
-    add = Action(
-        "Pause", pause, "Paused.", forms.PauseForm, explain="Agents finish their turn, and nothing new starts."
-    )
-    page_actions = {
-        "resume": Action(
-            "Resume",
-            lambda pause, actor: pauses.resume(pause.kind, pause.name, actor),
-            "resumed.",
-            needs="delete",
-            bulk=True,
-        )
-    }
-
-    def shown(self, row: Pause) -> versions.Shown:
-        return {"reason": row.reason, "_start": (row.since, row.paused_by)}
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Pause]:
-        return Pause.objects.in_force().order_by("since")

@@ -13,8 +13,8 @@ from django.utils.html import escape
 from unidiff import PatchSet, UnidiffParseError
 from unidiff.patch import Hunk, Line
 
+from plans import sizes
 from plans.models import Annotation, Diff, Plan
-from plans.sizes import CUT
 from tendril.console import markup
 
 LINES_AT_ONCE = 500
@@ -45,7 +45,7 @@ class File:
     def __init__(self, number: int, patch: str) -> None:
         self.number, self.patch = number, patch
         self.header, _, self._body = patch.partition("\n@@ ")
-        self.added, self.removed = self._body.count("\n+"), self._body.count("\n-")
+        self.added, self.removed = sizes.lines_in(patch)
         self.comments: list[Annotation] = []
         self.shown: Window | None = None
 
@@ -109,11 +109,8 @@ class File:
 
 class Changes:
     def __init__(self, text: str) -> None:
-        cut = CUT.search(text[-200:])
-        self.cut = cut[1] if cut else ""
-        text = text.removesuffix(cut[0]) + "\n" if cut else text
-        patches = f"\n{text}".split("\ndiff --git ")[1:]
-        self.files = [File(n, "diff --git " + patch.removesuffix("\n") + "\n") for n, patch in enumerate(patches)]
+        patches, self.cut = sizes.split(text)
+        self.files = [File(number, patch) for number, patch in enumerate(patches)]
         self.added = sum(file.added for file in self.files)
         self.removed = sum(file.removed for file in self.files)
 
