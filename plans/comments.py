@@ -4,8 +4,8 @@ from django.utils import timezone
 
 from plans.lifecycle import announce, changing
 from plans.models import Annotation, Plan
+from tendril import wording
 from tendril.core.errors import Conflict, Forbidden, Invalid, NotFound
-from tendril.plain import counted
 
 
 def open_on(plan: Plan) -> list[Annotation]:
@@ -15,7 +15,7 @@ def open_on(plan: Plan) -> list[Annotation]:
 
 def notice(plan: Plan) -> str:
     count = len(open_on(plan))
-    return f"It has {counted(count, 'open comment')} that the agent has not worked on." if count else ""
+    return wording.open_comments(count) if count else ""
 
 
 def edit(plan: Plan, comment_id: int, actor: str, text: str, *, is_admin: bool, was: str | None = None) -> Annotation:

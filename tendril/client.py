@@ -19,6 +19,7 @@ Priority = Literal["critical", "high", "medium", "low", "lowest"]
 
 PLANS = "/api/v1/plans"
 DIGEST = "/api/v1/digest"
+TENDRIL = "tendril"  # the assignee of the tasks that Tendril works itself
 PAGE = 200
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 RATE_LIMIT_PATIENCE = 130  # seconds; two windows of a limit per minute
@@ -112,6 +113,9 @@ class Client:
         found = reply["tasks"]
         is_unpaged = filters.get("state") == "blocked" and not filters.get("status")
         return found[offset : offset + limit] if is_unpaged else found, reply["total"]
+
+    def why_task_waits(self, task_id: str) -> list[str]:
+        return self.get(task_path(task_id, "why"))["reasons"]
 
     def _content(self, reply: httpx.Response) -> Any:
         kind = reply.headers.get("Content-Type", "")

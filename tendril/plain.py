@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 # Control characters but tab and newline, the marks that reorder text, and halves of surrogate pairs.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SEQUENCES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 
 
@@ -12,6 +13,11 @@ def text(value: object) -> str:
     """Drop colours and control codes. A carriage return, which would overwrite its line, starts a new one."""
     lines = str(value).replace("\r\n", "\n").replace("\r", "\n")
     return CONTROLS.sub("", _SEQUENCES.sub("", lines))
+
+
+def without_colours(value: str) -> str:
+    """For output that is searched line by line, and so must keep its other characters."""
+    return _COLOUR.sub("", value)
 
 
 def line(value: object, most: int = 500) -> str:

@@ -2,16 +2,17 @@
 
 import re
 
+from tendril.plain import without_colours
+
 EXCERPT_CHARS = 6000
 LINE_CHARS = 400
-COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 TROUBLE = re.compile(r"error|fail|panic|assert|exception|traceback|not ok|denied|^E  |[✕✖✗●]", re.IGNORECASE)
 FINE = re.compile(r"PASS|\.\.\. ok$|^ok |^=== RUN|[✓✔]")  # a passing test may well have "error" in its name
 
 
 def excerpt(output: str, limit: int = EXCERPT_CHARS) -> str:
     """The end of the output, where runners sum up, and before it the first errors, which tend to cause the rest."""
-    lines = [line[:LINE_CHARS] for line in COLOUR.sub("", output).strip().splitlines()]
+    lines = [line[:LINE_CHARS] for line in without_colours(output).strip().splitlines()]
     if sum(len(line) + 1 for line in lines) <= limit:
         return "\n".join(lines)
     troubled = (number for number, line in enumerate(lines) if TROUBLE.search(line) and not FINE.search(line))

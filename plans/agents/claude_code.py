@@ -144,9 +144,8 @@ class ClaudeTranscript(EventTranscript):
         return "".join(f"{json.dumps(event)}\n" for event in ([stop, say] if interrupting else [say]))
 
     def read_event(self, kind: str, event: Fields) -> None:
-        if kind != "system" or not event["subtype"].text.startswith(
-            "hook"
-        ):  # hooks run before it has found its session
+        is_a_hook = kind == "system" and event["subtype"].text.startswith("hook")
+        if not is_a_hook:  # those run before it has found its session
             self.identify(event["session_id"].text)
         if kind == "assistant" and event["error"]:
             self.error_kind = event["error"].text  # the CLI's words, not the model's; the result repeats them

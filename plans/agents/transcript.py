@@ -9,6 +9,7 @@ from dataclasses import replace
 from plans.agents.failures import Failure, classify
 from plans.agents.fields import Fields
 from plans.agents.turns import Session, Step, StepKind, TurnEnding, Usage
+from tendril.plain import without_colours
 
 ANSWER_LIMIT = 1_000_000
 # After this many refusals in a row the caller's back-off takes over, which holds no worker and spends no budget.
@@ -17,7 +18,6 @@ LINGER_SECONDS = 5  # for a CLI to exit, or to speak again, once its turn is ove
 # An id goes back on a command line, so it must not look like an option.
 SESSION_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
 MODEL = re.compile(r"\w[\w./:@\[\]-]{0,199}", re.ASCII)
-COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "url", "query", "description")
 
 
@@ -76,7 +76,7 @@ class Transcript(ABC):
         return self.lingered
 
     def read_stderr(self, line: str) -> None:
-        line = COLOUR.sub("", line)
+        line = without_colours(line)
         self.add("notice", line)
         if line.strip():
             self.stderr.append(line[:500])

@@ -13,6 +13,7 @@ from plans.standing import Waiting
 from tasks import access, creation
 from tasks.models import TENDRIL
 from tendril.core.errors import Invalid, NotFound
+from tendril.plain import counted
 from worktrees.models import Repository
 
 
@@ -68,7 +69,7 @@ def review_notice(repository: Repository, count: int) -> str:
     if repository.config.get("stack") == 0:
         meanwhile = "With stack = 0, whatever depends on them waits too."
     return (
-        f'{repository.name} has land = "review", so {count} task{"" if count == 1 else "s"} will wait for a person '
+        f'{repository.name} has land = "review", so {counted(count, "task")} will wait for a person '
         f'to merge them. {meanwhile} With land = "merge" they land by themselves.'
     )
 

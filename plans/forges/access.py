@@ -1,9 +1,20 @@
 """Whether a forge will let Tendril do what a repository's config asks for. `doctor` and the workers both ask."""
 
+from typing import Any
+
 from plans.forges import facts
 from plans.forges.errors import Refused
 from plans.forges.interface import Forge
 from tendril.core.errors import Invalid
+
+
+def intake_label(config: dict[str, Any]) -> str:
+    """Of a config as its repository's row has it. Blank without intake."""
+    return (config.get("intake") or {}).get("label", "")
+
+
+def is_needed_by(config: dict[str, Any]) -> bool:
+    return bool(intake_label(config)) or config.get("land") == "pr"
 
 
 def require_sight(forge: Forge, base: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from plans.forges import api
+from plans.forges import access, api
 from plans.forges.gitea import Gitea
 from plans.forges.github import GitHub
 from plans.forges.gitlab import GitLab
@@ -57,8 +57,7 @@ def _site_by_token(repository: Repository, url: str) -> Site:
     """For a remote that is a path, or whose host may be an alias in ssh's config."""
     sites = forge_sites.configured()
     site = next((site for site in sites if site.token), sites[0])
-    asks_for_a_forge = repository.config.get("land") == "pr" or repository.config.get("intake")
-    if _name_in(url, site) and not (asks_for_a_forge and site.token):
+    if _name_in(url, site) and not (access.is_needed_by(repository.config) and site.token):
         detail = f"The remote of {repository.name} is not on {' or '.join(each.address for each in sites)}."
         raise Invalid("NOT_ON_A_FORGE", detail, NAME_A_FORGE)
     return site

@@ -1,5 +1,6 @@
 """What Tendril knows of a forge's pull requests and issues, in the same terms for every forge."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -103,3 +104,9 @@ class Blocker(NamedTuple):
 
 def is_among(label: str, labels: list[str]) -> bool:
     return label.casefold() in map(str.casefold, labels)
+
+
+def last_labelling(label: str, labellings: Iterable[tuple[str, Act]]) -> Act | None:
+    """Each of `labellings` comes with the name of the label that it added."""
+    acts = (act for name, act in labellings if is_among(label, [name]))
+    return max(acts, key=lambda act: act.id, default=None)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from plans.forges import facts
+from plans.forges import facts, github_style
 from plans.forges.api import MOST_ENTRIES, Api, Costs, Ignored, Shape, Text
 from plans.forges.errors import unless_refused
 from plans.forges.facts import Act, Result, Thread, Verdict
@@ -41,12 +41,7 @@ class Team(BaseModel):
         return (self.units_map or {}).get(unit) in ("write", "admin", "owner")
 
 
-class Review(BaseModel):
-    id: int
-    user: Login = ""
-    state: str
-    body: Text = ""
-    commit_id: Text = ""
+class Review(github_style.Review):
     dismissed: bool = False
     official: bool = False
 
@@ -137,7 +132,7 @@ class Gitea(GitHubStyle):
             is_dismissed = review.dismissed and review.id == latest[review.user]
             return Verdict.DISMISSED if is_dismissed else VERDICTS[review.state]
 
-        return [facts.Review(each.id, each.user, verdict(each), each.commit_id, each.body) for each in listed]
+        return [each.as_fact(verdict(each)) for each in listed]
 
     def remarks(self, pr: facts.PullRequest, review: facts.Review) -> list[facts.Remark]:
         listed = self.api.page(LineComment, self.at(f"pulls/{pr.number}/reviews/{review.id}/comments"))
@@ -160,8 +155,8 @@ class Gitea(GitHubStyle):
 
     def labelling(self, issue: facts.Issue, label: str) -> Act | None:
         added = (each for each in self._events(issue, "label") if each.body == "1")
-        acts = [Act(e.user, e.created_at, e.id) for e in added if e.label and facts.is_among(label, [e.label.name])]
-        return max(acts, key=lambda act: act.id, default=None)
+        acts = ((each.label.name, Act(each.user, each.created_at, each.id)) for each in added if each.label)
+        return facts.last_labelling(label, acts)
 
     def edits(self, issue: facts.Issue) -> list[Act]:
         """Its API has no record of edits to the text, which may have been made at the issue's last change."""

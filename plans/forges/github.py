@@ -9,7 +9,7 @@ from plans.forges import facts, github_checks
 from plans.forges.api import Api, Costs, Text
 from plans.forges.errors import Refused, unless_refused
 from plans.forges.facts import Act, Thread, Verdict
-from plans.forges.github_style import Comment, Commit, GitHubStyle, Label, Login, Message, Pull, Reference
+from plans.forges.github_style import Comment, Commit, GitHubStyle, Label, Login, Message, Pull, Reference, Review
 
 VERDICTS = {
     "APPROVED": Verdict.APPROVED,
@@ -22,14 +22,6 @@ EDITS = """query($owner: String!, $name: String!, $number: Int!) {
     issue(number: $number) { userContentEdits(first: 100) { nodes { editedAt editor { login } } } }
   }
 }"""
-
-
-class Review(BaseModel):
-    id: int
-    user: Login = ""
-    state: str
-    body: Text = ""
-    commit_id: Text = ""
 
 
 class LineComment(BaseModel):
@@ -93,7 +85,7 @@ class GitHub(GitHubStyle):
 
     def reviews(self, pr: facts.PullRequest) -> list[facts.Review]:
         listed = (each for each in self.every(Review, f"pulls/{pr.number}/reviews") if each.state in VERDICTS)
-        return [facts.Review(each.id, each.user, VERDICTS[each.state], each.commit_id, each.body) for each in listed]
+        return [each.as_fact(VERDICTS[each.state]) for each in listed]
 
     def remarks(self, pr: facts.PullRequest, review: facts.Review) -> list[facts.Remark]:
         listed = self.every(LineComment, f"pulls/{pr.number}/comments")
@@ -103,9 +95,9 @@ class GitHub(GitHubStyle):
         return [comment.as_fact() for comment in self.every(Comment, f"issues/{thread.number}/comments")]
 
     def labelling(self, issue: facts.Issue, label: str) -> Act | None:
-        events = (each for each in self._events(issue, "labeled") if each.label)
-        acts = [Act(e.actor, e.created_at, e.id) for e in events if e.label and facts.is_among(label, [e.label.name])]
-        return max(acts, key=lambda act: act.id, default=None)
+        added = self._events(issue, "labeled")
+        acts = ((each.label.name, Act(each.actor, each.created_at, each.id)) for each in added if each.label)
+        return facts.last_labelling(label, acts)
 
     def edits(self, issue: facts.Issue) -> list[Act]:
         owner, _, name = self.name.partition("/")

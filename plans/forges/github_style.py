@@ -63,6 +63,17 @@ class Pull(BaseModel):
         )
 
 
+class Review(BaseModel):
+    id: int
+    user: Login = ""
+    state: str
+    body: Text = ""
+    commit_id: Text = ""
+
+    def as_fact(self, verdict: facts.Verdict) -> facts.Review:
+        return facts.Review(self.id, self.user, verdict, self.commit_id, self.body)
+
+
 class Message(BaseModel):
     message: Text = ""
 

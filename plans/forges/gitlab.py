@@ -141,8 +141,8 @@ class GitLab(Forge):
     def labelling(self, issue: facts.Issue, label: str) -> Act | None:
         events = self.api.all(replies.LabelEvent, self.at(f"issues/{issue.number}/resource_label_events"))
         added = (each for each in events if each.action == "add")
-        acts = [Act(e.user, e.created_at, e.id) for e in added if e.label and facts.is_among(label, [e.label.name])]
-        return max(acts, key=lambda act: act.id, default=None)
+        acts = ((each.label.name, Act(each.user, each.created_at, each.id)) for each in added if each.label)
+        return facts.last_labelling(label, acts)
 
     def edits(self, issue: facts.Issue) -> list[Act]:
         notes = self.api.all(replies.Note, self._notes_of(Thread("issue", issue.number)), sort="asc")

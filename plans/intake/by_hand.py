@@ -4,7 +4,6 @@ import re
 import time
 
 from plans.forges import access, connecting
-from plans.intake import polling
 from plans.intake.models import Issue, Tracker
 from plans.intake.visiting import Consent, Visit
 from tasks.models import Task
@@ -46,7 +45,7 @@ def take_issue(url: str, actor: str) -> str:
                 "ISSUE_IS_STALE", f"Tendril still follows {known} under that number.", "Try again in a minute."
             )
         row = known or Issue(repository=repository, number=number)
-        Visit(lease, forge, row, issue, polling.label_in(repository.config)).take(Consent("", issue.updated_at))
+        Visit(lease, forge, row, issue, access.intake_label(repository.config)).take(Consent("", issue.updated_at))
         if row.state != Issue.State.TAKEN:
             raise Invalid("ISSUE_CHANGED", f"{issue.url} was edited just now.", "Read it, and try again.")
         with lease.guard():

@@ -2,7 +2,6 @@
 
 import logging
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from django.db import DatabaseError, InterfaceError
 from django.db.models import F, QuerySet
@@ -17,6 +16,7 @@ from plans.intake.models import BURST, FOLLOWED, Allowance, Issue, Tracker
 from plans.models import Plan
 from plans.troubles import reports
 from tasks.models import CLOSED, Task
+from tendril import wording
 from tendril.core.db import leases
 from tendril.core.db.leases import Lease, LeaseLost
 from tendril.core.db.sql import Now
@@ -54,7 +54,7 @@ def work_next() -> bool:
 def track_repositories() -> None:
     """Those that use a forge have a tracker. So has any other, for as long as it has an issue to follow."""
     configs = Repository.objects.exclude(base_branch="").values_list("pk", "config")
-    wanted = {pk for pk, config in configs if label_in(config) or config.get("land") == "pr"}
+    wanted = {pk for pk, config in configs if access.is_needed_by(config)}
     followed = Issue.objects.filter(state__in=FOLLOWED, repository__removed_at=None)
     wanted |= set(followed.values_list("repository", flat=True).distinct())
     tracked = set(Tracker.objects.values_list("pk", flat=True))
@@ -63,10 +63,6 @@ def track_repositories() -> None:
         if Tracker.objects.filter(leases.FREE, pk=repository.pk).delete()[0]:
             reports.clear(repository, FORGE)
             reports.clear(repository, ISSUES)
-
-
-def label_in(config: dict[str, Any]) -> str:
-    return (config.get("intake") or {}).get("label", "")
 
 
 def _attempt(lease: Lease[Tracker]) -> datetime:
@@ -91,7 +87,7 @@ def _attempt(lease: Lease[Tracker]) -> datetime:
 
 
 def _poll(lease: Lease[Tracker], repository: Repository) -> None:
-    tracker, label, now = lease.row, label_in(repository.config), timezone.now()
+    tracker, label, now = lease.row, access.intake_label(repository.config), timezone.now()
     is_checked = tracker.checked_at and tracker.checked_at > now - CHECK_EVERY and tracker.label == label
     if is_checked and not label and not _issues(lease).filter(state__in=FOLLOWED).exists():
         return
@@ -185,7 +181,7 @@ def _as_domain_error(error: Exception) -> DomainError:
     if isinstance(error, DomainError):
         return error
     logger.error("Polling a forge crashed", exc_info=error)
-    return Unavailable("INTAKE_FAILED", f"Tendril itself failed: {error!r}.", "The worker's log has the trace.")
+    return Unavailable("INTAKE_FAILED", wording.crash(error))
 
 
 def _issues(lease: Lease[Tracker]) -> QuerySet[Issue]:

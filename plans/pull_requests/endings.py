@@ -107,7 +107,7 @@ def _stop_runs(submissions: list[Submission]) -> None:
 
 def _merge(submission: Submission, pr: PullRequest) -> None:
     with suppress(NotFound), changing(plan := submission.plan):
-        if plan.standing == Standing.RUNNING or plan.standing == Standing.MERGED:
+        if plan.standing in (Standing.RUNNING, Standing.MERGED):
             return  # a run that is being stopped is seen to at the next look
         submitted = Submission.objects.get(pk=plan.pk).commit
         note = f"Merged as {pr.url}"
@@ -119,7 +119,7 @@ def _merge(submission: Submission, pr: PullRequest) -> None:
 
 def _close(submission: Submission, actor: str, reason: str) -> None:
     with suppress(NotFound), changing(plan := submission.plan):
-        if plan.standing == Standing.RUNNING or plan.standing == Standing.MERGED:
+        if plan.standing in (Standing.RUNNING, Standing.MERGED):
             return  # its run may finish, and is then told
         Submission.objects.filter(pk=plan.pk).update(closed=True)
         retry = "release its task" if plan.task else "merge it again"

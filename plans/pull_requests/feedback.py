@@ -130,19 +130,20 @@ def _is_about_to_move(plan: Plan) -> bool:
 
 def _have_parent_take_up_its_branch(lease: Lease[Pull], submission: Submission) -> None:
     """It conflicts with what others have put there. Its agent can see that only once the parent's plan has it."""
-    key, parent = f"conflict below {submission.commit}", submission.carrier()
-    if parent and key not in lease.row.handled and not _carried_on(lease.row, parent.head):
-        with lease.guard():
-            opening.submit_again(parent.plan)
-            lease.write(handled=[*lease.row.handled, key])
+    parent = submission.carrier()
+    if parent and not _carried_on(lease.row, parent.head):
+        _submit_again_once(lease, parent.plan, f"conflict below {submission.commit}")
 
 
 def _verify_what_others_pushed(lease: Lease[Pull], pr: PullRequest, submission: Submission) -> None:
     """Or a required status would wait for ever, as after "Update branch". A child in the branch is taken out."""
-    key = f"pushed {pr.head_commit}"
+    _submit_again_once(lease, submission.plan, f"pushed {pr.head_commit}")
+
+
+def _submit_again_once(lease: Lease[Pull], plan: Plan, key: str) -> None:
     if key not in lease.row.handled:
         with lease.guard():
-            opening.submit_again(submission.plan)
+            opening.submit_again(plan)
             lease.write(handled=[*lease.row.handled, key])
 
 

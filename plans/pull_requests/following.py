@@ -16,6 +16,7 @@ from tendril.core.db import leases
 from tendril.core.db.leases import Lease, LeaseLost
 from tendril.core.errors import DomainError
 from tendril.core.masking import mask
+from tendril.wording import crash
 from worktrees.git import forge_sites
 from worktrees.models import Repository
 
@@ -76,8 +77,7 @@ def _attempt(lease: Lease[Pull]) -> datetime | None:
         problem, next_look = str(error), timezone.now() + AFTER_A_REFUSAL
     except Exception as error:
         logger.exception("Following the pull request %s crashed", lease.row)
-        problem = f"Tendril itself failed: {error!r}. The worker's log has the trace."
-        next_look = timezone.now() + AFTER_A_REFUSAL
+        problem, next_look = crash(error), timezone.now() + AFTER_A_REFUSAL
     logger.warning("Cannot follow the pull request %s of %s: %s", lease.row, lease.row.repository.name, mask(problem))
     reason = mask(f"Its pull request {lease.row} cannot be followed for now. {problem}")
     feedback.explain(lease, reason)
@@ -94,10 +94,12 @@ def _look(lease: Lease[Pull]) -> datetime | None:
         pr = forge.pull(pull.number)
         if pr.is_open:
             pr = closing.close_if_unfit(lease, forge, pr, submissions)
-        follow = (
-            endings.follow_merged if pr.merged_at else feedback.follow_open if pr.is_open else endings.follow_closed
-        )
-        follow(lease, forge, pr, submissions)
+        if pr.merged_at:
+            endings.follow_merged(lease, forge, pr, submissions)
+        elif pr.is_open:
+            feedback.follow_open(lease, forge, pr, submissions)
+        else:
+            endings.follow_closed(lease, forge, pr, submissions)
     if forge.api.pages != pull.pages:
         lease.write(
             pages=forge.api.pages, url=pr.url, active_at=timezone.now() if forge.api.has_news else pull.active_at

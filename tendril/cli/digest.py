@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from tendril import plain
+from tendril import plain, wording
 from tendril.cli import output
 from tendril.cli.common import AsJson, api
 from tendril.client import DIGEST, Json
@@ -25,8 +25,7 @@ def digest(
         output.print_json(found)
         return
     output.say(found["headline"], "bold")
-    lists = {"waiting": "Waiting", "failed": "Failed", "pull_requests": "Open pull requests", "landed": "Landed"}
-    for name, heading in lists.items():
+    for name, heading in wording.DIGEST_HEADINGS.items():
         if found[name]:
             output.say(f"\n{heading}", "bold")
         if name in ("waiting", "failed"):

@@ -23,7 +23,10 @@ def doctor(
     if gates and not top:
         raise Invalid("NOT_A_REPOSITORY", "This folder is in no git repository.", "Go to the one whose gates to try.")
     findings = guarded("settings", lambda: _examine(top, gates))
-    output.print_json([asdict(finding) for finding in findings]) if as_json else show(findings)
+    if as_json:
+        output.print_json([asdict(finding) for finding in findings])
+    else:
+        show(findings)
     raise typer.Exit(Code.FAILED if any(finding.status == Verdict.FAIL for finding in findings) else Code.OK)
 
 

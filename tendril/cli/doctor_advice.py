@@ -9,8 +9,7 @@ from posixpath import normpath
 
 from tendril.cli.findings import Finding, Verdict
 from tendril.core.processes import environment
-from tendril.plain import printable
-from verification.excerpts import COLOUR
+from tendril.plain import printable, without_colours
 from worktrees.config import Config
 from worktrees.manifests import folders_above
 from worktrees.repositories.bases import Base
@@ -61,7 +60,7 @@ LACKS = {
 
 
 def for_output(said: str, clone: Clone, base: Base) -> list[str]:
-    said = COLOUR.sub("", said)
+    said = without_colours(said)
     advice = _first(SANDBOX_NOTE.findall(said))
     for pattern, sentence in LACKS.items():
         advice += [sentence.format(name) for name in _first(re.findall(pattern, said))]

@@ -10,9 +10,9 @@ from worktrees.models import Repository
 
 def examine(repository: Repository) -> Iterator[Finding]:
     """The repository need not be registered, but its base has been read."""
-    label = (repository.config.get("intake") or {}).get("label", "")
-    if not label and repository.config.get("land") != "pr":
+    if not access.is_needed_by(repository.config):
         return
+    label = access.intake_label(repository.config)
     try:
         with connecting.connect(repository) as forge:
             forge.api.shares_limits = False  # there may be no database yet

@@ -8,7 +8,7 @@ import typer
 from rich.status import Status
 from rich.text import Text
 
-from tendril import plain
+from tendril import plain, wording
 from tendril.cli import describing, output, stacks
 from tendril.cli.common import api
 from tendril.cli.exits import Code
@@ -116,7 +116,7 @@ def take_step(
         follower.skip_log()
     follower.plan = plan = api().post(plan_path(plan["id"], step), **body)
     if step == "merge" and plan["open_comments"] and not detach:
-        output.note(f"{describing.open_comments(plan)} It lands as it is, unless you cancel it now.")
+        output.note(f"{wording.open_comments(plan['open_comments'])} It lands as it is, unless you cancel it now.")
     see_through(follower, detach=detach, merge=merge, to_land=step == "merge", as_json=as_json)
 
 

@@ -139,7 +139,8 @@ def _choose_remote(given: str | None, remotes: list[str], land: Land) -> str:
         raise Invalid("UNKNOWN_REMOTE", "Pull requests need a remote.", "Add one, or choose another --land.")
     if given is not None or not remotes:
         return given or ""
-    usual = "" if land != Land.PR else "origin" if "origin" in remotes else remotes[0]
+    likeliest = "origin" if "origin" in remotes else remotes[0]
+    usual = likeliest if land == Land.PR else ""
     if not _can_ask():
         return usual
     output.say("With a remote, Tendril fetches before each run and lands by pushing. With none, nothing is pushed.")

@@ -20,4 +20,4 @@ def take(url: str, options: Mapping[str, object], as_json: bool) -> None:
         raise BadParameter(f"An issue's URL takes no {', '.join(given)}. Use `tendril tasks edit` afterwards.")
     task = api().get(task_path(api().post("/api/v1/issues", url=url)["task"]))
     output.result(task, as_json, task["id"])
-    output.note("\n".join(api().get(task_path(task["id"], "why"))["reasons"]))
+    output.note("\n".join(api().why_task_waits(task["id"])))

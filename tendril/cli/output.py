@@ -53,7 +53,10 @@ def print_json(data: Any, indent: int | None = 2) -> None:
 
 
 def result(data: Any, as_json: bool, sentence: str) -> None:
-    print_json(data) if as_json else say(sentence)
+    if as_json:
+        print_json(data)
+    else:
+        say(sentence)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, cut: bool = True) -> None:

@@ -8,8 +8,7 @@ from typer import Argument, BadParameter, Option
 from tendril.cli import common, folder, output, repos
 from tendril.cli.common import api
 from tendril.cli.following import SLOWEST_POLL, Follower, require_following, see_through, take_step
-from tendril.cli.tasks import TENDRIL
-from tendril.client import PLANS, Json, expecting, plan_path, task_path
+from tendril.client import PLANS, TENDRIL, Json, expecting, plan_path, task_path
 from tendril.core.errors import NotFound
 
 
@@ -57,7 +56,10 @@ def logs(
 ) -> None:
     """Print the log of a plan or a task."""
     follower = Follower(_newest_plan() if name is None else _plan_named(name, wait=follow), as_json=as_json)
-    follower.follow() if follow else follower.print_log()
+    if follow:
+        follower.follow()
+    else:
+        follower.print_log()
 
 
 def _plan_named(name: str, *, wait: bool) -> Json:
@@ -74,7 +76,7 @@ def _plan_of_task(task_id: str, *, wait: bool) -> Json:
         task = api().get(task_path(task_id))  # first, since a task leaves `pending` as its plan is made
         if of_task := api().plans(1, task=task_id):
             return of_task[0]
-        why = " ".join(api().get(task_path(task_id, "why"))["reasons"])
+        why = " ".join(api().why_task_waits(task_id))
         if not wait or (task["status"], task["assignee"]) != ("pending", TENDRIL):
             raise NotFound("PLAN_NOT_FOUND", f"Tendril has not worked on {task_id}, so it has no log.", why)
         if why != said:

@@ -44,7 +44,7 @@ def edit(
     changes |= {key: text or None for key, text in texts.items() if text is not None}
     changes |= {key: [item for item in items if item] for key, items in lists.items() if items}
     saved = api().call("PATCH", task_path(task), changes) if changes else _in_editor(task)
-    output.result(saved, as_json, "\n".join(api().get(task_path(task, "why"))["reasons"]))
+    output.result(saved, as_json, "\n".join(api().why_task_waits(task)))
 
 
 def _in_editor(task: str) -> Json:

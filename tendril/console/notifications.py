@@ -20,7 +20,7 @@ from django.utils import timezone
 from tasks import rows
 from tasks.models import Status, Task, stamp
 from tasks.validation import read_time
-from tendril import plain
+from tendril import plain, wording
 from tendril.console import digest, inbox, queue_ends, services
 from tendril.console.models import Notification, NotificationQuerySet
 from tendril.console.services import Service
@@ -137,8 +137,7 @@ def _message(item: inbox.Item) -> dict[str, str]:
 
 def _digest_message(found: digest.Json) -> dict[str, str]:
     body = [f"{settings.TENDRIL_URL}{reverse('admin:index')}"]
-    headings = {"waiting": "Waiting", "failed": "Failed", "pull_requests": "Open pull requests", "landed": "Landed"}
-    for name, heading in headings.items():
+    for name, heading in wording.DIGEST_HEADINGS.items():
         titles = [f"- {_title_in_digest(row)}" for row in found[name][:DIGEST_LINES]]
         if left := found["counts"][name] - len(titles):
             titles.append(f"- and {left:,} more")

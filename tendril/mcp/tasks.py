@@ -4,11 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tendril.client import Json, Priority, expecting, task_path
+from tendril.client import TENDRIL, Json, Priority, expecting, task_path
 from tendril.mcp import replies
 from tendril.mcp.common import Limit, Offset, TextOffset, api
 
-TENDRIL = "tendril"
 TASK_ROW = ("id", "title", "status", "repo", "assignee", "claimedBy", "priority", "hitl", "blockedReason")
 
 # The claims made here. Writes carry the epoch, so that they are refused once the task has gone to another.
@@ -31,7 +30,7 @@ def task_list(
 def task_get(task_id: str, offset: TextOffset = 0) -> Json:
     """Get a task, and why it is not moving."""
     task = api().get(task_path(task_id))
-    return replies.record(task | {"why": api().get(task_path(task_id, "why"))["reasons"]}, offset)
+    return replies.record(task | {"why": api().why_task_waits(task_id)}, offset)
 
 
 def task_create(

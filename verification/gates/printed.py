@@ -3,7 +3,7 @@
 import re
 from itertools import zip_longest
 
-from verification.excerpts import COLOUR
+from tendril.plain import without_colours
 from verification.gates.runs import FAILED, PASSED, SKIPPED, TestResults
 
 MAX_TESTS = 500_000
@@ -56,7 +56,7 @@ TAP_COMMENT = re.compile(r"^# (.+)", re.MULTILINE)
 
 def failures(output: str) -> dict[str, str]:
     """The failed tests that the output names, each with what follows its name."""
-    output = COLOUR.sub("", output)
+    output = without_colours(output)
     heads = list(FAILURE.finditer(output))
     found = {}
     heading, read_to = "", 0
@@ -86,7 +86,7 @@ class Reader:
         return self._none_ran and not self._some_ran and not self._unittests
 
     def __call__(self, _stream: str, line: str) -> None:
-        line = COLOUR.sub("", line[:1000]).rstrip()
+        line = without_colours(line[:1000]).rstrip()
         self._add_totals(line)
         found = GO_TEST.match(line) or RUST_TEST.match(line) or MINITEST.match(line)
         if found and len(self.tests.outcomes) < MAX_TESTS:
