@@ -3,8 +3,9 @@
 import os
 import shutil
 import subprocess
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,9 @@ from tendril.core.plain_files import open_plain
 LOCK_SECONDS = 1800
 LOOK_SECONDS = 10.0  # between two looks for a holder that will never finish
 
+_thread_locks: dict[Path, threading.Lock] = {}
+os.register_at_fork(after_in_child=_thread_locks.clear)
+
 
 def short_hash(*parts: object) -> str:
     return digest_of(parts)[:16]
@@ -28,17 +32,27 @@ def locked(subject: Path, activity: str) -> Iterator[None]:
     """Take turns at `activity` with every thread and process of this host. A holder's death frees the lock."""
     path = settings.TENDRIL_HOME / "locks" / f"{activity}-{short_hash(str(subject))}"
     for _ in range(int(LOCK_SECONDS / LOOK_SECONDS)):
-        try:
-            held = FileLock(path).acquire(timeout=LOOK_SECONDS, poll_interval=0.003)
-        except Timeout:
-            if pid := _frozen_holder(path):
-                detail = f"The process {pid} on {settings.TENDRIL_HOST} is frozen, and holds {subject}."
-                raise Unavailable("REPOSITORY_BUSY", detail, "Resume it or end it.") from None
-        else:
-            with held:
+        with ExitStack() as held:
+            if _acquire(path, held):
                 yield
-            return
+                return
+        if pid := _frozen_holder(path):
+            detail = f"The process {pid} on {settings.TENDRIL_HOST} is frozen, and holds {subject}."
+            raise Unavailable("REPOSITORY_BUSY", detail, "Resume it or end it.")
     raise Unavailable("REPOSITORY_BUSY", f"Another process is holding {subject}.", "Try again.")
+
+
+def _acquire(path: Path, held: ExitStack) -> bool:
+    """A file lock has to be polled, so the threads of one process first wait for each other."""
+    among_threads = _thread_locks.setdefault(path, threading.Lock())
+    if not among_threads.acquire(timeout=LOOK_SECONDS):
+        return False
+    held.callback(among_threads.release)
+    try:
+        held.enter_context(FileLock(path).acquire(timeout=LOOK_SECONDS, poll_interval=0.003))
+    except Timeout:
+        return False
+    return True
 
 
 def _frozen_holder(path: Path) -> int | None:
