@@ -51,6 +51,7 @@ class Lease(Generic[Row]):
     def __init__(self, row: Row, token: str, taken_at: float | None = None) -> None:
         self.row = row
         self._ours = type(row)._default_manager.filter(pk=row.pk, lease_token=token)
+        self._held = self._ours.filter(HELD)
         self._good_until = (taken_at or time.monotonic()) + settings.TENDRIL_RUN_LEASE_SECONDS
         self._lost = False
         self._released = threading.Event()
@@ -66,7 +67,7 @@ class Lease(Generic[Row]):
         """Renew the lease and change the row, or raise LeaseLost."""
         drop_if_broken()
         asked_at = time.monotonic()
-        if self.lost or not self._ours.filter(HELD).update(lease_expires_at=_expiry(), **changes):
+        if self.lost or not self._held.update(lease_expires_at=_expiry(), **changes):
             self._lost = True
             raise LeaseLost(f"{self.row._meta.label} {self.row.pk}")
         self._good_until = asked_at + settings.TENDRIL_RUN_LEASE_SECONDS
