@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from unidiff import PatchSet, UnidiffParseError
 
-from tendril import plain
+from tendril import plain, wording
 from tendril.cli import output, stacks
 from tendril.cli.common import api
 from tendril.client import Json, expecting, plan_path
@@ -35,10 +35,6 @@ def short_version(plan: Json) -> str:
 
 def waits_for(plan: Json) -> str:
     return plan["waiting"]["code"] if plan["waiting"] else ""
-
-
-def open_comments(plan: Json) -> str:
-    return f"It has {plain.counted(plan['open_comments'], 'open comment')} that the agent has not worked on."
 
 
 def open_proposal(plan: Json) -> Json | None:
@@ -79,7 +75,7 @@ def _reasons(plan: Json, slug: str) -> Iterator[str]:
         yield plan["landing_detail"] or "It is about to be queued or held."
         if plan["landing"] in (None, "rejected"):
             if plan["open_comments"]:
-                yield f"{open_comments(plan)} Hand over: tendril plans revise {slug}"
+                yield f"{wording.open_comments(plan['open_comments'])} Hand over: tendril plans revise {slug}"
             yield f"Read it: tendril plans diff {slug}"
             yield f"Land it: tendril plans merge {slug}{stack_option(plan)}"
             yield "" if waits_for(plan) == "TURNED_DOWN" else f"Or reject it: tendril plans reject {slug} REASON"

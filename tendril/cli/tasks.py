@@ -10,11 +10,10 @@ from typer import Argument, BadParameter, FileBinaryRead, Option
 from tendril import plain
 from tendril.cli import common, describing, issues, output, plans, repos, stacks, task_editing
 from tendril.cli.common import AsJson, TaskId, api
-from tendril.client import Json, Priority, expecting, task_path
+from tendril.client import PLANS, TENDRIL, Json, Priority, expecting, task_path
 from tendril.core.errors import Invalid, NotFound, TooLarge
 from tendril.core.http import bodies
 
-TENDRIL = "tendril"
 FACTS = ("id", "repo", "assignee", "claimedBy", "priority", "base", "branch", "prUrl", "mergeCommit", "createdAt")
 CLOSED = ("merged", "done", "deploying", "deployed", "cancelled")
 
@@ -75,7 +74,7 @@ def why(task: TaskId, as_json: AsJson = False) -> None:
     its_plans = []
     if reply["status"] == "blocked":
         with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
-            its_plans = api().get("/api/v1/plans", task=task)
+            its_plans = api().get(PLANS, task=task)
     said = " ".join(reply["reasons"])
     asked = [part for part in (reply["question"] or "").split("\n\n") if part.strip() not in said]
     next_steps = [step for plan in its_plans for step in _next_steps(shlex.quote(task), plan)]
@@ -135,7 +134,7 @@ def add(
         task = api().post("/tasks", title=title, id=task_id, **defaults)
         output.result(task, as_json, task["id"])
         if after:  # a mistyped id would have it wait for ever
-            output.note("\n".join(api().get(task_path(task["id"], "why"))["reasons"]))
+            output.note("\n".join(api().why_task_waits(task["id"])))
     if assignee == TENDRIL:
         _mention_waits(repository)
 
@@ -231,11 +230,14 @@ def merge(
 ) -> None:
     """Merge the plan that works a task, and wait for the landing."""
     if not (of_task := api().plans(1, task=task)):
-        reasons = api().get(task_path(task, "why"))["reasons"]
+        reasons = api().why_task_waits(task)
         raise NotFound("PLAN_NOT_FOUND", f"Tendril has no work for {task} to merge.", " ".join(reasons))
     plans.merge(of_task[0]["id"], commits, stack, detach, as_json)
 
 
 def _step(task: str, step: str, as_json: bool, **body: str | None) -> None:
     changed = api().post(task_path(task, step), **body)
-    output.print_json(changed) if as_json else why(task)
+    if as_json:
+        output.print_json(changed)
+    else:
+        why(task)
