@@ -80,7 +80,6 @@ def reject(plan: Plan, actor: str, reason: str, commit: str | None = None) -> Pl
     """Turn it down. The branch stays, and the work that is built on it stops. `commit` is the one that they saw."""
     with changing(plan, "reject"):
         require_commit(plan, commit)
-        _require_not_landing(plan)
         if plan.waiting != Waiting.TURNED_DOWN:  # asking twice is no mistake
             why = {"waiting": Waiting.TURNED_DOWN, "detail": f"Rejected by {actor}: {reason}"}
             if plan.standing == Standing.FAILED:
@@ -142,13 +141,6 @@ def _require_free_base(plan: Plan) -> None:
     if plan.commit or plan.reverts:
         detail = f"The plan's work is built on {plan.lands_on}, and would bring that branch along."
         raise Invalid("BASE_IS_FIXED", detail, "Create a new plan for the other base.")
-
-
-def _require_not_landing(plan: Plan) -> None:
-    repository = Repository.with_removed.filter(pk=plan.repository_id)
-    in_flight = repository.values_list("merge_queue__in_flight", flat=True).get()
-    if plan.standing == Standing.QUEUED and plan.pk in (in_flight or ()):
-        raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
 
 
 def check_agent(repository: Repository, name: str) -> None:

@@ -45,14 +45,16 @@ def test_consent_that_survived_a_move_does_not_outlive_a_withdrawal(shop):
     assert (landed(shop.repo), codes(shop, "b")) == (["a"], ["WITHDRAWN"])
 
 
-def test_a_rejection_is_refused_once_the_plan_is_being_pushed(shop, monkeypatch):
+def test_no_step_seems_to_stop_a_plan_that_is_being_pushed(shop, monkeypatch):
     (a,) = chain(shop, "a")
-    move_branch, refusals = Clone.move_branch, []
+    move_branch, refusals, url = Clone.move_branch, set(), f"/api/v1/plans/{a['id']}"
 
-    def reject_first(*args):
-        refusals.append(shop.api.post(f"/api/v1/plans/{a['id']}/reject", {"reason": "No"}).json().get("code"))
+    def stop_first(*args):
+        replies = [shop.api.post(f"{url}/{step}") for step in ("cancel", "revise", "verify", "icebox")]
+        replies += [shop.api.post(f"{url}/reject", {"reason": "No"}), shop.api.patch(url, {"title": "Other"})]
+        refusals.update(reply.json().get("code") for reply in (*replies, shop.api.delete(url)))
         move_branch(*args)
 
-    monkeypatch.setattr(Clone, "move_branch", reject_first)
+    monkeypatch.setattr(Clone, "move_branch", stop_first)
     shop.merge(a)
-    assert (refusals, landed(shop.repo)) == (["PLAN_IS_LANDING"], ["a"])
+    assert (refusals, landed(shop.repo)) == ({"PLAN_IS_LANDING"}, ["a"])

@@ -119,7 +119,7 @@ class Person:
             self._note("stop", plan)
 
     def withdraw(self, plan):
-        if not is_being_pushed(plan["id"]) and self._send(plan, "cancel"):
+        if self._send(plan, "cancel"):
             self._note("stop", plan)
 
     def run(self, plan):

@@ -13,7 +13,7 @@ from plans.merge_queue.models import Entry, MergeQueue
 from plans.models import Run
 from plans.pull_requests import opening
 from plans.running.execute import execute_next
-from tendril.core.db.leases import HELD, Leased
+from tendril.core.db.leases import Leased
 from verification.gates import locks
 from worktrees import disk
 
@@ -37,8 +37,8 @@ def _merge():
 
 
 def is_being_pushed(plan_id):
-    """Past the merge queue's last look, a withdrawal or a revision comes too late."""
-    return any(plan_id in ids for ids in MergeQueue.objects.filter(HELD).values_list("in_flight", flat=True))
+    """Past the merge queue's last look, a comment comes too late, and a revision is refused."""
+    return any(plan_id in ids for ids in MergeQueue.objects.values_list("in_flight", flat=True))
 
 
 # Each with about the most statements that one piece of its work takes.
