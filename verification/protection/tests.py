@@ -133,9 +133,8 @@ class _Suspects:
         for path in comparison.files:
             by_stem[_stem(path)].append(path)
         self._files = _by_id(ids, by_stem)
-        self._shared = [
-            path for path in comparison.files if path not in comparison.old or not comparison.old[path].tests
-        ]
+        with_tests = {path for path, outline in comparison.old.items() if outline.tests}
+        self._shared = [path for path in comparison.files if path not in with_tests]
 
     def behind(self, failure: Failure) -> dict[str, list[Edit]]:
         """By file, the edits to the test itself or else to the helpers and data that tests share."""

@@ -10,7 +10,7 @@ from verification.protection import names
 from verification.protection.edits import lines, rust
 from verification.protection.edits.comparing import Comparison, outline_of
 from verification.protection.edits.outline import Unreadable
-from worktrees.git import trees
+from worktrees.git import raw_diff, trees
 from worktrees.git.history import MAX_FILE_BYTES
 from worktrees.repositories.clones import Clone
 
@@ -49,10 +49,11 @@ class TouchedTests:
 
     def commit_with_old_tests(self) -> str:
         """The change, with every test file as the base has it, and without the new ones."""
-        fields = self.clone.git.fields("diff-tree", "-r", "-z", "--no-renames", self.commit, self.fork)
-        on_base = {path: about.split()[1::2] for about, path in zip(fields[::2], fields[1::2], strict=True)}
+        on_base = {entry.path: entry for entry in raw_diff.between(self.clone.git, self.commit, self.fork)}
         gone = [trees.removal(path, self.commit) for path in self._whole if self.statuses[path] == "A"]
-        back = [f"{' '.join(on_base[path])}\t{path}" for path in self._whole if self.statuses[path] != "A"]
+        back = [
+            f"{on_base[path].mode} {on_base[path].blob}\t{path}" for path in self._whole if self.statuses[path] != "A"
+        ]
         for path, (old, new) in self._rust.items():
             if self.statuses[path] != "D":
                 content = f"{new.code}\n{old.tests}".encode()
