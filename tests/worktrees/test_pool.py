@@ -70,11 +70,11 @@ def test_setup_runs_again_when_a_run_has_changed_its_output(set_ups):
 def test_a_large_installation_is_looked_through_outside_the_worker(repo, borrow, monkeypatch):
     deep = "node_modules/a/node_modules/b/lib"
     setup = (
-        f"mkdir -p {deep}; cd {deep}; seq -f module%g.js 3000 | xargs touch; echo 1 | tee caf\u00e9 $(printf '\\377')"
+        f"mkdir -p {deep}; cd {deep}; seq -f module%g.js 5000 | xargs touch; echo 1 | tee caf\u00e9 $(printf '\\377')"
     )
     repo.commit({".tendril.toml": f"setup = {json.dumps(setup)}", "a": "1"})
     monkeypatch.setattr(os, "lstat", lstat := Mock(wraps=os.lstat))
-    lines, as_set_up = [], f"test $(ls {deep} | wc -l) = 3002 -a $(cat a {deep}/caf* | tr -d '\\n') = 11"
+    lines, as_set_up = [], f"test $(ls {deep} | wc -l) = 5002 -a $(cat a {deep}/caf* | tr -d '\\n') = 11"
     for mischief in (f"touch {deep}/new; echo 2 > a", "true"):
         with borrow(purpose="gates", log=lines.append) as checkout:
             sh(checkout, f"{as_set_up} && {{ {mischief}; }}")
@@ -84,6 +84,16 @@ def test_a_large_installation_is_looked_through_outside_the_worker(repo, borrow,
         sh(checkout, f"cd {deep}; cp -p caf* then; echo 2 | tee caf*; touch -r then caf*; rm then")
     with borrow(purpose="gates") as checkout:
         sh(checkout, as_set_up)
+
+
+@pytest.mark.parametrize(("trouble", "set_ups_after"), [(SystemExit, 0), (PermissionError, 1)])
+def test_a_look_that_is_cut_short_costs_no_setup_but_one_that_fails_does(set_ups, monkeypatch, trouble, set_ups_after):
+    allocation.settle()
+    with monkeypatch.context() as patch:
+        patch.setattr(manifests, "scan", Mock(side_effect=trouble))
+        set_ups("touch .venv/new")
+        allocation.settle()
+    assert set_ups("test ! -e .venv/new") == set_ups_after
 
 
 def test_a_call_in_a_subprocess_raises_what_the_function_raises(tmp_path):

@@ -26,7 +26,7 @@ from worktrees.repositories.clones import Clone
 logger = logging.getLogger(__name__)
 
 WORKER_LOST = "Its worker stopped during the run."
-POLL_SECONDS = 0.002
+POLL_SECONDS, LONGEST_POLL_SECONDS = 0.002, 0.1
 DYING_SECONDS = 12  # the processes of a killed worker are gone within 10 s
 
 _cleaners = ThreadPoolExecutor(2, "clean")
@@ -173,16 +173,19 @@ def _candidates(clone: Clone, purpose: str, commit: str, key: str) -> Iterator[P
 @contextmanager
 def _when_free(pooled: PooledWorktree, log: preparing.Log, should_stop: Callable[[], bool]) -> Iterator[None]:
     """Waiting for one that is being cleaned or warmed is quicker than building another."""
-    for tries in count(1):
+    began, has_told = time.monotonic(), False
+    while True:
         with holding(pooled.busy) as held:
             if held:
                 yield
                 return
         if should_stop():
             raise Stopped
-        if tries == 2 / POLL_SECONDS:
+        waited = time.monotonic() - began
+        if waited > 2 and not has_told:
             log("Waiting for a checkout that is being set up.")
-        time.sleep(POLL_SECONDS)
+            has_told = True
+        time.sleep(min(POLL_SECONDS + waited / 50, LONGEST_POLL_SECONDS))  # a set-up can take minutes
 
 
 def _clean_if_used(returned: PooledWorktree) -> None:

@@ -25,15 +25,17 @@ def read_manifest(file: Path, moved: Signatures) -> tuple[Manifest, Signatures]:
 def find_repairs(checkout: Path, manifest_file: Path, moved: Signatures, keep_setup: bool) -> Repairs:
     expected, made = read_manifest(manifest_file, moved)
     found = manifests.scan(checkout, enter=expected)
+    new = {path for path, before in made.items() if before is None}
     stale = _with_contents({path for path, mark in expected.items() if found.get(path) != mark}, expected)
+    from_setup = {path for path in stale if path in made or manifests.is_within(path, new)}
     # Python compiles again what is missing, so changed bytecode is only removed.
-    keeps_setup = keep_setup and all(path not in made or "__pycache__" in path.split("/") for path in stale)
+    keeps_setup = keep_setup and all("__pycache__" in path.split("/") for path in from_setup)
     if keeps_setup:
-        tracked = {path: expected[path] for path in stale if path not in made}
+        tracked = {path: expected[path] for path in stale - from_setup}
     else:
         stale = _with_contents(stale | made.keys(), expected)
-        tracked = {path: mark for path in stale if (mark := made.get(path, expected.get(path))) is not None}
-    unwanted = {path for path in found if path in stale or path not in expected}
+        tracked = {path: made.get(path) or expected[path] for path in stale if not manifests.is_within(path, new)}
+    unwanted = (found.keys() - expected.keys()) | (stale & found.keys())
     outermost = [path for path in unwanted if path.rpartition("/")[0] not in unwanted]
     return Repairs(outermost, tracked, stale, keeps_setup)
 

@@ -156,16 +156,16 @@ class PooledWorktree:
     def clean(self, *, keep_setup: bool = True) -> None:
         """Undo whatever has happened since the manifest was taken. Any work must have been saved."""
         state = self.state
+        self.path.chmod(self.folder.stat().st_mode)
+        repairs = self._find_repairs(keep_setup)  # first, so that a worker that stops meanwhile costs no set-up
         self.enter(Phase.UNSOUND)
         self.homes.reset(keep_for=state.key)
-        self.path.chmod(self.folder.stat().st_mode)
         linked.point_at(self.path, Path(state.git_dir))
         disk.remove(self.private_git_dir)
         if state.tip and self.purpose == Purpose.AGENT:  # collecting its work has changed the index
             self.git.run("read-tree", "--reset", state.commit)
             self.set_head(state.commit)
 
-        repairs = self._find_repairs(keep_setup)
         for path in repairs.to_remove:
             disk.remove(self.path / path)
         self._check_out(repairs.to_check_out)
@@ -196,7 +196,10 @@ class PooledWorktree:
         disk.remove(self.folder)
 
     def read_manifest(self) -> tuple[Manifest, dict[str, int | None]]:
-        """What the checkout should hold, and for each path that `setup` changed, its signature from before."""
+        """What the checkout should hold, and for each path that `setup` changed, its signature from before.
+
+        A new folder stands there for all that it holds.
+        """
         return cleaning.read_manifest(self._manifest_file, self.state.moved)
 
     def write_manifest(self, manifest: Manifest, made: dict[str, int | None]) -> None:

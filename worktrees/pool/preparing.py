@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,11 +52,13 @@ def prepare(pooled: PooledWorktree, commit: str, config: Config, log: Log, shoul
 
 
 def clean(pooled: PooledWorktree, *, keep_setup: bool = True) -> None:
-    """A pooled worktree that cannot be cleaned stays UNSOUND, and is built anew."""
+    """A pooled worktree that cannot be cleaned becomes UNSOUND, and is built anew."""
     try:
         pooled.clean(keep_setup=keep_setup)
     except (GitError, OSError, ValueError) as error:
         logger.info("Cannot clean %s, so it will be built anew: %s", pooled.path, error)
+        with suppress(OSError):  # on a full disk, building fails too
+            pooled.enter(Phase.UNSOUND)
 
 
 def _set_up(pooled: PooledWorktree, config: Config, key: str, log: Log, should_stop: Callable[[], bool]) -> None:
@@ -147,7 +150,8 @@ def _record(pooled: PooledWorktree, before: manifests.Manifest) -> None:
             disk.remove(pooled.path / path)
         now = {path: mark for path, mark in now.items() if not manifests.is_within(path, caches)}
     made = {path: before.get(path) for path in before.keys() | now.keys() if before.get(path) != now.get(path)}
-    pooled.write_manifest(now, made)
+    new = {path for path, mark in made.items() if mark is None}
+    pooled.write_manifest(now, {path: mark for path, mark in made.items() if path.rpartition("/")[0] not in new})
 
     setup = pooled.state.setup
     setup.tops = [path for path in made if path.rpartition("/")[0] not in made]
