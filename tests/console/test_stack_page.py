@@ -205,7 +205,7 @@ def test_the_digest_says_what_landed_waits_and_failed_within_a_tokens_reach(api,
     Turn.objects.create(repository=plans[0].repository, attempt=1, cost_usd=1.5)
 
     found = api.get("/api/v1/digest", since).json()
-    assert found["headline"] == f"1 landed, {inbox.count()} waiting, 1 failed, 1 unfinished, $1.50 spent"
+    assert found["headline"] == f"1 landed, {len(list(inbox.items()))} waiting, 1 failed, 1 unfinished, $1.50 spent"
     assert ([plan["id"] for plan in found["landed"]], found["failed"][0]["task"]) == ([new.pk], plans[3].task)
     [stack] = [item for item in found["waiting"] if item["kind"] == "stack"]
     assert [plan["slug"] for plan in stack["plans"]] == [plan.slug for plan in plans]
