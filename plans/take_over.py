@@ -7,7 +7,7 @@ from plans import runs
 from plans.lifecycle import announce, changing, find, require
 from plans.models import Plan, RunKind
 from tendril.core.errors import Invalid
-from tendril.plain import printable, some_of
+from tendril.plain import some_of
 from worktrees import remote_calls
 from worktrees.agent_work import scrubbing
 from worktrees.git.names import ORIGIN
@@ -73,7 +73,7 @@ def hand_in_here(plan_id: str, path: str) -> None:
     if not committed:
         return
     if edits := clone.changes(committed, inspection.present_content(clone, plan.branch)):
-        files = some_of([printable(edit.path) for edit in edits])
+        files = some_of([edit.path for edit in edits])
         detail = f"The worktree at {path} has edits that are not committed: {files}."
         raise Invalid("UNCOMMITTED_EDITS", detail, "Commit or stash them, and verify again.")
     if clone.repository.is_url:

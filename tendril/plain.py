@@ -53,8 +53,9 @@ def storable(value: str) -> str:
 
 
 def some_of(names: Sequence[str], shown: int = 5) -> str:
+    """The names may be paths as git gives them."""
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more
+    return printable(", ".join(names[:shown])) + more
 
 
 def printable(path: str) -> str:

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 from django.conf import settings
 
-from tendril.plain import printable, some_of
+from tendril.plain import some_of
 from verification.gates import commands, locks
 from verification.gates.runs import GateRun
 from verification.gates.selection import Gates, builds
@@ -56,7 +56,7 @@ def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
         if not (edits := checkout.touched_files().items() - before.items()):
             return runs
     # A linter that fixes what it finds has shown the tests other files than those that would land.
-    edited = some_of(sorted(printable(path) for path, _ in edits))
+    edited = some_of(sorted(path for path, _ in edits))
     job.log(f"A gate changed {edited} while others used it; running each again on a checkout of its own")
     return {name: run for one in rest for name, run in run_round(job, commit, first | {one: rest[one]}).items()}
 

@@ -27,7 +27,7 @@ from tasks.models import stamp
 from tendril.core import disk_space
 from tendril.core.errors import DomainError, NotFound
 from tendril.core.events import SYSTEM
-from tendril.plain import printable, some_of
+from tendril.plain import some_of
 from verification.models import Report
 from worktrees.errors import BranchMoved, Stopped
 from worktrees.git import signing
@@ -150,7 +150,7 @@ def _is_fit(tick: Tick, entry: Entry, head: Head) -> bool:
         return True
     merged = clone.merge_trees(entry.commit, news)
     if merged.conflicts:
-        files = some_of([printable(path) for path in merged.conflicts])
+        files = some_of(merged.conflicts)
         problem = f"It conflicts with new commits on {head.name} in {files}."
         tick.decide(entry, conflicts.give_to_agent, base.config, problem)
     else:

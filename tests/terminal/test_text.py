@@ -33,3 +33,7 @@ def test_a_record_fits_its_room_and_keeps_its_small_fields(sizes):
 
     assert (cut["id"], cut["hitl"]) == ("T-1", False)
     assert len(json.dumps(cut)) < replies.RECORD_CHARS + 50 * len(cut)
+
+
+def test_a_list_of_names_can_be_stored_whatever_bytes_git_gave():
+    assert plain.some_of(["caf\udce9", "b", "c"], 2) == "caf\\udce9, b and 1 more"

@@ -6,8 +6,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
@@ -48,21 +49,9 @@ def chromium() -> str:
 
 
 def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> GateRun:
-    started, finished = time.monotonic(), threading.Event()
-    with processes.reserve_slot() as slot, ThreadPoolExecutor(1, thread_name_prefix="gate-server") as pool:
-        server = pool.submit(
-            checkout.run,
-            gate.serve,
-            dir=gate.dir,
-            env=slot.env,
-            serves=slot.port,
-            timeout=gate.timeout + GRACE_SECONDS,
-            should_stop=lambda: finished.is_set() or should_stop(),
-        )
-        try:
-            shots, reason = _visit(slot.port, gate, server, checkout.scratch, should_stop)
-        finally:
-            finished.set()
+    started = time.monotonic()
+    with serving(checkout, gate, gate.timeout + GRACE_SECONDS, should_stop) as (port, server):
+        shots, reason = _visit(port, gate, server, checkout.scratch, should_stop)
     return GateRun(
         Status.FAILED if reason else Status.PASSED,
         mask(reason, checkout.secrets),
@@ -71,6 +60,28 @@ def run(checkout: Checkout, gate: Gate, should_stop: Callable[[], bool]) -> Gate
         seconds=time.monotonic() - started,
         shots=shots,
     )
+
+
+@contextmanager
+def serving(
+    checkout: Checkout, gate: Gate, timeout: float, should_stop: Callable[[], bool] = lambda: False
+) -> Iterator[tuple[int, Future[Outcome]]]:
+    """Run the gate's server in a thread until the block ends. Give its port, and what becomes of it."""
+    finished = threading.Event()
+    with processes.reserve_slot() as slot, ThreadPoolExecutor(1, thread_name_prefix="server") as pool:
+        server = pool.submit(
+            checkout.run,
+            gate.serve,
+            dir=gate.dir,
+            env=slot.env,
+            serves=slot.port,
+            timeout=timeout,
+            should_stop=lambda: finished.is_set() or should_stop(),
+        )
+        try:
+            yield slot.port, server
+        finally:
+            finished.set()
 
 
 def _visit(
