@@ -6,10 +6,10 @@ import time
 import pytest
 
 from plans.agents import BUILT_IN, TurnEnding
+from tests.agents.marks import every_cli
 from tests.agents.model_mock import Refusal
 
 pytestmark = pytest.mark.agents
-every_cli = pytest.mark.parametrize("name", BUILT_IN)
 HOURS = 3600
 
 

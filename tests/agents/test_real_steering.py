@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from plans.agents import BUILT_IN, TurnEnding
+from plans.agents import TurnEnding
 from tests.agents import dialects
+from tests.agents.marks import every_cli
 from tests.agents.model_mock import shell_call
 
 pytestmark = pytest.mark.agents
-every_cli = pytest.mark.parametrize("name", BUILT_IN)
 IDLE_SECONDS = 8
 BUSY = f'{sys.executable} -c "import time\nend = time.time() + {IDLE_SECONDS + 4}\nwhile time.time() < end: pass"'
 

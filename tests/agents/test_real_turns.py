@@ -5,10 +5,10 @@ import uuid
 import pytest
 
 from plans.agents import BUILT_IN, TurnEnding
+from tests.agents.marks import every_cli
 from tests.agents.real_clis import KEY, mock_model
 
 pytestmark = pytest.mark.agents
-every_cli = pytest.mark.parametrize("name", BUILT_IN)
 
 
 @every_cli

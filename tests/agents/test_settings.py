@@ -12,10 +12,10 @@ from plans.agents.base_settings import BaseSettings
 from tendril.core.network.hosts import Allowed
 from tests.agents import dialects
 from tests.agents.dialects import add_settings, write
+from tests.agents.marks import every_cli
 from verification.gates.selection import matching
 from verification.protection import names
 
-every_cli = pytest.mark.parametrize("name", BUILT_IN)
 TOKEN = "tok4Zr8Qm2Lp9Xw7Vb3Nc6Hd1"
 CLAUDE_LOGIN = {".claude/.credentials.json": {"claudeAiOauth": {"accessToken": TOKEN}}}
 CODEX_LOGIN = {".codex/auth.json": {"tokens": {"access_token": TOKEN}}}

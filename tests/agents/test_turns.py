@@ -10,9 +10,9 @@ import pytest
 
 from plans.agents import BUILT_IN, Turn, TurnEnding, Usage
 from plans.agents.runner import FIRST_LINE, with_choices
+from tests.agents.marks import every_cli
 from tests.agents.streams import capture, reworded
 
-every_cli = pytest.mark.parametrize("name", BUILT_IN)
 HANG = None
 KEYS = {
     "claude-code": "CLAUDE_CODE_OAUTH_TOKEN",

@@ -6,7 +6,6 @@ The actions come from the admin's registry, so a new one fails here until it has
 import html
 import re
 from collections.abc import Callable
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -15,7 +14,6 @@ import pytest
 from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import User
-from django.db import transaction
 from django.utils import timezone
 from django.utils.html import strip_tags
 
@@ -26,6 +24,7 @@ from tasks import access, claims, creation, prs
 from tendril.core.admin.display import url_for
 from tendril.core.auth import oauth_clients, tokens
 from tests.support.repos import Repo, make_repo
+from tests.support.transactions import undone_afterwards
 from verification.models import Flake
 from worktrees import remote_calls
 from worktrees.models import Repository, Worktree
@@ -226,13 +225,6 @@ def registered():
 def everything():
     models = (model for model in apps.get_models(include_auto_created=True) if model._meta.label not in NOT_COMPARED)
     return {model._meta.label: list(model._base_manager.order_by("pk").values_list()) for model in models}
-
-
-@contextmanager
-def undone_afterwards():
-    with transaction.atomic():
-        yield
-        transaction.set_rollback(True)
 
 
 def filled_in(page, typed):

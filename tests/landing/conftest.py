@@ -71,6 +71,13 @@ class Shop(Factory):
         plans = self.api.get("/api/v1/plans", {"task": task_id}).json()
         return self.get(plans[0]) if plans else None
 
+    def revise(self, task_id, line):
+        """The scripted agent runs a comment's `$` line after those of its task."""
+        plan = self.plan_of(task_id)
+        self.post(plan, "annotations", {"text": f"Please:\n$ {line}"}, status=201)
+        self.post(plan, "revise")
+        self.settle()
+
     def batches(self):
         """The size and the verdict of each batch that the merge queue has tested."""
         return [

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from urllib.parse import quote
 
@@ -22,12 +21,6 @@ SECRET = "sk-live/4f9a8b7c+6d5e4f3a2b1c"
 TAKES_IT_OUT = """if grep -q "held a secre[t]" "$PROMPT"; then echo clean > notes; else {}; fi"""
 
 
-def every_object(repo):
-    return subprocess.run(
-        ["git", "cat-file", "--batch-all-objects", "--batch"], cwd=repo.path, capture_output=True
-    ).stdout
-
-
 @pytest.fixture
 def url_shop(make_shop, tmp_path, home):
     def make(top="", **options):
@@ -43,7 +36,7 @@ def url_shop(make_shop, tmp_path, home):
 
 
 def assert_nowhere(shop, plan, secret=SECRET):
-    assert secret.encode() not in every_object(shop.origin)
+    assert secret.encode() not in shop.origin.every_object()
     assert secret not in shop.api.get(f"/api/v1/plans/{plan['id']}/diff").content.decode() + json.dumps(shop.get(plan))
 
 

@@ -19,14 +19,6 @@ def chain(shop, *names):
     return [shop.plan_of(name) for name in names]
 
 
-def revise(shop, name, line):
-    """The scripted agent runs a comment's `$` line after those of its task."""
-    plan = shop.plan_of(name)
-    shop.post(plan, "annotations", {"text": f"Please:\n$ {line}"}, status=201)
-    shop.post(plan, "revise")
-    shop.settle()
-
-
 def codes(shop, *names):
     return [(shop.plan_of(name)["waiting"] or {"code": shop.plan_of(name)["standing"]})["code"] for name in names]
 
@@ -82,7 +74,7 @@ def test_a_child_that_stays_behind_keeps_its_commit_and_its_own_diff(shop):
     shop.merge(a)
     shop.settle()
     assert (shop.get(b)["commit"], shop.get(b)["parents"]) == (b["commit"], [])
-    revise(shop, "b", "touch more")
+    shop.revise("b", "touch more")
     assert changed(shop, b) == ["b", "more"]
 
 
@@ -120,7 +112,7 @@ def test_a_revision_moves_the_descendants_with_no_agent_and_consent_survives(any
     shop.add("c", dependencies=["b"])
     shop.settle()
     shop.merge(shop.plan_of("b"))
-    revise(shop, "a", "rm mistake")
+    shop.revise("a", "rm mistake")
     assert (codes(shop, "a", "b", "c"), Turn.objects.count()) == (["REVIEW", "PARENT", "REVIEW"], 4)
     assert "mistake" not in shop.origin.files(shop.plan_of("c")["commit"])
     assert [changed(shop, shop.plan_of(name)) for name in "bc"] == [["b"], ["c"]]
@@ -136,9 +128,9 @@ def test_a_plan_that_its_parent_made_red_is_verified_again_when_that_is_revised(
     shop.add("b", "touch right-x", dependencies=["a"])
     shop.settle()
     assert codes(shop, "a", "b") == ["REVIEW", "FAILURE"]
-    revise(shop, "a", "touch more")
+    shop.revise("a", "touch more")
     assert (codes(shop, "a", "b"), Turn.objects.count()) == (["REVIEW", "FAILURE"], 4)  # b gets one repair
-    revise(shop, "a", "rm left-x")
+    shop.revise("a", "rm left-x")
     assert (codes(shop, "a", "b"), Turn.objects.count()) == (["REVIEW", "REVIEW"], 5)
     shop.merge(shop.plan_of("a"), shop.plan_of("b"))
     shop.settle()
@@ -152,7 +144,7 @@ def test_consent_ends_when_the_move_changes_the_plans_lines(make_shop):
     shop.add("b", "sed -i 's/^1$/one/; s/^30$/thirty/' list", dependencies=["a"])
     shop.settle()
     shop.merge(shop.plan_of("b"))
-    revise(shop, "a", "sed -i 's/^1$/one/' list")
+    shop.revise("a", "sed -i 's/^1$/one/' list")
     assert (codes(shop, "b"), Turn.objects.count()) == (["REVIEW"], 3)
 
 
@@ -168,7 +160,7 @@ def test_a_move_that_conflicts_or_goes_red_gets_the_agent_and_a_new_review(make_
     shop.add("b", f"if [ -e b ]; then {repair}; else echo second > a; touch b right-x; fi", dependencies=["a"])
     shop.settle()
     shop.merge(shop.plan_of("b"))
-    revise(shop, "a", revision)
+    shop.revise("a", revision)
     assert (codes(shop, "b"), Turn.objects.count()) == (["REVIEW"], 4)
 
 
@@ -222,7 +214,7 @@ def test_a_plan_that_was_taken_out_of_the_queue_stays_out_after_a_move(auto_shop
     shop.add("b", dependencies=["a"])
     shop.settle()
     shop.post(shop.plan_of("b"), "cancel")
-    revise(shop, "a", "git checkout main .tendril.toml; touch a")
+    shop.revise("a", "git checkout main .tendril.toml; touch a")
     assert (landed(shop.repo), codes(shop, "b")) == (["a"], ["WITHDRAWN"])
 
 
@@ -280,7 +272,7 @@ def test_a_run_on_a_rejected_parent_is_stopped_and_goes_on_after_a_revision(shop
     shop.post(a, "reject", {"reason": "No"})
     shop.settle()
     assert (codes(shop, "b"), Run.objects.live().count()) == (["PARENT_REJECTED"], 0)
-    revise(shop, "a", "touch better")
+    shop.revise("a", "touch better")
     assert codes(shop, "a", "b") == ["REVIEW", "REVIEW"]
     assert "better" in shop.repo.files(shop.plan_of("b")["commit"])
 
@@ -300,5 +292,5 @@ def test_a_move_does_not_clear_the_doubt_about_a_file_that_was_left_out(make_sho
     shop.add("a", "echo '# a note' >> .tendril.toml")
     shop.add("b", "touch b; mkdir -p web/lib; echo 'export {}' > web/lib/api.js", dependencies=["a"])
     shop.settle()
-    revise(shop, "a", "git checkout main .tendril.toml; touch a")
+    shop.revise("a", "git checkout main .tendril.toml; touch a")
     assert (landed(shop.repo), codes(shop, "b")) == (["a"], ["DOUBT"])

@@ -4,7 +4,7 @@ import pytest
 
 from plans import jobs
 from plans.models import Turn
-from tests.landing.test_stacks import changed, codes, landed, revise
+from tests.landing.test_stacks import changed, codes, landed
 from tests.support.landing import script
 
 pytestmark = pytest.mark.slow
@@ -97,5 +97,5 @@ def test_a_conflict_that_a_plan_below_has_resolved_is_over(shop):
     shop.add("d", "grep -qx both shared && touch d", dependencies=["a", "c"])
     shop.settle()
     assert (codes(shop, "d"), changed(shop, shop.plan_of("d"))) == (["REVIEW"], ["d"])
-    revise(shop, "a", "touch more")
+    shop.revise("a", "touch more")
     assert (codes(shop, "c", "d"), Turn.objects.count()) == (["REVIEW", "REVIEW"], 5)

@@ -1,7 +1,6 @@
 """What a command can reach under each fence. Every server is the test's own."""
 
 import os
-import shutil
 import socket
 import sys
 import threading
@@ -22,14 +21,9 @@ from tendril.core.processes.servers import listens
 from tests.support.needs import need
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.usefixtures("made_up_names")
+pytestmark = pytest.mark.usefixtures("made_up_names", "curl")
 
 CURL = "curl -sS --max-time 60"
-
-
-@pytest.fixture(autouse=True)
-def curl():
-    need(shutil.which("curl"), "curl")
 
 
 def python(code):

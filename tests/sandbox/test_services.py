@@ -4,22 +4,18 @@ import html
 import json
 import os
 import re
-import shutil
 import sys
 
 import pytest
 from django.urls import reverse
 
 from plans.models import LogLine
-from tests.support.needs import need
 
 SERVER = f"exec {sys.executable} -S -m http.server --bind 127.0.0.1 $PORT --directory $TMPDIR"
 ASK = "curl -fsS localhost:$MY_DB_PORT/data"
 
 
-@pytest.fixture(autouse=True)
-def curl():
-    need(shutil.which("curl"), "curl")
+pytestmark = pytest.mark.usefixtures("curl")
 
 
 def service(run, more=""):

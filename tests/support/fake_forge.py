@@ -52,7 +52,19 @@ class Issue:
     conversation: list = field(default_factory=list)
 
 
-class FakeForge(ThreadingHTTPServer):
+class Hosting:
+    """What a forge shows of its `origin`, whether it is a fake one or a real one."""
+
+    def branch(self, name):
+        listed = self.origin.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/heads/{name}")
+        return dict(map(str.split, listed.splitlines())).get(f"refs/heads/{name}", "")
+
+    def files(self, pr):
+        """What its page shows as changed."""
+        return self.origin.git("diff", "--name-only", f"{pr.base}...{pr.head}").split()
+
+
+class FakeForge(Hosting, ThreadingHTTPServer):
     daemon_threads = True
 
     def __init__(self, origin, name="acme/shop"):
@@ -87,14 +99,6 @@ class FakeForge(ThreadingHTTPServer):
         if pr.last_head not in dict(pr.versions):
             pr.versions.append((pr.last_head, self.now()))
         return pr.last_head
-
-    def branch(self, name):
-        listed = self.origin.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/heads/{name}")
-        return dict(map(str.split, listed.splitlines())).get(f"refs/heads/{name}", "")
-
-    def files(self, pr):
-        """What its page shows as changed."""
-        return self.origin.git("diff", "--name-only", f"{pr.base}...{pr.head}").split()
 
     def pr(self, number):
         return self.prs[number - 1]

@@ -3,6 +3,7 @@
 import time
 import uuid
 
+from tests.support.fake_forge import Hosting
 from tests.support.repos import Repo
 from tests.support.waiting import wait_for
 
@@ -30,7 +31,7 @@ class LivePull:
             wait_for(lambda: not self.mergeable)
 
 
-class GiteaProject:
+class GiteaProject(Hosting):
     def __init__(self, gitea):
         self.gitea, self.site, self.name, self._pulls = gitea, gitea.url, f"acme/shop{uuid.uuid4().hex[:6]}", {}
         self.remote, self.ssh_remote = (
@@ -67,18 +68,11 @@ class GiteaProject:
     def open(self, head, base="main"):
         return self.pr(self.call("owner", "POST", "pulls", head=head, base=base, title="A change")["number"])
 
-    def branch(self, name):
-        listed = self.origin.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/heads/{name}")
-        return dict(map(str.split, listed.splitlines())).get(f"refs/heads/{name}", "")
-
     def tip(self, pr):
         """Gitea takes a moment to pass a push on to the pull request."""
         tip = self.branch(pr.head)
         wait_for(lambda: self.origin.head(f"refs/pull/{pr.number}/head") == tip)
         return tip
-
-    def files(self, pr):
-        return self.origin.git("diff", "--name-only", f"{pr.base}...{pr.head}").split()
 
     def review(self, pr, login, state, body="", comments=()):
         lines = [{"path": path, "new_position": line, "body": text} for path, line, text in comments]

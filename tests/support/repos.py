@@ -43,6 +43,10 @@ class Repo:
     def show(self, ref, name):
         return self.git("show", f"{ref}:{name}")
 
+    def every_object(self):
+        """The content of all that it stores, reachable or not."""
+        return subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=self.path)
+
     def files(self, ref="HEAD"):
         return self.git("ls-tree", "-r", "--name-only", ref).splitlines()
 

@@ -1,10 +1,9 @@
 """Readiness, visibility and cycles on random graphs, against naive models of the rules."""
 
-from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
-from django.db import connection, transaction
+from django.db import connection
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,18 +11,12 @@ from tasks import access, claims, creation, dependencies, editing, listing
 from tasks.models import Status, Task, stamp
 from tendril.core.auth.callers import ADMIN, Caller
 from tendril.core.errors import Conflict, Invalid
+from tests.support.transactions import undone_afterwards
 
 pytestmark = pytest.mark.django_db
 CLOSED = {"merged", "done", "deploying", "deployed", "cancelled"}
 LONG_AGO = "2020-01-01T00:00:00Z"
 ANN = Caller("ann", agent_id="ann", repos=("acme/shop",))
-
-
-@contextmanager
-def undone():
-    with transaction.atomic():
-        yield
-        transaction.set_rollback(True)
 
 
 @st.composite
@@ -77,7 +70,7 @@ def listed(caller=ADMIN, **filters):
 @settings(max_examples=200)
 @given(stores())
 def test_lists_and_claims_agree_with_the_rules(tasks):
-    with undone():
+    with undone_afterwards():
         load(tasks)
         blocked_by = {task["id"]: naive_blocked_by(task, tasks) for task in tasks}
         ready = [task["id"] for task in tasks if naive_ready(task, tasks)]
@@ -89,7 +82,7 @@ def test_lists_and_claims_agree_with_the_rules(tasks):
 
         visible = list(listed(ANN))
         assert visible == [task.id for task in Task.objects.oldest_first() if access.can_see(ANN, task)]
-        with undone():
+        with undone_afterwards():
             taken = claims.claim_next(ANN)
             assert (taken and taken.id) == next((key for key in ready if key in visible), None)
         for task in tasks:
@@ -112,7 +105,7 @@ NAMES = st.sampled_from("abcdef")
 
 @given(st.lists(st.dictionaries(NAMES, st.lists(NAMES, max_size=2), min_size=1, max_size=3), max_size=8))
 def test_exactly_the_writes_that_close_a_cycle_are_refused(writes):
-    with undone():
+    with undone_afterwards():
         graph = {}
         for write in writes:
             key, needs = next(iter(write.items()))

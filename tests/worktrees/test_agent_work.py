@@ -16,11 +16,6 @@ from worktrees.repositories import clones
 SECRET = "sk-live-4f9a8b7c6d5e4f3a2b1c"
 
 
-def every_object(repo):
-    command = ["git", "cat-file", "--batch-all-objects", "--batch"]
-    return subprocess.run(command, cwd=repo.path, capture_output=True, check=True).stdout
-
-
 @pytest.fixture
 def with_env_file(repo):
     repo.commit({".tendril.toml": 'copy = [".env"]', ".gitignore": ".env\n"})
@@ -156,7 +151,7 @@ def test_copy_files_never_reach_the_repository(repo, borrow, with_env_file, scri
         sh(checkout, f"echo 42 > answer\n{script}")
         tip = checkout.commit_work("Answer")
     assert repo.show(tip, "answer") == "42"
-    assert SECRET.encode() not in every_object(repo)
+    assert SECRET.encode() not in repo.every_object()
 
 
 def test_a_copy_file_is_secret_unless_the_commit_holds_the_same(repo, clone, borrow, with_env_file):
@@ -255,7 +250,7 @@ def test_no_commit_gets_past_the_users_filter(repo, borrow):
     with borrow(branch="tendril/a") as checkout:
         sh(checkout, "echo in the clear > a.enc; git add -A; git commit -qm Add")
         assert repo.show(checkout.commit_work("Work"), "a.enc") == "va gur pyrne"
-    assert b"in the clear" not in every_object(repo)
+    assert b"in the clear" not in repo.every_object()
 
 
 def test_a_new_mode_counts_even_if_the_users_disk_has_none(repo, borrow):

@@ -28,12 +28,6 @@ def chain(team, names):
     return [pr_of(team, name) for name in names]
 
 
-def revise(team, name, line):
-    team.shop.post(team.plan(name), "annotations", {"text": f"Please:\n$ {line}"}, status=201)
-    team.shop.post(team.plan(name), "revise")
-    team.shop.settle()
-
-
 def statuses(team, names):
     return [team.task(name)["status"] for name in names]
 
@@ -59,7 +53,7 @@ def test_a_child_targets_its_parents_branch_though_the_base_has_moved(team):
 def test_a_revision_of_the_parent_leaves_each_child_with_its_own_change(team):
     a, b, c = chain(team, "abc")
     team.push_to(c.head, {"suggestion": "x"})
-    revise(team, "a", "rm a; touch better")
+    team.shop.revise("a", "rm a; touch better")
     assert [shows(team, name) for name in "bc"] == [("open", a.head, ["b"]), ("open", b.head, ["c", "suggestion"])]
     assert "a" not in team.origin.files(c.head) and (len(team.forge.prs), Turn.objects.count()) == (3, 4)
 
@@ -184,7 +178,7 @@ def test_a_revised_parent_does_not_swallow_a_child_in_its_branch(team, method, n
     team.push_to(a.head, {"theirs": "x"})
     if noticed:
         team.poll()
-    revise(team, "a", "touch more")
+    team.shop.revise("a", "touch more")
     assert changed(team.shop, team.plan("a")) == team.forge.files(a) == ["a", "more", "theirs"]
     rest(team)
     assert shows(team, "b") == ("open", a.head, ["b"])
@@ -203,7 +197,7 @@ def test_a_carried_change_that_is_no_longer_wanted_is_taken_out(team, decision):
     if decision == "reject":
         team.shop.post(team.plan("b"), "reject", {"reason": "No"})
     else:
-        revise(team, "b", "touch more")
+        team.shop.revise("b", "touch more")
     rest(team, 3)
     assert (team.forge.files(a), team.task("a")["status"]) == (["a"], "pr_open")
     if decision == "reject":
