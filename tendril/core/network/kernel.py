@@ -3,6 +3,7 @@
 import _socket as socket  # `socket` imports enum, which would double the launcher's start-up time
 import ctypes
 import os
+import stat
 from _struct import pack, unpack_from
 
 NLM_F_REQUEST, NLM_F_ACK, NLM_F_DUMP = 0x1, 0x4, 0x300
@@ -13,6 +14,7 @@ LISTENING, ANY_STATE, NO_COOKIE = 1 << 10, 0xFFFFFFFF, b"\xff" * 8
 LOAD_WORD, LOAD_BYTE, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x30, 0x15, 0x35, 0x06  # classic BPF
 IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # where a connection to "any address" goes
+LANDLOCK_ADD_RULE, PATH_BENEATH = 445, 1
 DNS_PORT, NAME_CACHE = 53, "/var/run/nscd/socket"  # that would answer in the worker's place
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -23,6 +25,18 @@ def call(function: str, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{function} failed: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def allow(ruleset: int, path: str | bytes, folder_rights: int, file_rights: int) -> None:
+    """Add a rule to a Landlock ruleset. A link gets none: it is judged by where it leads."""
+    target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        mode = os.fstat(target).st_mode
+        if not stat.S_ISLNK(mode):
+            rights = folder_rights if stat.S_ISDIR(mode) else file_rights
+            call("syscall", LANDLOCK_ADD_RULE, ruleset, PATH_BENEATH, pack("=Qi", rights, target), 0)
+    finally:
+        os.close(target)
 
 
 class BpfProgram(ctypes.Structure):

@@ -10,14 +10,14 @@ import marshal
 import os
 from _struct import pack
 
-from tendril.core.network.kernel import NLM_F_ACK, RTN_LOCAL, attribute, call, netlink
+from tendril.core.network.kernel import NLM_F_ACK, RTN_LOCAL, allow, attribute, call, netlink
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
 MS_NOSUID, MS_NODEV, MS_BIND, MNT_DETACH = 2, 4, 4096, 2
 RTM_NEWLINK, RTM_NEWADDR, RTM_NEWROUTE, NLM_F_CREATE = 16, 20, 24, 0x400
 IFF_UP, IFA_LOCAL, RTA_OIF, RTA_PREFSRC = 1, 2, 4, 7
 RT_TABLE_LOCAL, RTPROT_BOOT, RT_SCOPE_HOST = 255, 3, 254
-LANDLOCK_ADD_RULE, PATH_BENEATH, READ_FILE = 445, 1, 1 << 2
+READ_FILE = 1 << 2  # a right of Landlock's
 LOOPBACK_INDEX = 1
 OWN_ADDRESS = "198.18.0.1"  # with only 127.0.0.1, glibc finds no name at all for a caller that sets AI_ADDRCONFIG
 SHM = "/dev/shm"
@@ -97,11 +97,9 @@ def _mount(order: dict, ruleset: int | None) -> None:
 
 
 def _allow(ruleset: int | None, path: str, rights: int) -> None:
-    """Landlock's rules are for inodes, and these did not exist when the worker made the rest."""
+    """Landlock's rules are for inodes, and these did not exist when the rest were made."""
     if ruleset is not None:
-        target = os.open(path, os.O_PATH)
-        call("syscall", LANDLOCK_ADD_RULE, ruleset, PATH_BENEATH, pack("=Qi", rights, target), 0)
-        os.close(target)
+        allow(ruleset, path, rights, rights)
 
 
 def _write(path: str, text: str) -> None:

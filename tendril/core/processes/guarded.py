@@ -25,14 +25,18 @@ class GuardedFolder:
         return None
 
     def write(self, name: str, content: bytes, mode: int = 0o600) -> None:
-        with suppress(OSError), self._replacing(name) as (folder, draft):
+        with suppress(OSError), self._parent_of(name) as (folder, leaf), _replacing(folder, leaf) as draft:
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
             with os.fdopen(descriptor, "wb") as file:
                 file.write(content)
 
     def link(self, name: str, target: Path) -> None:
-        with suppress(OSError), self._replacing(name) as (folder, draft):
-            os.symlink(target, draft, dir_fd=folder)
+        with suppress(OSError), self._parent_of(name) as (folder, leaf):
+            try:
+                os.symlink(target, leaf, dir_fd=folder)
+            except FileExistsError:
+                with _replacing(folder, leaf) as draft:
+                    os.symlink(target, draft, dir_fd=folder)
 
     def link_each(self, name: str, source: Path) -> None:
         """Fill the folder `name` with links to what `source` holds, keeping what is there already."""
@@ -48,16 +52,6 @@ class GuardedFolder:
             os.unlink(leaf, dir_fd=folder)
 
     @contextmanager
-    def _replacing(self, name: str) -> Iterator[tuple[int, str]]:
-        draft = f".tendril-{secrets.token_hex(8)}"
-        with self._parent_of(name) as (folder, leaf):
-            try:
-                yield folder, draft
-                os.replace(draft, leaf, src_dir_fd=folder, dst_dir_fd=folder)
-            except OSError:
-                os.unlink(draft, dir_fd=folder)
-
-    @contextmanager
     def _parent_of(self, name: str) -> Iterator[tuple[int, str]]:
         *parents, leaf = PurePath(name).parts
         folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
@@ -70,3 +64,13 @@ class GuardedFolder:
             yield folder, leaf
         finally:
             os.close(folder)
+
+
+@contextmanager
+def _replacing(folder: int, leaf: str) -> Iterator[str]:
+    draft = f".tendril-{secrets.token_hex(8)}"
+    try:
+        yield draft
+        os.replace(draft, leaf, src_dir_fd=folder, dst_dir_fd=folder)
+    except OSError:
+        os.unlink(draft, dir_fd=folder)

@@ -1,15 +1,15 @@
-"""The sandbox on Linux. The worker builds a ruleset, and the launcher applies it to the command."""
+"""The sandbox on Linux. The worker works out a ruleset, and the launcher fills it and applies it to the command."""
 
 import os
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from py_landlock import AccessFs as Fs
-from py_landlock import LandlockError, PathBeneathAttr, RulesetAttr, Scope, add_rule, create_ruleset, get_abi_version
-from py_landlock.landlock_sys import RulesetFd
+from py_landlock import LandlockError, RulesetAttr, Scope, create_ruleset, get_abi_version
 
 from tendril.core.processes.rules import Level, Rules
+
+Allowed = tuple[bytes, int, int]  # a path, with its rights if it is a folder and if it is a file
 
 CONNECT = 1 << 16  # to a Unix socket by its path: LANDLOCK_ACCESS_FS_RESOLVE_UNIX, newer than the library
 SINCE_ABI: dict[int, int] = {Fs.REFER: 2, Fs.TRUNCATE: 3, Fs.IOCTL_DEV: 5, CONNECT: 9}
@@ -41,26 +41,14 @@ def ruleset() -> Iterator[int]:
         os.close(descriptor)
 
 
-def add_rules(descriptor: int, rules: Rules, tracked: Iterable[str]) -> None:
+def allowed(rules: Rules, tracked: Iterable[str]) -> list[Allowed]:
+    """For the launcher, which adds them to the ruleset. Hundreds of system calls would slow every thread here."""
     every_right = all_rights()
-
-    def allow(path: str, rights: int) -> None:
-        with suppress(OSError):  # it has vanished, or is closed to this user anyway
-            target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-            try:
-                mode = os.fstat(target).st_mode
-                if not stat.S_ISLNK(mode):  # a link is judged by where it leads
-                    rights &= every_right if stat.S_ISDIR(mode) else every_right & FILE_RIGHTS
-                    add_rule(RulesetFd(descriptor), PathBeneathAttr(allowed_access=rights, parent_fd=target))
-            finally:
-                os.close(target)
-
-    allow("/", int(Fs.READ_DIR))
+    wanted = [("/", int(Fs.READ_DIR))]
     for level, rights in ((Level.READ, READ_RIGHTS), (Level.WRITE, every_right)):
-        for path in _covering(level, rules):
-            allow(path, rights)
-    for path in tracked:
-        allow(path.removesuffix("/"), READ_RIGHTS)
+        wanted += [(path, rights) for path in _covering(level, rules)]
+    wanted += [(path.removesuffix("/"), READ_RIGHTS) for path in tracked]
+    return [(os.fsencode(path), rights & every_right, rights & every_right & FILE_RIGHTS) for path, rights in wanted]
 
 
 def all_rights() -> int:
@@ -71,16 +59,18 @@ def all_rights() -> int:
 def _covering(level: Level, rules: Rules) -> Iterator[str]:
     """Cover what has at least this level. Landlock only allows, so a stricter rule takes each of its siblings."""
     # As text, which is many times quicker. The root is "".
-    allowed = {str(path).rstrip("/"): rule >= level for path, rule in rules.items()}
-    on_the_way = {folder for path in allowed if not allowed[path] for folder in _folders_above(path)}
-    for path in on_the_way.union(allowed):
-        if not next(allowed[place] for place in (path, *_folders_above(path)) if place in allowed):
+    is_allowed = {str(path).rstrip("/"): rule >= level for path, rule in rules.items()}
+    on_the_way = {folder for path in is_allowed if not is_allowed[path] for folder in _folders_above(path)}
+    for path in on_the_way.union(is_allowed):
+        if not next(is_allowed[place] for place in (path, *_folders_above(path)) if place in is_allowed):
             continue
         if path not in on_the_way:
             yield path or "/"
             continue
         with suppress(OSError), os.scandir(path or "/") as entries:
-            yield from (entry.path for entry in entries if entry.path not in on_the_way and entry.path not in allowed)
+            yield from (
+                entry.path for entry in entries if entry.path not in on_the_way and entry.path not in is_allowed
+            )
 
 
 def _folders_above(path: str) -> Iterator[str]:

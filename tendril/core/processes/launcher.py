@@ -19,7 +19,7 @@ from _collections_abc import Callable
 
 sys.path.append(__file__.rsplit("/", 4)[0])
 
-from tendril.core.network.kernel import Listeners, call
+from tendril.core.network.kernel import Listeners, allow, call
 
 GRACE_SECONDS = 5  # between TERM and KILL
 KILL_SECONDS = 4  # after which a process that is stuck in the kernel is left to it
@@ -45,6 +45,14 @@ def leave_root(uid: int) -> None:
     if LINUX:
         keep_capabilities(1 << CAP_DAC_OVERRIDE)
         call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_DAC_OVERRIDE, 0, 0)
+
+
+def fill_ruleset(order: dict) -> None:
+    for rule in order.get("allowed", ()):
+        try:
+            allow(order["ruleset"], *rule)
+        except OSError:
+            continue  # it has vanished, or is closed to this user anyway
 
 
 def confine(order: dict) -> None:
@@ -183,6 +191,7 @@ def main(channel: int) -> None:
     os.set_inheritable(channel, False)
     with open(channel, "rb", closefd=False) as orders:
         order = marshal.load(orders)
+    fill_ruleset(order)
     try:
         if order["uid"] is not None:
             leave_root(order["uid"])

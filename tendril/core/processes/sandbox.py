@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from django.conf import settings
 
@@ -38,13 +39,13 @@ def empty_ruleset() -> AbstractContextManager[int | None]:
     return landlock.ruleset() if sys.platform == "linux" and enabled() else nullcontext()
 
 
-def enforce(rules: Rules, tracked: list[str], ruleset: int | None) -> list[str]:
-    """Put the rules in the Landlock ruleset, or give the words to put before the command."""
+def around(order: dict[str, Any], rules: Rules, tracked: list[str]) -> dict[str, Any]:
+    """The launcher's order, with Landlock's rules or with the words that put the command under Seatbelt."""
+    if not rules:
+        return order
     if sys.platform != "linux":
-        return [seatbelt.PROGRAM, "-p", seatbelt.profile(rules, tracked)]
-    assert ruleset is not None
-    landlock.add_rules(ruleset, rules, tracked)
-    return []
+        return order | {"argv": [seatbelt.PROGRAM, "-p", seatbelt.profile(rules, tracked), *order["argv"]]}
+    return order | {"allowed": landlock.allowed(rules, tracked)}
 
 
 def write_rights() -> int:

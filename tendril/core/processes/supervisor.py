@@ -43,7 +43,7 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
         )
         rules, tracked = rules_for(command, logins.access) if sandbox.enabled() else ({}, [])
         order = {
-            "argv": [*(sandbox.enforce(rules, tracked, ruleset) if rules else ()), *map(str, command.argv)],
+            "argv": list(map(str, command.argv)),
             "cwd": str(command.cwd / command.subfolder),
             "env": env,
             "timeout": float(command.timeout),
@@ -53,7 +53,7 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
         watch = Watch(command, launcher.pid)
         stack.enter_context(watch.shared_memory.followed())
         stack.callback(_dismiss, launcher, channel)  # before its logins and its folder are put away
-        channel.sendall(marshal.dumps(fence.around(order)))
+        channel.sendall(marshal.dumps(fence.around(sandbox.around(order, rules, tracked))))
         supervision = Supervision(command, launcher, channel, stdout, stderr, watch)
 
         def follow_logins() -> None:
