@@ -14,6 +14,7 @@ from plans.running.active import ActiveRun, AgentSlot, Ended, Wait
 from plans.runs import Ending
 from plans.standing import Waiting
 from plans.troubles import signing_key
+from tendril import wording
 from tendril.core import disk_space
 from tendril.core.db import leases
 from tendril.core.db.leases import LeaseLost
@@ -116,7 +117,7 @@ def _attempt(active: ActiveRun) -> Ending:
         return Ending("SYSTEM_ERROR", f"The worker's machine refused: {error}. Mend that, and run the plan again.")
     except Exception as error:
         logger.exception("The run of plan %s crashed", active.plan.pk)
-        return Ending("INTERNAL_ERROR", _masked(f"Tendril itself failed: {error!r}. The worker's log has the trace."))
+        return Ending("INTERNAL_ERROR", _masked(wording.crash(error)))
 
 
 def _count_failure(active: ActiveRun, kind: PauseKind, detail: str) -> None:

@@ -8,13 +8,13 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from tendril.core.git_config import FALLBACK_IDENTITY
 from worktrees.errors import GitError
 from worktrees.git.command import Git
 
 MAX_DIFF_BYTES = 5_000_000
 MAX_FILE_BYTES = 50_000_000
 PATHS_PER_CALL = 500
-FALLBACK_IDENTITY = {"user.name": "Tendril", "user.email": "tendril@localhost"}
 PLACE_IN_PATCH = re.compile(rb"^(@@|index) .*\n", re.MULTILINE)
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from worktrees import disk
 from worktrees.errors import EditsInTheWay
+from worktrees.git import pointers
 from worktrees.git.command import Git
 from worktrees.git.history import History
 
@@ -89,8 +90,7 @@ def borrowing(clone: History, branch: str) -> Unfinished | None:
     for git_dir in (clone.common_dir, *clone.common_dir.glob("worktrees/*")):
         for note, (command, prefix) in RETURNS_TO.items():
             if os.fsencode(prefix + branch) in disk.read_plain(git_dir / note, 1_000_000).splitlines():
-                link = os.fsdecode(disk.read_plain(git_dir / "gitdir", 8192)).rstrip("\n")
-                return Unfinished((git_dir / link).parent if link else clone.path, branch, command)
+                return Unfinished(pointers.worktree(git_dir) or clone.path, branch, command)
     return None
 
 
@@ -100,8 +100,8 @@ def git_dir_of(clone: History, path: Path) -> Path | None:
 
 
 def belongs_to(git_dir: Path, path: Path) -> bool:
-    noted = os.fsdecode(disk.read_plain(git_dir / "gitdir", 8192)).rstrip("\n")
-    return os.path.normpath(git_dir / noted) == str(path / ".git")
+    worktree = pointers.worktree(git_dir)
+    return worktree is not None and os.path.normpath(worktree) == str(path)
 
 
 def git_for(clone: History, path: Path, git_dir: Path) -> Git:
@@ -129,7 +129,7 @@ def add(clone: History, path: Path, *target: str) -> Path:
     """Link an empty worktree and return its git directory. Filling it is slow, and needs no lock."""
     with disk.locked(clone.common_dir, "worktrees"):
         clone.git.with_config(PLAIN_CHECKOUT).run("worktree", "add", "--quiet", "--no-checkout", path, *target)
-    return path / os.fsdecode((path / ".git").read_bytes()).removeprefix("gitdir: ").rstrip("\n")
+    return pointers.git_dir(path)
 
 
 def fill(git: Git) -> None:

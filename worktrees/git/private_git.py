@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from tendril.core import git_config
 from worktrees import disk
 from worktrees.git import linked
 from worktrees.git.history import OBJECT_ID, History
@@ -34,7 +35,7 @@ def create(git_dir: Path, lender: Path, commit: str, settings: Mapping[str, str]
     values = OWN_SETTINGS | {key: value for key, value in settings.items() if SHARED_SETTINGS.fullmatch(key)}
     files = {
         "HEAD": f"ref: refs/heads/{branch}\n" if branch else f"{commit}\n",
-        "config": "".join(_config_entry(key, value) for key, value in (values | linked.lfs_filter()).items()),
+        "config": git_config.text_of(values | linked.lfs_filter()),
         "objects/info/alternates": f"{lender / 'objects'}\n",
         **({f"refs/heads/{branch}": f"{commit}\n"} if branch else {}),
     }
@@ -93,9 +94,3 @@ def _packed(git_dir: Path) -> dict[str, str]:
 
 def _text(path: Path, limit: int = 4096) -> str:
     return disk.read_plain(path, limit).decode(errors="replace").strip()
-
-
-def _config_entry(key: str, value: str) -> str:
-    section, _, name = key.rpartition(".")
-    quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return f'[{section}]\n\t{name} = "{quoted}"\n'

@@ -2,10 +2,11 @@
 
 import os
 import secrets
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
+
+from tendril.core.plain_files import open_plain
 
 LARGEST_READ = 1024 * 1024
 
@@ -17,11 +18,8 @@ class GuardedFolder:
         self.root = root
 
     def read(self, name: str) -> bytes | None:
-        with suppress(OSError), self._parent_of(name) as (folder, leaf):
-            descriptor = os.open(leaf, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-            with os.fdopen(descriptor, "rb") as file:
-                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    return file.read(LARGEST_READ)
+        with suppress(OSError), self._parent_of(name) as (folder, leaf), open_plain(leaf, folder) as file:
+            return file.read(LARGEST_READ)
         return None
 
     def write(self, name: str, content: bytes, mode: int = 0o600) -> None:

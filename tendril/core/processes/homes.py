@@ -12,6 +12,7 @@ from secrets import token_hex
 from django.conf import settings
 from filelock import FileLock
 
+from tendril.core import git_config
 from tendril.core.masking import secrets_in
 from tendril.core.processes.command import Command
 from tendril.core.processes.guarded import GuardedFolder
@@ -57,7 +58,6 @@ SEEDED_CACHES = (".local/share/uv/python", ".cache/ms-playwright", ".cache/puppe
 LONGEST_TMPDIR = 55  # a socket's path has about 104 bytes, and Chromium dies if its own does not fit
 
 GIT_SETTINGS = r"^(user\.(name|email)|init\.defaultbranch|filter\.lfs\..*|http\.(proxy|sslcainfo|sslcapath))$"
-DEFAULT_GIT_SETTINGS = {"user.name": "Tendril", "user.email": "tendril@localhost"}
 
 
 def prepare(command: Command) -> None:
@@ -162,9 +162,4 @@ def _git_settings() -> str:
         timeout=60,
     ).stdout
     found = dict(entry.partition("\n")[::2] for entry in os.fsdecode(listing).split("\0") if entry)
-    text = ""
-    for key, value in (DEFAULT_GIT_SETTINGS | found).items():
-        section, _, name = key.rpartition(".")
-        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        text += f'[{section}]\n\t{name} = "{quoted}"\n'
-    return text
+    return git_config.text_of(git_config.FALLBACK_IDENTITY | found)

@@ -5,7 +5,7 @@ It is a process of its own so that this still happens when the worker is killed 
 order, stops the command when the worker closes that socket, and reports "PID ENDING EXIT_CODE". With "try" for FD,
 it only finds out whether a network fence works.
 """
-# ruff: noqa: PTH123, PTH208 (pathlib is slow to import)
+# ruff: noqa: PTH108, PTH123, PTH208 (pathlib is slow to import)
 
 import _signal as signal  # `signal` imports enum, which would double the start-up time
 import _socket as socket
@@ -187,6 +187,15 @@ def watch(family: Family, order: dict, channel: int, signals: int) -> str:
     return "exited"
 
 
+def remove_alias(path: str | None) -> None:
+    """The worker does so too, unless it has been killed."""
+    try:
+        if path:
+            os.unlink(path)
+    except OSError:
+        pass
+
+
 def main(channel: int) -> None:
     os.set_inheritable(channel, False)
     with open(channel, "rb", closefd=False) as orders:
@@ -220,6 +229,7 @@ def main(channel: int) -> None:
         ending = watch(family, order, channel, signals)
     finally:
         family.end()
+        remove_alias(order["tmp_alias"])
     os.write(channel, f"{ending} {128 + signal.SIGKILL if family.exit_code is None else family.exit_code}".encode())
     os._exit(0)
 

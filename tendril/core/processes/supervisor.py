@@ -49,6 +49,7 @@ def run(command: Command, *, on_line: OnLine | None = None, should_stop: Callabl
             "timeout": float(command.timeout),
             "ruleset": ruleset,
             "worker": os.getpid(),
+            "tmp_alias": None if tmp == command.tmp else str(tmp),
         }
         watch = Watch(command, launcher.pid)
         stack.enter_context(watch.shared_memory.followed())
