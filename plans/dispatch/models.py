@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import models
@@ -7,16 +7,20 @@ from django.utils import timezone
 
 from plans.models import Plan
 from tasks.models import Status, Task
+from tendril.core.db.sql import Param
 
 LONGEST_HEARTBEAT_SECONDS = 30
 
 
+def heartbeat_cutoff() -> datetime:
+    return timezone.now() - timedelta(seconds=min(settings.TENDRIL_CLAIM_TTL_SECONDS / 4, LONGEST_HEARTBEAT_SECONDS))
+
+
 class AssignmentQuerySet(models.QuerySet["Assignment"]):
-    def stale(self) -> "AssignmentQuerySet":
+    def stale(self, cutoff: Param | None = None) -> "AssignmentQuerySet":
         """Those whose task or plan has changed since they were last compared, or whose claim needs a heartbeat."""
-        beat = timedelta(seconds=min(settings.TENDRIL_CLAIM_TTL_SECONDS / 4, LONGEST_HEARTBEAT_SECONDS))
         same_task = Task.objects.filter(pk=OuterRef("pk"), updated_at=OuterRef("task_seen"), status=OuterRef("status"))
-        silent = Q(status=Status.IN_PROGRESS, heard_at__lt=timezone.now() - beat)
+        silent = Q(status=Status.IN_PROGRESS, heard_at__lt=cutoff or heartbeat_cutoff())
         same_plan = Plan.objects.filter(pk=OuterRef("plan"), moved_at=OuterRef("plan_seen"))
         return self.filter(
             ~Exists(same_task) | ~Exists(same_plan) | Q(Exists(same_task.filter(silent)), withdrawn=False)

@@ -6,7 +6,6 @@ from django.db.models import Exists, OuterRef
 from plans import pauses
 from plans.dispatch import faults, holds, stacking, task_plans, task_sync
 from plans.dispatch.holds import Kind, Outlook
-from plans.dispatch.models import Assignment
 from plans.models import Plan, Run
 from tasks import claims
 from tasks.models import Task, TaskQuerySet, claim_cutoff
@@ -16,14 +15,14 @@ from tendril.core.db.sql import Param, Query
 
 def work_once() -> bool:
     """Catch up with what has changed, and fill the free slots. Return whether a task was started."""
-    task_sync.follow_each(Assignment.objects.stale())
+    task_sync.follow_each(task_sync.stale())
     task_sync.follow_each(task_sync.blocked_by_a_pause())
     task_sync.release_unattended()
     return _may_start_any() and _fill_slots()
 
 
 def has_work() -> bool:
-    return Assignment.objects.stale().exists() or bool(task_sync.unattended()) or _may_start_any()
+    return bool(task_sync.stale() or task_sync.unattended() or _may_start_any())
 
 
 def _candidates(cutoff: Param | None = None) -> TaskQuerySet:

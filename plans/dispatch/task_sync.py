@@ -1,6 +1,7 @@
 """Keeping a task in step with its plan. `follow` is safe to call at any time, and as often as one likes."""
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from plans import budgets, editing, pauses, runs
 from plans.dispatch import faults, stacking
-from plans.dispatch.models import Assignment
+from plans.dispatch.models import Assignment, heartbeat_cutoff
 from plans.drafting import documents
 from plans.lifecycle import allows, changing, hold
 from plans.models import Plan
@@ -29,6 +30,7 @@ _LOCKED_TASK = sql.Query(Task.objects.select_for_update().filter(pk=sql.Param("i
 _LOCKED_ASSIGNMENT = sql.Query(Assignment.objects.select_for_update().filter(pk=sql.Param("id")))
 _PLAN = sql.Query(Plan.objects.filter(pk=sql.Param("id")))
 
+_STALE_IDS = sql.Query(Assignment.objects.stale(sql.Param("cutoff")).values_list("pk", "plan"))
 _IS_WORKED = Exists(Assignment.objects.filter(pk=OuterRef("pk"), withdrawn=False))
 _UNATTENDED = Task.objects.filter(~_IS_WORKED, assignee=TENDRIL, claimed_by=TENDRIL, status=Status.IN_PROGRESS)
 _UNATTENDED_IDS = sql.Query(_UNATTENDED.values_list("pk"))
@@ -39,18 +41,23 @@ def follow_all(assignments: QuerySet[Assignment]) -> None:
         follow(task_id)
 
 
-def follow_each(assignments: QuerySet[Assignment]) -> None:
+def follow_each(task_ids: Iterable[str]) -> None:
     """Like `follow_all`, but one that raises says so on its task, and the rest are still followed."""
-    for task_id in list(assignments.values_list("pk", flat=True)):
+    for task_id in task_ids:
         with faults.of_task(task_id):
             follow(task_id)
 
 
-def blocked_by_a_pause() -> QuerySet[Assignment]:
+def stale() -> dict[str, str | None]:
+    """The tasks that are due to be followed, each with its plan's id."""
+    return dict(_STALE_IDS.all(cutoff=heartbeat_cutoff()))
+
+
+def blocked_by_a_pause() -> list[str]:
     if not (blameless := pauses.blameless_plans()):
-        return Assignment.objects.none()
+        return []
     blocked = Assignment.objects.filter(status=Status.BLOCKED, withdrawn=False, plan__standing=Standing.FAILED)
-    return blocked.filter(plan__in=blameless).filter(plan__waiting=Waiting.FAILURE)
+    return list(blocked.filter(plan__in=blameless, plan__waiting=Waiting.FAILURE).values_list("pk", flat=True))
 
 
 @transaction.atomic

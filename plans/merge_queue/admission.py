@@ -2,35 +2,35 @@
 
 from contextlib import suppress
 
-from django.db.models import QuerySet
-
 from plans import comments
 from plans.dispatch import faults, task_sync
-from plans.dispatch.models import Assignment
 from plans.intake import trust
 from plans.lifecycle import changing, hold, move
 from plans.merge_queue import outcomes, restacking
 from plans.merge_queue.models import Entry
 from plans.models import Plan, RunKind
 from plans.standing import Standing, Waiting
+from tendril.core.db.sql import Query
 from tendril.core.errors import NotFound
 from tendril.core.events import SYSTEM
 
+_UNDECIDED = Query(Plan.objects.filter(standing=Standing.VERIFIED).order_by("moved_at"))
+_HELD_FOR_A_FLAKE = Entry.objects.filter(plan__standing=Standing.HELD, plan__waiting=Waiting.FLAKE)
+_ANY_HELD_FOR_A_FLAKE = Query(_HELD_FOR_A_FLAKE.values_list("pk"))
+
 
 def has_work() -> bool:
-    return undecided().exists() or restacking.has_work()
-
-
-def undecided() -> QuerySet[Plan]:
-    return Plan.objects.filter(standing=Standing.VERIFIED).order_by("moved_at")
+    return bool(_UNDECIDED.count()) or restacking.has_work()
 
 
 def decide_all() -> bool:
     """Return whether any plan was decided on, after which its stack may have more to do."""
     restacking.tend_all()
     settle_flakes()
-    plans = list(undecided())
-    task_sync.follow_each(Assignment.objects.stale().filter(plan__in=plans))  # a cancelled task's plan is not queued
+    if not (plans := _UNDECIDED.all()):
+        return False
+    ids = {plan.pk for plan in plans}  # a cancelled task's plan is not queued
+    task_sync.follow_each(task_id for task_id, plan_id in task_sync.stale().items() if plan_id in ids)
     for plan in plans:
         with faults.of_plan(plan), suppress(NotFound), changing(plan):
             if plan.standing == Standing.VERIFIED:
@@ -40,13 +40,14 @@ def decide_all() -> bool:
 
 def settle_flakes() -> None:
     """Reconsider plans that were held for a flake which has since shown up in other work, or been accepted."""
-    held = Entry.objects.filter(plan__standing=Standing.HELD, plan__waiting=Waiting.FLAKE)
-    for entry in held.select_related("plan", "report"):
+    if not _ANY_HELD_FOR_A_FLAKE.first():
+        return
+    for entry in _HELD_FOR_A_FLAKE.select_related("plan", "report"):
         with faults.of_plan(entry.plan):
             if not entry.report or entry.report.flake_doubts:
                 continue
             with suppress(NotFound), changing(entry.plan):
-                if held.filter(pk=entry.pk, commit=entry.plan.commit, report=entry.report).exists():
+                if _HELD_FOR_A_FLAKE.filter(pk=entry.pk, commit=entry.plan.commit, report=entry.report).exists():
                     move(entry.plan, "settle_flake", SYSTEM, doubts=[])
 
 

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
-from django.db.models import QuerySet
-
 from plans import runs, stacks
 from plans.dispatch import faults
 from plans.lifecycle import allows, announce, changing, move, wait
@@ -13,17 +11,20 @@ from plans.merge_queue.models import Entry
 from plans.models import ParentLink, Plan, RunKind
 from plans.stacks import Stacks
 from plans.standing import Standing, Waiting
+from tendril.core.db.sql import Query
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
 
+_STOPPED = Query(Plan.objects.filter(standing__in=(Standing.HELD, Standing.FAILED), waiting=Waiting.PARENT_REJECTED))
+
 
 def has_work() -> bool:
-    return ParentLink.objects.exists() or _stopped().exists()
+    return ParentLink.objects.exists() or bool(_STOPPED.first())
 
 
 def tend_all() -> None:
     graph_of = cache(Stacks)
-    for plan in _stopped():
+    for plan in _STOPPED.all():
         with faults.of_plan(plan), suppress(NotFound):
             if not graph_of(plan.repository_id).abandoned_below(plan):
                 _resume(plan)
@@ -43,10 +44,6 @@ def verify_on_present_base(plans: Iterable[Plan]) -> bool:
         with suppress(NotFound):
             _move(plan)
     return bool(movable)
-
-
-def _stopped() -> QuerySet[Plan]:
-    return Plan.objects.filter(standing__in=(Standing.HELD, Standing.FAILED), waiting=Waiting.PARENT_REJECTED)
 
 
 def _is_wanted(plan: Plan) -> bool:
