@@ -109,10 +109,16 @@ class WorktreeViewSet(ApiViewSet):
 class RepositoryViewSet(ApiViewSet):
     admin_only = True
 
-    @extend_schema(operation_id="listRepositories", responses=RepositorySerializer(many=True))
+    @extend_schema(
+        operation_id="listRepositories",
+        parameters=[OpenApiParameter("refresh", bool, description="If false, each is as a worker last saw it.")],
+        responses=RepositorySerializer(many=True),
+    )
     def list(self, request: ApiRequest) -> Response:
         """The registered repositories, each with its effective config."""
-        return Response(RepositorySerializer(registry.all_refreshed(), many=True).data)
+        refresh = TRUTH.get(request.GET.get("refresh", "").lower(), True)
+        repositories = registry.all_refreshed() if refresh else Repository.objects.all()
+        return Response(RepositorySerializer(repositories, many=True).data)
 
     @extend_schema(
         operation_id="registerRepository",

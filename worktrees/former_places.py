@@ -1,6 +1,7 @@
 """What a host does about the worktrees of a repository that has been moved or removed."""
 
 import logging
+from collections import defaultdict
 from pathlib import Path
 
 from django.conf import settings
@@ -19,12 +20,23 @@ logger = logging.getLogger(__name__)
 
 def tidy() -> None:
     here = Worktree.objects.filter(host=settings.TENDRIL_HOST)
+    pools = defaultdict(set)
+    for row in here.only("repository", "path"):
+        pools[row.repository_id].add(_pool_of(row))
     for repository in Repository.with_removed.filter(pk__in=here.values("repository")):
         try:
+            if _all_in_place(repository, pools[repository.pk]):
+                continue
             relink(repository)
             _retire_pools(repository)
         except (DomainError, OSError) as error:
             logger.warning("Cannot tidy the former worktrees of %s: %s", repository.name, error)
+
+
+def _all_in_place(repository: Repository, pools: set[Path]) -> bool:
+    if repository.removed_at or clones.is_missing(repository):
+        return False
+    return pools == {allocation.folder(clones.open_clone(repository))}
 
 
 def relink(repository: Repository) -> None:

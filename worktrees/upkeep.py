@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from django.conf import settings
-from django.db.models.functions import Now
+from django.utils import timezone
 
 from tendril.core import disk_space, events
 from tendril.core.errors import DomainError, Invalid
@@ -97,12 +97,8 @@ def prune_caches() -> None:
 
 def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
     allocation.recover_all(clone)
-    last_use = _last_use(clone)
-    dormant = time.time() - last_use > DORMANT_SECONDS
-    for purpose in POOLED:
-        for pooled in allocation.worktrees_of(clone, purpose):
-            if dormant or (pooled.number > 1 and pooled.idle_seconds > SPARE_SECONDS):
-                allocation.retire(pooled)
+    dormant = time.time() - _last_use(clone) > DORMANT_SECONDS
+    pools = {purpose: _retire_spares(clone, purpose, dormant=dormant) for purpose in POOLED}
     with suppress(Invalid, BaseMissing):  # either is on the repository's row, and refuses runs by itself
         base = clone.base(fetch=clone.repository.is_url)  # the user's own remotes are fetched only for a run
         stale = Repository.objects.filter(pk=clone.repository.pk).exclude(base_commit=base.commit)
@@ -111,11 +107,21 @@ def tend(clone: Clone, should_stop: Callable[[], bool] = lambda: False) -> None:
         if not dormant and not sandbox.problem():
             _watched[clone.repository.pk] = _Watch.on(clone, base)
             for purpose in POOLED if settings.TENDRIL_WORKERS else (Purpose.GATES,):
-                for pooled in allocation.worktrees_of(clone, purpose) or [allocation.numbered(clone, purpose, 1)]:
+                for pooled in pools[purpose] or [allocation.numbered(clone, purpose, 1)]:
                     if pooled.idle_seconds > BUSY_SECONDS or not pooled.state.setup.key:
                         _recheck(pooled)
                         _warm(pooled, base, should_stop)
     _take_stock(clone)
+
+
+def _retire_spares(clone: Clone, purpose: str, *, dormant: bool) -> list[PooledWorktree]:
+    """Return those that stay."""
+    kept = []
+    for pooled in allocation.worktrees_of(clone, purpose):
+        is_spare = dormant or (pooled.number > 1 and pooled.idle_seconds > SPARE_SECONDS)
+        if not (is_spare and allocation.retire(pooled)):
+            kept.append(pooled)
+    return kept
 
 
 def _last_use(clone: Clone) -> float:
@@ -152,17 +158,19 @@ def _warm(pooled: PooledWorktree, base: Base, should_stop: Callable[[], bool]) -
 def _take_stock(clone: Clone) -> None:
     """Keep this host's rows true, for the console."""
     rows = clone.repository.worktrees.filter(host=settings.TENDRIL_HOST)
-    known = set(rows.values_list("path", flat=True))
+    known = {row.path: row for row in rows.all()}
     for pooled in (pooled for purpose in POOLED for pooled in allocation.worktrees_of(clone, purpose)):
-        if str(pooled.path) not in known:
+        if (path := str(pooled.path)) not in known:
             about = {"repository": clone.repository, "purpose": pooled.purpose}
-            Worktree.objects.get_or_create(about, host=settings.TENDRIL_HOST, path=str(pooled.path))
-    for row in rows.filter(purpose=Purpose.USER, branch="", created_at__lt=Now() - HALF_MADE):
-        managing.delete_here(row.pk, events.SYSTEM)
+            known[path], _ = Worktree.objects.get_or_create(about, host=settings.TENDRIL_HOST, path=path)
+    for row in list(known.values()):
+        if row.purpose == Purpose.USER and not row.branch and row.created_at < timezone.now() - HALF_MADE:
+            managing.delete_here(known.pop(row.path).pk, events.SYSTEM)
 
-    unmeasured = rows.filter(disk_bytes=None)
-    due = list(rows if _is_due(clone.common_dir) else unmeasured)
-    looks = inspection.look_at([row.pk for row in due if row.branch])
+    is_time = _is_due(clone.common_dir)
+    due = [row for row in known.values() if is_time or row.disk_bytes is None]
+    in_use = [row.pk for row in due if row.branch]
+    looks = inspection.look_at(in_use) if in_use else {}
     for row in due:
         branch, clean = looks.get(row.pk) or (row.branch, True)
         rows.filter(pk=row.pk).update(is_clean=clean, disk_bytes=_disk_use(Path(row.path).parents[1]))

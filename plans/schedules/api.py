@@ -47,11 +47,12 @@ class ScheduleViewSet(ApiViewSet):
     )
     def list(self, request: ApiRequest) -> Response:
         """The `[schedules]` of the repositories, each with its next and last run."""
-        registry.all_refreshed()
-        syncing.sync_all(timezone.now())
         schedules = request.auth.within_reach(Schedule.objects.listed())
         if name := request.query_params.get("repo"):
-            schedules = schedules.filter(repository=access.choose_repository(name, request.auth))
+            schedules = schedules.filter(repository=registry.refreshed(access.choose_repository(name, request.auth)))
+        else:
+            registry.all_refreshed()
+        syncing.sync_all(timezone.now())
         return Response(ScheduleSerializer(schedules, many=True).data)
 
     @extend_schema(

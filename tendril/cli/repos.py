@@ -69,7 +69,7 @@ def _absolute(source: str) -> str:
 
 
 def _path_of(name: str) -> str:
-    known = api().get(REPOSITORIES)
+    known = _as_last_seen()
     for key, wanted in (("name", name), ("source", _absolute(name))):
         for repository in known:
             if repository[key] == wanted:
@@ -88,8 +88,13 @@ def _mention_problems(repository: Json) -> None:
 def registered() -> list[Json]:
     """Only an admin may list them. For other tokens the server does the choosing."""
     with expecting(403):
-        return api().get(REPOSITORIES)
+        return _as_last_seen()
     return []
+
+
+def _as_last_seen() -> list[Json]:
+    """That is enough for choosing one, and spares the server a git call for each."""
+    return api().get(REPOSITORIES, refresh=False)
 
 
 def choose(name: str | None) -> Json:
