@@ -7,7 +7,7 @@ from plans import stacks
 from plans.merge_queue.conflicts import MOVING
 from plans.merge_queue.models import Entry
 from plans.models import Phase, Plan, Run, RunKind
-from plans.running.stack_base import StackBase
+from plans.running.stack_base import StackBase, is_built_on
 from plans.standing import Standing, Waiting
 from tendril.core.db.leases import Lease
 from worktrees.git import signing
@@ -45,16 +45,16 @@ def plans_ahead(run: Run) -> list[Plan]:
 def lay(lease: Lease[Run], clone: Clone, base: str, ahead: list[Plan]) -> StackBase:
     tree, laid = clone.tree(base), []
     for plan in ahead:
-        if (
-            clone.git.commit_id(plan.commit)
-            and not (merged := clone.apply(plan.base_commit, plan.commit, onto=tree)).conflicts
-        ):
+        if not clone.git.commit_id(plan.commit):
+            continue
+        merged = clone.apply(plan.base_commit, plan.commit, onto=tree)
+        if not merged.conflicts:
             tree = merged.tree
             laid.append([plan.pk, plan.commit])
     if tree == clone.tree(base):
         return StackBase(base)
     own = lease.row.plan
-    if own.base_commit and clone.git.commit_id(own.base_commit) and clone.tree(own.base_commit) == tree:
+    if is_built_on(clone, own, tree):
         onto = own.base_commit
     else:
         onto = clone.commit_tree(tree, [base], "Add the plans that are ahead in the merge queue")

@@ -33,12 +33,16 @@ def build(clone: Clone, base: str, graph: Stacks, plan: Plan) -> StackBase:
     # A conflict of one parent's is its own agent's to resolve. Every descendant would otherwise do so too.
     if only and (tree == clone.tree(only) or (conflicts and _needs_only_its_parent(plan))):
         return StackBase(only, parents)
-    if plan.base_commit and clone.git.commit_id(plan.base_commit) and tree == clone.tree(plan.base_commit):
+    if is_built_on(clone, plan, tree):
         return StackBase(plan.base_commit, parents)
     message = f"Combine {', '.join(parent.slug for parent in parents)} with the base"
     below = [base, *(parent.commit for parent in parents)]
     commit = signing.for_plan_branch(clone, clone.commit_tree(tree, below, message), *below)
     return StackBase(commit, parents, sorted(conflicts))
+
+
+def is_built_on(clone: Clone, plan: Plan, tree: str) -> bool:
+    return bool(plan.base_commit and clone.git.commit_id(plan.base_commit)) and tree == clone.tree(plan.base_commit)
 
 
 def _resolved_by(clone: Clone, ancestor: Plan, tree: str, conflicts: set[str]) -> set[str]:
