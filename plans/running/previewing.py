@@ -1,15 +1,13 @@
 """Serving a plan's app from a gates checkout, in the sandbox, for as long as its preview is wanted."""
 
 import logging
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 
 from django.conf import settings
 
 from plans import previews
 from plans.models import Preview
-from tendril.core import processes
 from tendril.core.db import leases
 from tendril.core.db.leases import Lease
 from tendril.core.errors import DomainError, Invalid
@@ -67,25 +65,12 @@ def _prepare_and_serve(lease: Lease[Preview], should_stop: Callable[[], bool]) -
 
 def _serve(lease: Lease[Preview], checkout: Checkout, server: Gate, should_stop: Callable[[], bool]) -> None:
     """The command runs in a thread, so that only this one uses the database."""
-    stop = threading.Event()
-    with processes.reserve_slot() as slot, ThreadPoolExecutor(1, thread_name_prefix="preview") as pool:
-        serving = pool.submit(
-            checkout.run,
-            server.serve,
-            dir=server.dir,
-            env=slot.env,
-            serves=slot.port,
-            timeout=LONGEST_SECONDS,
-            should_stop=stop.is_set,
-        )
-        try:
-            if listened := pages.listens(slot.port, serving, pages.START_SECONDS, should_stop):
-                lease.write(port=slot.port)
-            while listened and not serving.done() and not should_stop():
-                wait([serving], LOOK_SECONDS)
-            has_ended = serving.done()
-        finally:
-            stop.set()
+    with pages.serving(checkout, server, LONGEST_SECONDS) as (port, serving):
+        if listened := pages.listens(port, serving, pages.START_SECONDS, should_stop):
+            lease.write(port=port)
+        while listened and not serving.done() and not should_stop():
+            wait([serving], LOOK_SECONDS)
+        has_ended = serving.done()
     if should_stop():
         raise Stopped
     outcome = serving.result()
