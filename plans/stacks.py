@@ -2,13 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from graphlib import TopologicalSorter
+
+from django.db.models import F, Q
 
 from plans.models import ParentLink, Plan
 from plans.standing import UNDER_WAY, Standing, Waiting
+from tendril.core.db.sql import Query
 
 PASSED = (Standing.VERIFIED, Standing.HELD, Standing.QUEUED, Standing.PR_OPEN)
 LARGE_FIELDS = ("description", "verification", "session")
+
+# Of a link. Between them they hold for all that `is_abandoned` and `Stacks.is_outdated` would have somebody act on.
+_PARENT_MAY_BE_ABANDONED = ~Q(parent__standing__in=(Standing.MERGED, *UNDER_WAY)) & (
+    Q(parent__waiting=Waiting.TURNED_DOWN) | Q(parent__standing=Standing.ICEBOX) | Q(parent__assignment=None)
+)
+_CHILD_MAY_MOVE = (
+    ~Q(commit=F("parent__commit")) & ~Q(parent__standing=Standing.RUNNING) & ~Q(child__standing=Standing.RUNNING)
+)
+_IN_FLUX = Query(
+    ParentLink.objects.filter(_PARENT_MAY_BE_ABANDONED | _CHILD_MAY_MOVE).values_list("repository").distinct()
+)
 
 
 def can_be_built_on(plan: Plan) -> bool:
@@ -24,11 +39,16 @@ def is_abandoned(plan: Plan) -> bool:
     return plan.waiting == Waiting.TURNED_DOWN or plan.standing == Standing.ICEBOX or not hasattr(plan, "assignment")
 
 
-class Stacks:
-    """One moment of all of a repository's stacks. Lists have parents before their children, and no landed plan."""
+def repositories_in_flux() -> list[int]:
+    """Those in which a plan may have to be moved or stopped. Other stacks rest all night, and need not be read."""
+    return [repository_id for (repository_id,) in _IN_FLUX.all()]
 
-    def __init__(self, repository_id: int) -> None:
-        links = ParentLink.objects.filter(repository=repository_id).exclude(child__standing=Standing.MERGED)
+
+class Stacks:
+    """One moment of all stacks of some repositories. Lists have parents before their children, and no landed plan."""
+
+    def __init__(self, *repository_ids: int) -> None:
+        links = ParentLink.objects.filter(repository__in=repository_ids).exclude(child__standing=Standing.MERGED)
         links = links.select_related("child__assignment", "parent__assignment").order_by("child", "parent")
         self.plans: dict[str, Plan] = {}
         self._links: dict[str, list[ParentLink]] = defaultdict(list)
@@ -73,7 +93,16 @@ class Stacks:
         return next((plan for plan in plans if not can_be_built_on(plan) or self.is_outdated(plan)), None)
 
     def abandoned_below(self, plan: Plan) -> Plan | None:
-        return next(filter(is_abandoned, self.ancestors(plan)), None)
+        return self._lowest_abandoned.get(plan.pk)
+
+    @cached_property
+    def _lowest_abandoned(self) -> dict[str, Plan]:
+        found: dict[str, Plan] = {}
+        for plan in self.in_order():
+            below = [found[key].pk for key in self._parents[plan.pk] if key in found]
+            if below := below + [parent.pk for parent in self.parents(plan) if is_abandoned(parent)]:
+                found[plan.pk] = self._sorted(below)[0]
+        return found
 
     def _sorted(self, keys: Iterable[str]) -> list[Plan]:
         return [self.plans[key] for key in sorted(keys, key=lambda key: (self._depth[key], key))]

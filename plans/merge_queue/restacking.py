@@ -8,7 +8,7 @@ from plans import runs, stacks
 from plans.dispatch import faults
 from plans.lifecycle import allows, announce, changing, move, wait
 from plans.merge_queue.models import Entry
-from plans.models import ParentLink, Plan, RunKind
+from plans.models import Plan, RunKind
 from plans.stacks import Stacks
 from plans.standing import Standing, Waiting
 from tendril.core.db.sql import Query
@@ -19,7 +19,7 @@ _STOPPED = Query(Plan.objects.filter(standing__in=(Standing.HELD, Standing.FAILE
 
 
 def has_work() -> bool:
-    return ParentLink.objects.exists() or bool(_STOPPED.first())
+    return bool(stacks.repositories_in_flux() or _STOPPED.first())
 
 
 def tend_all() -> None:
@@ -28,7 +28,7 @@ def tend_all() -> None:
         with faults.of_plan(plan), suppress(NotFound):
             if not graph_of(plan.repository_id).abandoned_below(plan):
                 _resume(plan)
-    for graph in map(graph_of, list(ParentLink.objects.values_list("repository", flat=True).distinct())):
+    for graph in map(graph_of, stacks.repositories_in_flux()):
         for plan in graph.in_order():
             with faults.of_plan(plan), suppress(NotFound):
                 if abandoned := graph.abandoned_below(plan):
