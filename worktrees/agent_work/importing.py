@@ -13,7 +13,7 @@ from worktrees import disk
 from worktrees.agent_work.exclusions import GIVEN, Exclusions
 from worktrees.agent_work.scrubbing import is_in_identity
 from worktrees.agent_work.tool_output import ToolFolders
-from worktrees.git import large_files, rewriting, trees
+from worktrees.git import large_files, raw_diff, rewriting, trees
 from worktrees.git.command import Git
 from worktrees.repositories import copies
 from worktrees.repositories.clones import Clone
@@ -61,14 +61,12 @@ def import_commits(
 def _forbidden_paths(
     clone: Clone, git: Git, commits: list[str], exclusions: Exclusions, checkout: Path
 ) -> dict[str, str]:
-    options = ("--stdin", "--no-commit-id", "--root", "-r", "-m", "-z", "--no-renames")
-    fields = git.fields("diff-tree", *options, stdin="".join(f"{commit}\n" for commit in commits).encode())
-    changes = [(path, *about.split()[2:]) for about, path in zip(fields[::2], fields[1::2], strict=True)]
-    added = {path for path, _, _, how in changes if how == "A"}
+    changes = raw_diff.of_commits(git, commits)
+    added = {change.path for change in changes if change.status == "A"}
     forbidden = ToolFolders(checkout, added).phrases(added)
-    sizes = large_files.among_blobs(git, (blob for _, _, blob, _ in changes))
-    for path, old_blob, blob, how in changes:
-        if blob in exclusions.secret_blobs or (how == "A" and exclusions.forbids_adding(path)):
+    sizes = large_files.among_blobs(git, (change.blob for change in changes))
+    for path, status, _, blob, old_blob in changes:
+        if blob in exclusions.secret_blobs or (status == "A" and exclusions.forbids_adding(path)):
             forbidden[path] = GIVEN
         elif blob in sizes and large_files.is_new(clone.git, blob, old_blob):
             forbidden[path] = f"{large_files.phrase(sizes[blob])}, as the agent committed it"

@@ -37,11 +37,6 @@ def everywhere(root: Path) -> Iterator[str]:
         inner[:] = [name for name in inner if name != ".git"]
 
 
-def git_dir_of(folder: Path) -> Path:
-    link = _text(folder / ".git")
-    return folder / link.removeprefix("gitdir: ") if link else folder / ".git"
-
-
 def is_copy_of(clone: Clone, folder: Path) -> bool:
     """Whether `git worktree add` or `git clone` made it from this project."""
     if link := _text(folder / ".git"):

@@ -12,7 +12,7 @@ from worktrees.agent_work import conversions, nested_repositories, saving, snaps
 from worktrees.agent_work.importing import import_commits
 from worktrees.agent_work.omissions import Omissions, on_one_line
 from worktrees.errors import GitError
-from worktrees.git import large_files, linked, private_git
+from worktrees.git import large_files, linked, pointers, private_git
 from worktrees.git.history import Change
 from worktrees.pool.pooled_worktree import Phase, PooledWorktree
 from worktrees.repositories import submodules
@@ -110,7 +110,7 @@ class Collector:
             if head and head != private_git.head(pristine[path]) and submodules.has(pristine[path], head):
                 moved[path] = head
         for path in submodules.declared_in(pooled.git).difference(filled):
-            git_dir = nested_repositories.git_dir_of(pooled.path / path).resolve()
+            git_dir = pointers.git_dir(pooled.path / path).resolve()
             if git_dir.is_relative_to(pooled.folder.resolve()) and git_dir.is_dir():
                 self._omissions.routine[f"{path}/"] = "is a new submodule, of which only the link is committed"
                 self._save_commits_in(path, git_dir)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
@@ -82,12 +82,18 @@ class PooledWorktree:
         self.inputs_record = folder / "setup-inputs.json"  # apart from the state, since it can be long
         self._manifest_file = folder / "manifest.json"
         self.homes = Homes(folder)
-        # A borrower holds both locks. Cleaning and warming hold only `busy`, so a borrower may claim and wait.
-        self.claim = FileLock(folder.with_suffix(".claim"), thread_local=False)
-        self.busy = FileLock(folder.with_suffix(".busy"), thread_local=False)
         self.cache_editions: Editions = {}
         self.state = State()
         self.load()
+
+    # A borrower holds both locks. Cleaning and warming hold only `busy`, so a borrower may claim and wait.
+    @cached_property
+    def claim(self) -> FileLock:
+        return FileLock(self.folder.with_suffix(".claim"), thread_local=False)
+
+    @cached_property
+    def busy(self) -> FileLock:
+        return FileLock(self.folder.with_suffix(".busy"), thread_local=False)
 
     @contextmanager
     def using_caches(self) -> Iterator[None]:
