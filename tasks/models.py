@@ -111,11 +111,11 @@ class Claimable(models.Model):
 class TaskQuerySet(models.QuerySet["Task"]):
     def ready(self, cutoff: Any = None, unmet: "DependencyQuerySet | None" = None) -> Self:
         """Pending, not waiting for a person, with every dependency met and nobody at work on the same branch."""
-        working_on_branch = Task.objects.at_work(cutoff).filter(branch=OuterRef("branch"), branch__gt="")
+        working_on_branch = Task.objects.at_work(cutoff).filter(branch=OuterRef("branch"))
         return self.filter(
             Q(hitl=None) | Q(hitl=False),
             ~_has_unmet_dependency(unmet),
-            ~Exists(working_on_branch),
+            Q(branch=None) | Q(branch="") | ~Exists(working_on_branch),  # so most tasks need no look-up
             status=Status.PENDING,
         )
 

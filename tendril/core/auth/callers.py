@@ -14,7 +14,7 @@ from tendril.core import home
 from tendril.core.auth import scopes
 from tendril.core.auth.oauth_scopes import grantable
 from tendril.core.auth.tokens import digest
-from tendril.core.db.sql import Param, Query
+from tendril.core.db.sql import Param, Query, build
 from tendril.core.models import Token
 
 Rows = TypeVar("Rows", bound=QuerySet)
@@ -73,7 +73,7 @@ def _holder(
     clears_hitl: bool,
 ) -> Caller:
     """Remembered by the whole row, so an edited token is simply another key."""
-    token = Token(id=token_id, label=label, agent_id=agent_id, scopes=granted and orjson.loads(granted))
+    token = build(Token, id=token_id, label=label, agent_id=agent_id, scopes=granted and orjson.loads(granted))
     return Caller(
         name=agent_id or f"token:{token}",
         is_admin=token.is_admin,
