@@ -156,7 +156,7 @@ class _Suspects:
 
 def _by_id(ids: RunnerIds, by_name: dict[str, list[Named]]) -> defaultdict[str, list[Named]]:
     """For each id, all that it names."""
-    found = defaultdict(list)
+    found: defaultdict[str, list[Named]] = defaultdict(list)
     for name, bearers in by_name.items():
         for test_id in ids.named(name):
             found[test_id] += bearers

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from verification.gates.selection import matching
@@ -21,6 +21,7 @@ MAX_IMPORTERS = 50
 class TouchedTests:
     def __init__(self, clone: Clone, fork: str, commit: str) -> None:
         self.clone, self.fork, self.commit = clone, fork, commit
+        self._read, self._outline_of = cache(clone.read), cache(outline_of)  # `_is_source` asks before `comparison`
         self.statuses = {change.path: change.status for change in clone.changes(fork, commit)}
         self.unclear: list[str] = []  # files whose tests cannot be told from their code, or read whole
         self._rust: dict[str, tuple[rust.Halves, rust.Halves]] = {}
@@ -45,7 +46,7 @@ class TouchedTests:
             for side in (self.fork, self.commit)
         )
         self.unclear += [path for path in before if MAX_FILE_BYTES in (len(before[path]), len(after.get(path, b"")))]
-        return Comparison(before, after)
+        return Comparison(before, after, self._outline_of)
 
     def commit_with_old_tests(self) -> str:
         """The change, with every test file as the base has it, and without the new ones."""
@@ -71,7 +72,7 @@ class TouchedTests:
             return self._rust[path][side != self.fork].tests.encode()
         # A new file matters only as the place to which a test or a file has moved.
         is_needed = self.statuses[path] != "A" or lines.is_code(path) or "D" in self.statuses.values()
-        return (self.clone.read(side, path) or b"") if is_needed else b""
+        return (self._read(side, path) or b"") if is_needed else b""
 
     def _split_rust(self, path: str) -> None:
         before, after = (self.clone.read(side, path) or b"" for side in (self.fork, self.commit))
@@ -100,7 +101,7 @@ class TouchedTests:
             spellings = [joint.join([file.parent.name, file.stem]) for joint in "./"]
         if "/src/main/" in f"/{path}":
             return True
-        outline = outline_of(path, self.clone.read(side, path) or b"")
+        outline = self._outline_of(path, self._read(side, path) or b"")
         if not outline or outline.tests or path.endswith(".rs"):
             return False
         mentions = self.clone.holding(side, "\n".join(spellings))

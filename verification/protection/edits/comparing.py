@@ -1,7 +1,7 @@
 """What became of each test and helper of the base. Tests may move between the files that a change touches."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cache, cached_property
@@ -18,6 +18,8 @@ MAX_PARSED_BYTES = 2_000_000
 MAX_COMPARED = 200  # new tests that are tried as a vanished one's new name
 ALIKE = 0.7  # how much of a vanished test another must have, to be that test with a changed assertion
 INHERITED = (Escape.SKIP, Escape.EXIT, Escape.SWALLOW, Escape.STAND_IN)  # by a test, from what it rests on
+
+Reader = Callable[[str, bytes], Outline | None]
 
 
 class Edit(NamedTuple):
@@ -52,12 +54,12 @@ def outline_of(path: str, content: bytes) -> Outline | None:
 
 
 class Comparison:
-    def __init__(self, before: Mapping[str, bytes], after: Mapping[str, bytes]) -> None:
+    def __init__(self, before: Mapping[str, bytes], after: Mapping[str, bytes], read: Reader = outline_of) -> None:
         """Each side has the touched files that exist on it."""
         self._before, self._after = before, after
         self.whole_edit = cache(self._whole_edit)  # it is asked for each failing test
         self._candidates = cache(self._nearest_fresh)  # and this for each vanished one
-        self.old, self.new = _outlines(before), _outlines(after)
+        self.old, self.new = _outlines(before, read), _outlines(after, read)
         self.files = {path: FileChange() for path in before}
         self.heirs: dict[Part, list[Part]] = {}  # of old tests whose ids may have changed although they still exist
         self._fresh = [part for outline in self.new.values() for part in outline.parts.values() if self._is_new(part)]
@@ -233,8 +235,8 @@ def _of_new_cases(old: Part, heir: Part) -> Counter[Escape]:
     return Counter({Escape.SKIP: sum(after[case] for case in after.keys() - before.keys())})
 
 
-def _outlines(files: Mapping[str, bytes]) -> dict[str, Outline]:
-    return {path: outline for path, content in files.items() if (outline := outline_of(path, content))}
+def _outlines(files: Mapping[str, bytes], read: Reader) -> dict[str, Outline]:
+    return {path: outline for path, content in files.items() if (outline := read(path, content))}
 
 
 def _most_alike(old: Part, candidates: list[Part]) -> Part | None:
