@@ -105,16 +105,24 @@ class Item:
         return isinstance(self.subject, Task) and self.subject.waiting_code == Waiting.CANCELLED_DEPENDENCY
 
 
+class Inbox:
+    """One reading of the stacks, for both a list and its count."""
+
+    def __init__(self) -> None:
+        stacks = stacked.read()
+        self._of_stacks, self._sources = _of_stacks(stacks), _sources(stacks)
+
+    def items(self, limit: int | None = None) -> Iterator[Item]:
+        sources = [map(present, rows.order_by("waiting_since")[:limit]) for rows, present in self._sources]
+        return islice(heapq.merge(self._of_stacks, *sources, key=lambda item: item.since), limit)
+
+    def count(self) -> int:
+        return len(self._of_stacks) + sum(rows.count() for rows, _ in self._sources)
+
+
 def items(limit: int | None = None) -> Iterator[Item]:
     """Everything that waits for a person, or the `limit` oldest."""
-    stacks = stacked.read()
-    sources = [map(present, rows.order_by("waiting_since")[:limit]) for rows, present in _sources(stacks)]
-    return islice(heapq.merge(_of_stacks(stacks), *sources, key=lambda item: item.since), limit)
-
-
-def count() -> int:
-    stacks = stacked.read()
-    return len(_of_stacks(stacks)) + sum(rows.count() for rows, _ in _sources(stacks))
+    return Inbox().items(limit)
 
 
 def kind_of(plan: Plan) -> Kind:

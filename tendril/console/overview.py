@@ -24,8 +24,9 @@ def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
         return given | {"title": "Tendril", "no_role": True}
     require(request, "plans.view_plan", "tasks.view_task")
     shown = MOST_ITEMS_SHOWN if "more" in request.GET else ITEMS_SHOWN
-    items = list(inbox.items(shown))
-    waiting = len(items) if len(items) < shown else inbox.count()
+    needs = inbox.Inbox()
+    items = list(needs.items(shown))
+    waiting = len(items) if len(items) < shown else needs.count()
     running = Plan.objects.filter(standing=Standing.RUNNING).order_by("id")
     claimed = Task.objects.at_work().exclude(claimed_by=TENDRIL).oldest_first()
     return given | {

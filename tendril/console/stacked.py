@@ -22,21 +22,21 @@ class Stacked:
 
 
 def read() -> Stacked:
-    """One query for each repository that has a stack, however many plans that holds."""
+    """Two queries, however many repositories and plans there are."""
     found = Stacked()
-    for repository in Repository.objects.filter(pk__in=ParentLink.objects.values("repository")):
-        graph = Stacks(repository.pk)
-        for plan in graph.plans.values():
-            plan.repository = repository
-        ended = _note_given_up(graph, found)
-        placed: set[str] = set()
-        for plan in graph.in_order():
-            if plan.pk not in placed:
-                joined = graph.whole_stack(plan)
-                placed.update(other.pk for other in joined)
-                alive = [other for other in joined if other.pk not in ended]
-                if len(alive) > 1:
-                    found.stacks.append(alive)
+    repositories = Repository.objects.filter(pk__in=ParentLink.objects.values("repository")).in_bulk()
+    graph = Stacks(*repositories)
+    for plan in graph.plans.values():
+        plan.repository = repositories[plan.repository_id]
+    ended = _note_given_up(graph, found)
+    placed: set[str] = set()
+    for plan in graph.in_order():
+        if plan.pk not in placed:
+            joined = graph.whole_stack(plan)
+            placed.update(other.pk for other in joined)
+            alive = [other for other in joined if other.pk not in ended]
+            if len(alive) > 1:
+                found.stacks.append(alive)
     return found
 
 

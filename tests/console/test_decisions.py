@@ -63,7 +63,7 @@ def test_the_oldest_comes_first_whatever_its_kind(make_factory, operator):
     factory.create()
     pause = pauses.pause_factory("test")
     claims.fail("broken", PLANNER, "No disk.")
-    assert (kinds(), inbox.count()) == (["hitl", "draft", "paused", "blocked"], 4)
+    assert (kinds(), inbox.Inbox().count()) == (["hitl", "draft", "paused", "blocked"], 4)
     assert [item.kind for item in inbox.items(2)] == ["hitl", "draft"]
     operator.do(pause, "resume")
     operator.do(Task.objects.get(pk="broken"), "release")

@@ -41,7 +41,7 @@ def kinds():
 @pytest.mark.slow
 def test_a_stack_is_one_item_and_lands_in_part_and_then_whole(shop, operator):
     a, b, c = night(shop, a="", b="echo '# a note' >> .tendril.toml", c="")
-    assert (kinds(), inbox.count()) == (["stack"], 1)
+    assert (kinds(), inbox.Inbox().count()) == (["stack"], 1)
     assert a.size == {"files": 1, "added": 0, "removed": 0, "is_cut": False}
     assert all(text in operator.get("/admin/").text for text in ("Stack of 3", "local/shop", "Made a.", "+1"))
 
@@ -76,7 +76,7 @@ def test_the_work_on_a_rejected_plan_is_offered_once(shop, operator, choice, sta
     operator.do(a, "reject", reason="No good")
     assert kinds() == ["given_up"]  # even before a worker has stopped them
     shop.settle()
-    assert (kinds(), inbox.count()) == (["given_up"], 1)
+    assert (kinds(), inbox.Inbox().count()) == (["given_up"], 1)
     seen = re.search(rf'do/{choice}/".*?name="seen" value="([^"]+)"', operator.get("/admin/").text, re.DOTALL)[1]
     operator.do(a, choice, seen=seen)
     shop.settle()

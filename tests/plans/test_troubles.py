@@ -26,13 +26,13 @@ def test_trouble_is_one_item_until_it_is_cleared(repository, django_assert_num_q
         reports.report(repository, "forge", "The forge", WRONG)
         reports.clear(repository, "intake")
     reports.clear(repository, "forge")
-    assert inbox.count() == 0
+    assert inbox.Inbox().count() == 0
 
 
 def test_what_may_pass_is_told_only_if_it_lasts_or_turns_out_worse(repository, api):
     for _ in range(2):
         reports.report(repository, "forge", "The forge", DOWN, WAIT)
-    assert (inbox.count(), api.get("/api/v1/troubles").json()) == (0, [])
+    assert (inbox.Inbox().count(), api.get("/api/v1/troubles").json()) == (0, [])
     reports.report(repository, "forge", "The forge", WRONG)
     reports.report(repository, "forge", "The forge", DOWN, WAIT)
     assert [trouble["code"] for trouble in api.get("/api/v1/troubles").json()] == ["DOWN"]
