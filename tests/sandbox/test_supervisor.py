@@ -160,9 +160,14 @@ def test_a_command_that_freezes_its_parent_still_ends(sh, settings):
 
 
 @linux_only
-def test_a_killed_worker_leaves_nothing_running(start_worker, workdir):
-    os.killpg(start_worker(FAMILY + "wait", timeout=600).pid, signal.SIGKILL)
-    wait_for(lambda: survivors(workdir) == [])
+def test_a_killed_worker_leaves_nothing_running_and_no_link_in_tmp(start_worker, workdir):
+    worker = start_worker(f'echo "$TMPDIR" > tmpdir; {FAMILY}wait', timeout=600)
+    alias = Path((workdir / "tmpdir").read_text().strip())
+    assert alias.is_symlink()
+
+    os.killpg(worker.pid, signal.SIGKILL)
+
+    wait_for(lambda: survivors(workdir) == [] and not alias.is_symlink())
 
 
 @linux_only
