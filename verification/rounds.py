@@ -39,13 +39,16 @@ class Job:
     before_repeat: Callable[[], object] = lambda: None  # a gate has failed, and is about to be run once more
     after_gates: Callable[[Checkout], object] = lambda checkout: None  # sees what they have left
 
+    def borrow_checkout(self, commit: str) -> AbstractContextManager[Checkout]:
+        return checkouts.borrow(
+            self.clone, commit, self.config, purpose="gates", env=self.env, log=self.log, should_stop=self.should_stop
+        )
+
 
 def run_round(job: Job, commit: str, gates: Gates) -> dict[str, GateRun]:
     first = builds(gates)
     rest = {name: gate for name, gate in gates.items() if name not in first}
-    with checkouts.borrow(
-        job.clone, commit, job.config, purpose="gates", env=job.env, log=job.log, should_stop=job.should_stop
-    ) as checkout:
+    with job.borrow_checkout(commit) as checkout:
         runs = Stage(job, checkout).run(first) if first else {}
         if broken := [name for name, run in runs.items() if run.failed]:
             return {name: runs.get(name) or _not_run(broken[0]) for name in gates}

@@ -1,6 +1,5 @@
 """Keeping a task in step with its plan. `follow` is safe to call at any time, and as often as one likes."""
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -18,6 +17,7 @@ from plans.schedules import quiet_runs
 from plans.standing import UNDER_WAY, Standing, Waiting
 from tasks import access, claims, rows
 from tasks.models import CLOSED, IN_REVIEW, NOT_WAITING, TENDRIL, Dependency, Status, Task, stamp
+from tendril.core import hashing
 from tendril.core.db import sql
 from tendril.core.errors import Invalid, NotFound
 from tendril.core.events import SYSTEM
@@ -132,7 +132,7 @@ def digest_of(task: Task) -> str:
     fields = plan_fields(task)
     if not task.base:  # so that the digests which are stored already stay right
         del fields["base"]
-    return hashlib.sha256(repr((task.repo, fields)).encode()).hexdigest()
+    return hashing.digest_of((task.repo, fields))
 
 
 def _compare(assignment: Assignment, task: Task, plan: Plan) -> None:

@@ -1,9 +1,10 @@
 """The task of a plan that has been reverted is not done, and neither is what depends on it free to go on."""
 
+from plans import allowances
 from plans.dispatch import task_sync
 from plans.models import Plan
 from tasks import access, editing, wire
-from tasks.models import CLOSED, Dependency, Status, Task, stamp
+from tasks.models import CLOSED, Dependency, Status, stamp
 
 
 def lock_task_of(plan: Plan) -> None:
@@ -13,8 +14,7 @@ def lock_task_of(plan: Plan) -> None:
 
 
 def follow(plan: Plan, actor: str) -> None:
-    task = Task.objects.filter(pk=plan.task, created_at__lte=plan.created_at).first()
-    if not task:
+    if not (task := allowances.task_of(plan)):
         return
     caller = access.admin(actor)
     if not plan.reverted_commit and task.status == Status.BLOCKED:

@@ -11,7 +11,7 @@ from plans.merge_queue.tick import Tick
 from plans.models import Plan
 from tendril.core.errors import Invalid
 from tendril.core.events import SYSTEM
-from tendril.plain import printable, some_of
+from tendril.plain import some_of
 from verification import protection, verify
 from verification.gates import selection
 from verification.models import Report, Screenshot, Status, Trigger
@@ -56,7 +56,7 @@ def under_present_config(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
             "A gate now runs": [path for path in changed if path in run_by_gates and path not in free],
             "No gate covers": selection.needed_for(gates, changed)[1],
         }
-        doubts = [f"{why} {some_of(list(map(printable, paths)))}." for why, paths in unseen.items() if paths]
+        doubts = [f"{why} {some_of(paths)}." for why, paths in unseen.items() if paths]
         if doubts and entry.plan.landing_by == SYSTEM:
             tick.decide(entry, outcomes.hold_for_review, doubts)
         else:
@@ -113,7 +113,7 @@ def hold(tick: Tick, entry: Entry, verdict: Verdict) -> None:
     if not lost:
         tick.decide(entry, outcomes.hold_for_review, report.flake_doubts, flaky=report)
         return
-    names = some_of([printable(test.id) for test in lost])
+    names = some_of([test.id for test in lost])
     doubt = f"With it on top of {tick.base.branch}, tests that passed before are missing or skipped: {names}."
     tick.decide(entry, outcomes.hold_for_lost_tests, [doubt, *report.flake_doubts], report, [*entry.lost_tests, *lost])
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from plans.merge_queue.models import Entry
 from plans.merge_queue.tick import Tick
 from plans.standing import Waiting
-from tendril.plain import printable, some_of
+from tendril.plain import some_of
 from worktrees.git import linked
 from worktrees.git.history import Change
 from worktrees.repositories.bases import Base
@@ -21,7 +21,7 @@ def clear_of(tick: Tick, entries: Sequence[Entry]) -> list[Entry]:
     for entry in entries:
         if paths := edits.in_the_way_of(tick.clone.changes(entry.fork, entry.commit)):
             assert edits.checkout
-            reason = f"Local edits in {edits.checkout.path} are in the way: {some_of(list(map(printable, paths)))}."
+            reason = f"Local edits in {edits.checkout.path} are in the way: {some_of(paths)}."
             tick.wait([entry], Waiting.LOCAL_EDITS, f"{reason} It lands once you commit, stash or move them.")
         else:
             clear.append(entry)

@@ -12,7 +12,7 @@ from plans.running.active import ActiveRun, Ended
 from plans.runs import PUSH_REFUSED
 from tendril.core.errors import DomainError
 from tendril.core.masking import mask
-from tendril.plain import printable, some_of
+from tendril.plain import some_of
 from verification.protection import markers
 from worktrees.agent_work import scrubbing
 from worktrees.errors import BranchMoved, GitError
@@ -190,7 +190,7 @@ class PlanBranch:
         known = {"since": self.tip, "base": self._base.commit}
         scrubbed = scrubbing.scrub(self._clone, commit, secrets=self._active.secrets(), **known)
         if scrubbed.commit != commit:
-            where = some_of(list(map(printable, scrubbed.paths))) if scrubbed.paths else "a commit message"
+            where = some_of(scrubbed.paths) or "a commit message"
             self._active.log.say(f"Took a secret value out of {where}, in every commit, before anything was pushed.")
         return scrubbed.commit
 

@@ -20,8 +20,6 @@ from verification.rounds import Job, Stage
 from verification.visual import pages
 from worktrees.config import Gate
 from worktrees.errors import Stopped
-from worktrees.models import Purpose
-from worktrees.pool import checkouts
 from worktrees.pool.checkouts import Checkout
 from worktrees.repositories import clones
 
@@ -53,9 +51,7 @@ def _prepare_and_serve(lease: Lease[Preview], should_stop: Callable[[], bool]) -
     config = clone.base(branch=plan.base).config
     server = previews.server_in(config)
     job = Job(clone, config, {"TENDRIL_PLAN_ID": plan.pk}, logger.debug, should_stop)
-    with checkouts.borrow(
-        clone, commit, config, purpose=Purpose.GATES, env=job.env, should_stop=should_stop
-    ) as checkout:
+    with job.borrow_checkout(commit) as checkout:
         checkout.start_services(should_stop)
         for name, run in Stage(job, checkout).run(selection.builds(dict(config.gates))).items():
             if run.failed:

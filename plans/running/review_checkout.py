@@ -11,6 +11,7 @@ from plans.running.active import ActiveRun
 from verification.gates.selection import matching
 from verification.protection import hooks, scripts
 from worktrees.git import trees
+from worktrees.git.command import SYMLINK
 from worktrees.pool import checkouts
 from worktrees.pool.checkouts import Checkout
 from worktrees.repositories.clones import Clone
@@ -23,7 +24,6 @@ INSTRUCTIONS = """
     **/.github/agents **/.github/skills **/.github/prompts **/.github/hooks **/.github/mcp.json **/.github/lsp.json
 """
 IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")  # as in "See @docs/style.md"
-LINK_MODE = "120000"
 
 
 def commit_to_read(active: ActiveRun, reviewer: str) -> str:
@@ -75,7 +75,7 @@ def _named_by(clone: Clone, base: str, entries: dict[str, trees.TreeEntry], inst
     found, todo = set(instructions), list(instructions)
     while todo:
         path = todo.pop()
-        is_link = entries[path].mode == LINK_MODE
+        is_link = entries[path].mode == SYMLINK
         if not (is_link or path.lower().endswith(".md")):
             continue
         text = os.fsdecode(clone.read(base, path) or b"")

@@ -177,7 +177,7 @@ def _failed(active: ActiveRun, report: Report, red: red_gates.Red) -> Ending:
 
 
 def _failed_gates(report: Report) -> str:
-    return ", ".join(gate["name"] for gate in report.as_result()["gates"] if not gate["success"])
+    return ", ".join(gate.name for gate in report.gates.all() if not gate.success)
 
 
 def _verdict(report: Report) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def doubts(clone: Clone, base: Base, commit: str, report: Report | None) -> list
     """The other reasons for a person to look at a commit before it lands."""
     found = report.doubts if report else []
     if marked := markers.added(clone, _fork(clone, base, commit, report), commit):
-        found.append(f"It adds lines that look like conflict markers to {some_of(list(marked))}.")
+        found.append(f"It adds lines that look like conflict markers to {some_of(marked)}.")
     return found
 
 

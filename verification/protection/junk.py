@@ -12,12 +12,10 @@ from pathspec import GitIgnoreSpec
 from worktrees.agent_work.conversions import FILE_MODES
 from worktrees.agent_work.tool_output import FIXTURE_FOLDERS, is_test_data
 from worktrees.git import large_files, raw_diff, trees
-from worktrees.git.command import nul_separated
+from worktrees.git.command import SYMLINK, nul_separated
 from worktrees.git.raw_diff import Entry
 from worktrees.manifests import folders_above, is_within
 from worktrees.repositories.clones import Clone
-
-LINK = "120000"
 
 
 def _numbered(*suffixes: str) -> list[str]:
@@ -84,7 +82,7 @@ def _large(clone: Clone, entries: list[Entry]) -> dict[str, str]:
 
 
 def _links_leading_out(clone: Clone, commit: str, written: list[Entry]) -> dict[str, str]:
-    links = [entry for entry in written if entry.mode == LINK]
+    links = [entry for entry in written if entry.mode == SYMLINK]
     if not links:
         return {}
     blobs = BytesIO(clone.git.run("cat-file", "--batch", stdin="\n".join(link.blob for link in links).encode()))

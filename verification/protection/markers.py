@@ -1,14 +1,12 @@
 """Conflict markers that a change adds. Git searches the files themselves, so no size or attribute hides one."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from worktrees.errors import GitError
-from worktrees.git import trees
+from worktrees.git import searching, trees
 from worktrees.git.command import nul_separated
-from worktrees.git.history import PATHS_PER_CALL, History
+from worktrees.git.history import History
 
 USUAL_SIZE = 7
 LARGEST_SIZE = 255  # that every regex library can count to
@@ -53,8 +51,7 @@ def _by_marker_size(history: History, fork: str, commit: str, paths: list[str]) 
 
 
 def _files_with_markers(history: History, commit: str, paths: set[str], size: int) -> list[str]:
-    names = os.fsdecode(_search(history, commit, sorted(paths), size, "--files-with-matches", "-z"))
-    return [name.removeprefix(f"{commit}:") for name in names.split("\0")[:-1]]
+    return searching.files_in(_search(history, commit, sorted(paths), size, "-l", "-z"), commit)
 
 
 def _markers(history: History, commit: str, paths: Sequence[str], size: int) -> Counter[bytes]:
@@ -65,16 +62,8 @@ def _search(history: History, commit: str, paths: Sequence[str], size: int, *opt
     # A row of = alone is no sign of a conflict: it underlines a heading in Markdown and reStructuredText.
     # Git writes a label after the pipes, whereas a row of a Markdown table ends with a pipe.
     marker = f"^(<{{{size}}}|>{{{size}}})( |\r?$)|^[|]{{{size}}} .*[^|[:space:]][[:space:]]*$"
-    plain = ("--text", "--no-color", "--no-line-number", "--no-column", "--full-name")
-    git, output = history.git.with_env(GIT_LITERAL_PATHSPECS="1", LC_ALL="C"), b""
-    for first in range(0, len(paths), PATHS_PER_CALL):
-        reply = git.attempt(
-            "grep", *plain, *options, "-E", marker, commit, "--", *paths[first : first + PATHS_PER_CALL]
-        )
-        if reply.status not in (0, 1):
-            raise GitError("grep", reply.message)
-        output += reply.output
-    return output
+    plain = ("--text", "--no-line-number", "--no-column")
+    return searching.grep(history.git.with_env(LC_ALL="C"), commit, paths, *plain, *options, "-E", marker)
 
 
 def _is_binary(history: History, commit: str, path: str) -> bool:

@@ -20,7 +20,7 @@ from verification.protection.names import TEST_FILES
 from verification.protection.touched import TouchedTests
 from verification.rounds import Job, Stage
 from worktrees.errors import SetupFailed
-from worktrees.pool import checkouts, read_watch
+from worktrees.pool import read_watch
 
 WHOLE_GATE = " (the whole gate)"  # ends the id of a failure that names no test
 
@@ -114,12 +114,7 @@ def _until_settled(job: Job, touched: TouchedTests, commit: str, gates: Gates) -
 def _round(job: Job, commit: str, gates: Gates, test_files: set[str]) -> tuple[dict[str, GateRun], list[str]]:
     """The runs, and the test files that the unit gates opened."""
     builds = selection.builds(gates)
-    with (
-        gate_slots.here(job),
-        checkouts.borrow(
-            job.clone, commit, job.config, purpose="gates", env=job.env, log=job.log, should_stop=job.should_stop
-        ) as checkout,
-    ):
+    with gate_slots.here(job), job.borrow_checkout(commit) as checkout:
         runs = Stage(job, checkout).run(builds)
         if any(run.failed for run in runs.values()):
             return runs, []

@@ -12,6 +12,7 @@ from itertools import dropwhile, groupby, pairwise
 from posixpath import basename, dirname, join, normpath
 
 from worktrees.config import Config
+from worktrees.detection.recipes import JUSTFILES, MAKEFILES
 
 MAX_SCRIPTS = 200
 MAX_SCRIPT_BYTES = 200_000
@@ -23,7 +24,7 @@ PRELUDE = re.compile(
     r"|uv|poetry|pipenv|pdm|bundle|-.*|\d+[smh]?|\w+=.*"
 )
 TASK_FILES = {
-    "just": ("justfile", "Justfile", ".justfile"),
+    "just": JUSTFILES,
     "task": ("Taskfile.yml", "Taskfile.yaml"),
     "rake": ("Rakefile",),
     "invoke": ("tasks.py",),
@@ -32,7 +33,6 @@ TASK_FILES = {
     "gradle": ("build.gradle", "build.gradle.kts"),
     "gradlew": ("build.gradle", "build.gradle.kts"),
 }
-MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 MAKE_RULE = re.compile(r"^([^\s:=#][^:=#\n]*)::?(?!=)([^\n;]*);?(.*(?:\n+\t.*)*)", re.MULTILINE)
 MAKE_INCLUDE = re.compile(r"^-?include +(.+)", re.MULTILINE)
 VARIABLE_FOLDER = re.compile(r".*\$[^/]*/")  # as in "$(dirname "$0")/more.sh"

@@ -12,7 +12,8 @@ from worktrees.errors import GitError
 from worktrees.git import deadlines, stale_locks
 
 TIMEOUT_SECONDS = 900
-GITLINK = "160000"
+GITLINK, SYMLINK = "160000", "120000"  # modes in a tree
+PATHS_PER_CALL = 500
 
 ALWAYS = {
     "core.hooksPath": os.devnull,  # even the user's own hooks may be scripts in a tree that an agent edited
