@@ -27,10 +27,14 @@ def short_hash(*parts: object) -> str:
     return digest_of(parts)[:16]
 
 
+def lock_file(subject: Path, activity: str) -> Path:
+    return settings.TENDRIL_HOME / "locks" / f"{activity}-{short_hash(str(subject))}"
+
+
 @contextmanager
 def locked(subject: Path, activity: str) -> Iterator[None]:
     """Take turns at `activity` with every thread and process of this host. A holder's death frees the lock."""
-    path = settings.TENDRIL_HOME / "locks" / f"{activity}-{short_hash(str(subject))}"
+    path = lock_file(subject, activity)
     for _ in range(int(LOCK_SECONDS / LOOK_SECONDS)):
         with ExitStack() as held:
             if _acquire(path, held):

@@ -264,6 +264,23 @@ def test_upkeep_warms_checks_and_reclaims(repo, clone, borrow, api, monkeypatch)
     assert len(repo.git("worktree", "list").splitlines()) == 2
 
 
+def test_measuring_a_checkout_is_not_taken_for_a_read_by_its_setup(repo, clone, borrow):
+    repo.commit({".tendril.toml": 'setup = "echo working; until [ -e go ]; do sleep 0.01; done"', "src/a": ""})
+    lines = []
+
+    def tend_meanwhile(line):
+        if line == "working":
+            upkeep._take_stock(clone)
+            (allocation.numbered(clone, "gates", 1).path / "go").touch()
+
+    with borrow(purpose="gates", log=tend_meanwhile):
+        upkeep._take_stock(clone)
+        assert Worktree.objects.get().disk_bytes > 0
+    repo.commit({"src/b": ""})
+    with borrow(purpose="gates", log=lambda line: (lines.append(line), tend_meanwhile(line))):
+        assert lines == []
+
+
 def test_a_free_checkout_follows_the_base(repo, clone):
     upkeep.tend(clone)
     assert clone.repository.pk not in upkeep.moved_bases()

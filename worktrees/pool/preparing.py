@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from filelock import FileLock
+
 from tendril.core.processes import Ending
 from worktrees import disk, manifests
 from worktrees.agent_work.exclusions import Exclusions
@@ -29,6 +31,11 @@ Log = Callable[[str], object]
 def setup_key(pooled: PooledWorktree, config: Config) -> str:
     given = config.variables(), config.copy_files, copies.digest(pooled.clone, config)
     return disk.short_hash(RECORD_VERSION, config.setup, given, config.sandbox, sorted(pooled.cache_editions.items()))
+
+
+def reading_lock(folder: Path) -> FileLock:
+    """Hold it to look through a busy checkout. Any read during `setup` counts as one of that command's inputs."""
+    return FileLock(disk.lock_file(folder, "reading"))
 
 
 def prepare(pooled: PooledWorktree, commit: str, config: Config, log: Log, should_stop: Callable[[], bool]) -> None:
@@ -127,7 +134,10 @@ def _run_setup(
 
     runner = Runner(pooled, config)
     git_dir = pooled.private_git_dir
-    with setup_inputs.recording(config.setup, pooled.path, tracked, git_dir, pooled.inputs_record) as env:
+    with (
+        reading_lock(pooled.folder),
+        setup_inputs.recording(config.setup, pooled.path, tracked, git_dir, pooled.inputs_record) as env,
+    ):
         outcome = runner.run(config.setup, env=env, timeout=SETUP_SECONDS, on_line=on_line, should_stop=should_stop)
     linked.point_at(pooled.path, Path(pooled.state.git_dir))
     if outcome.ending == Ending.STOPPED:
