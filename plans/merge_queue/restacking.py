@@ -1,6 +1,5 @@
 """Keeping each plan of a stack on top of its parents: moved when they change, and stopped while one is given up."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
@@ -35,15 +34,6 @@ def tend_all() -> None:
                     _stop(plan, abandoned)
                 elif graph.is_outdated(plan) and _is_wanted(plan) and not graph.unsettled_in(graph.ancestors(plan)):
                     _move(plan)
-
-
-def verify_on_present_base(plans: Iterable[Plan]) -> bool:
-    """Move those that are at rest onto the base as it is now. Return whether any is on its way there."""
-    movable = [plan for plan in plans if _is_wanted(plan)]
-    for plan in movable:
-        with suppress(NotFound):
-            _move(plan)
-    return bool(movable)
 
 
 def _is_wanted(plan: Plan) -> bool:
