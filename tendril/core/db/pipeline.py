@@ -3,7 +3,8 @@
 A round trip costs more than a small statement does. So inside `transactions.writes`, a statement whose result nobody
 reads waits for the next one that is read, or for the commit. They still run in order, and before any query of the ORM.
 
-It speaks to libpq through `psycopg.pq`. In psycopg's own pipeline mode, the ORM's updates would not know their row counts.
+It uses `psycopg.pq`, because psycopg's own pipeline mode takes so much more Python that tasks are created a quarter
+more slowly. Like psycopg it waits without a deadline, and leaves a dead server to `tcp_user_timeout`.
 """
 
 import itertools
@@ -111,7 +112,8 @@ class Pipeline:
         return results
 
     def _receive(self) -> list[Any]:
-        libpq, results = self._libpq, []
+        libpq = self._libpq
+        results: list[Any] = []
         while libpq.flush():
             self._wait(select.POLLIN | select.POLLOUT)
         while libpq.status == ConnStatus.OK:
