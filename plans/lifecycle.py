@@ -64,6 +64,9 @@ def require(plan: Plan, step: str) -> None:
     if not allows(plan, step):
         raise _refusal(plan, step)
     if step in KEEP_FROM_LANDING and _is_landing(plan):  # the step would be accepted, and the plan land all the same
+        if plan.waiting == Waiting.ERROR:
+            detail = f"Its push broke off, and may have reached the base. {plan.detail}"
+            raise Invalid("PLAN_IS_LANDING", detail, "Try again once the repository can be reached.")
         raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
 
 

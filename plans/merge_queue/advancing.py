@@ -19,7 +19,7 @@ from plans.standing import Standing, Waiting
 from tendril.core.errors import DomainError, NotFound
 from tendril.core.events import SYSTEM
 from verification.models import Report, Trigger
-from worktrees.errors import BranchMoved, EditsInTheWay
+from worktrees.errors import BranchMoved, EditsInTheWay, GitError
 
 logger = logging.getLogger(__name__)
 
@@ -47,11 +47,17 @@ def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report
         else:
             clone.move_branch(base.branch, tip, base.commit)
     except BranchMoved:
+        tick.lease.write(in_flight=[])
         return False  # somebody got there first; their commit is kept, and the gates run again on top of it
     except EditsInTheWay as error:
+        tick.lease.write(in_flight=[])
         blocked = [entry for entry in entries if _touches(tick, entry, error.paths)] or entries
         tick.wait(blocked, Waiting.LOCAL_EDITS, str(error), not_before=timezone.now() + AFTER_EDITS)
         return False
+    except GitError as error:
+        if error.is_refusal:  # after any other failure, the push may have arrived
+            tick.lease.write(in_flight=[])
+        raise
     tick.base = base._replace(commit=tip)
     with tick.lease.guard():
         lock_all(entry.plan for entry in entries)
@@ -92,10 +98,13 @@ def clean_up(tick: Tick) -> None:
         except DomainError as error:
             logger.warning("The merged branch %s cannot be deleted for now: %s", entry.plan.branch, error.detail)
             if entry.retries < MOST_DELETIONS:
-                Entry.objects.filter(pk=entry.pk).update(**entry.next_retry())
+                with tick.lease.guard():
+                    Entry.objects.filter(pk=entry.pk).update(**entry.next_retry())
                 continue
         done.append(entry.pk)
-    Entry.objects.filter(pk__in=done).update(branch_remains=False)
+    if done:
+        with tick.lease.guard():
+            Entry.objects.filter(pk__in=done).update(branch_remains=False)
 
 
 def _pass_of(tick: Tick, commit: str) -> Report | None:

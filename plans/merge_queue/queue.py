@@ -85,6 +85,8 @@ def _attempt(tick: Tick, trials: Trials, open_pull_requests: Lander) -> float:
 
 def _look(tick: Tick, trials: Trials, open_pull_requests: Lander) -> None:
     if pause := pauses.factory():
+        if tick.lease.row.in_flight:  # until that is settled, nobody can withdraw those plans
+            advancing.recognise_landed(tick)
         tick.wait(tick.queued(), Waiting.PAUSED, pauses.explain(pause))
         return
     # Read before the base and the branches are, so that none of these plans is newer than what was fetched.

@@ -147,14 +147,14 @@ class PlanBranch:
             self._merge(name, commit, clone.merge_trees(self.tip, commit))
 
     def _merge(self, name: str, commit: str, merged: Merged) -> None:
-        note = f", with conflicts to resolve in {', '.join(merged.conflicts)}" if merged.conflicts else ""
+        note = f", with conflicts to resolve in {printable(', '.join(merged.conflicts))}" if merged.conflicts else ""
         self._active.log.say(f"Merging {name}, which has moved{note}.")
         merge = self._clone.commit_tree(merged.tree, [self.tip, commit], f"Merge {name}{note}")
         self._expect_conflicts(merged.conflicts, merge)
         self.tip = merge
 
     def _expect_conflicts(self, paths: Sequence[str], merge: str) -> None:
-        if paths:
+        if paths := list(map(printable, paths)):
             conflicted = self._plan.conflicted | dict.fromkeys(paths, merge)
             self._active.update_plan(conflicts=sorted({*self._plan.conflicts, *paths}), conflicted=conflicted)
 
@@ -164,13 +164,13 @@ class PlanBranch:
             return []
         fork = self._clone.fork_point(self.tip, self._active.real_base.commit)
         marked = markers.added(self._clone, fork, self.tip)
-        return sorted(set(self._plan.conflicts).intersection(marked))
+        return sorted(set(self._plan.conflicts).intersection(map(printable, marked)))
 
     def _is_untouched(self, path: str, merge: str) -> bool:
         clone = self._clone
         if not clone.git.commit_id(merge) or not clone.is_ancestor(merge, self.tip):  # a person has redone the branch
             return False
-        return all(change.path != path for change in clone.changes(merge, self.tip))
+        return all(printable(change.path) != path for change in clone.changes(merge, self.tip))
 
     def _take_over(self) -> None:
         """The lost worker may be frozen in the middle of a push. Any move of the branch makes git refuse that push."""

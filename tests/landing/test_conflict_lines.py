@@ -3,10 +3,11 @@
 import sys
 
 import pytest
+from django.db import connection
 
 from plans import jobs
 from plans.merge_queue import conflicts
-from plans.models import Run, Turn
+from plans.models import Plan, Run, Turn
 from tests.support.landing import GATE
 
 KEEP_BOTH = "sed -i '/^[<=>]\\{7\\}/d' answer"
@@ -130,3 +131,15 @@ def test_the_base_does_not_become_part_of_a_resolved_plan_whose_pages_it_changes
 
     assert shop.get(plans[2])["waiting"]["code"] == "VISUAL"
     assert sorted(own_lines(shop, plans[2])) == ["+<p>Closed", "+c", "-<p>Open daily"]
+
+
+def test_a_conflict_in_a_file_whose_name_is_not_utf_8_is_resolved_like_any_other(shop):
+    name = "$(printf 'caf\\351')"
+    steps = "grep -qsx {0} {1} || echo {0} >> {1}; sed -i '/^[<=>]\\{{7\\}}/d' {1}"
+    plans = [shop.completed(steps.format(word, name)) for word in "ab"]
+    shop.merge(*plans)
+    shop.settle()
+    assert landings(shop, shop.merge(plans[1])) == ["merged"]
+
+    Plan.objects.update(conflicts=["caf\udce9" if connection.vendor == "sqlite" else ""])  # as 0.1.0 stored it
+    assert landings(shop, plans) == ["merged"] * 2

@@ -1,5 +1,6 @@
 """SQLite's writers wait in line."""
 
+import errno
 import fcntl
 import threading
 from pathlib import Path
@@ -80,3 +81,15 @@ def test_only_one_has_the_turn(tmp_path):
         threading.Thread(target=write, args=[turn]).start()
     wait_for(lambda: len(most) == 1200)
     assert set(most) == {1}
+
+
+def test_a_lock_that_fails_once_does_not_keep_the_turn(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    turn = Turn(f"{tmp_path}/db")
+    with monkeypatch.context() as patch, pytest.raises(OperationalError, match="No locks available"):
+        patch.setattr(fcntl, "flock", refuse)
+        turn.take(1)
+    turn.take(0)
+    turn.give_back()

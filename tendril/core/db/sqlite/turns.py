@@ -8,6 +8,7 @@ import fcntl
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from django.db import OperationalError
@@ -20,33 +21,41 @@ class Turn:
 
     def __init__(self, database: str) -> None:
         self._path, self._in_process = Path(f"{database}-turn"), threading.Lock()
-        self._waiter = ThreadPoolExecutor(1, "turn")  # flock has no time limit
 
     def take(self, patience: float) -> None:
         if not self._in_process.acquire(timeout=patience):
             raise OperationalError(LOCKED)
-        try:
-            self._file = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o600)
-        except OSError as error:
-            self._in_process.release()
-            raise OperationalError(f"{self._path}: {error.strerror}") from None
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._wait(patience)
+        with ExitStack() as held:
+            held.callback(self._in_process.release)
+            try:
+                file = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o644)  # empty, and any user can lock it
+                held.callback(_unlock, file)
+                _lock(file, patience, held)
+            except (OSError, RuntimeError) as error:
+                raise OperationalError(f"{self._path} cannot be locked: {error}") from None
+            self._held = held.pop_all()
 
     def give_back(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_UN)  # a process that is being started may have a copy of the descriptor
-        os.close(self._file)
-        self._in_process.release()
+        self._held.close()
 
-    def _wait(self, patience: float) -> None:
-        waiting = self._waiter.submit(fcntl.flock, self._file, fcntl.LOCK_EX)
-        try:
-            waiting.result(patience)
-        except BaseException as error:
-            waiting.add_done_callback(lambda _: self.give_back())
-            raise OperationalError(LOCKED) if isinstance(error, TimeoutError) else error from None
+
+def _lock(file: int, patience: float, held: ExitStack) -> None:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return
+    waiting = ThreadPoolExecutor(1, "turn").submit(fcntl.flock, file, fcntl.LOCK_EX)  # flock has no time limit
+    try:
+        waiting.result(patience)
+    except TimeoutError:
+        later = held.pop_all()
+        waiting.add_done_callback(lambda _: later.close())
+        raise OperationalError(LOCKED) from None
+
+
+def _unlock(file: int) -> None:
+    with suppress(OSError):
+        fcntl.flock(file, fcntl.LOCK_UN)  # a process that is being started may have a copy of the descriptor
+    os.close(file)
 
 
 _turns: dict[str, Turn] = {}
