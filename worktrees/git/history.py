@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tendril.core.git_config import FALLBACK_IDENTITY
 from worktrees.errors import GitError
+from worktrees.git import searching
 from worktrees.git.command import Git
 
 MAX_DIFF_BYTES = 5_000_000
@@ -53,14 +54,9 @@ class History:
 
     def holding(self, commit: str, text: str, paths: Sequence[str] = ()) -> list[str]:
         """The files, of all or of `paths`, that hold any line of `text`, which stays off the command line."""
-        git, commit, found = self.git.with_env(GIT_LITERAL_PATHSPECS="1"), self._id(commit), []
-        for first in range(0, len(paths) or 1, PATHS_PER_CALL):
-            search = ("grep", "--no-color", "--full-name", "-l", "-z", "-F", "-f", "-", commit)
-            reply = git.attempt(*search, "--", *paths[first : first + PATHS_PER_CALL], stdin=os.fsencode(text))
-            if reply.status not in (0, 1):
-                raise GitError("grep", reply.message)
-            found += [name.removeprefix(f"{commit}:") for name in os.fsdecode(reply.output).split("\0")[:-1]]
-        return found
+        commit, options = self._id(commit), ("-l", "-z", "-F", "-f", "-")
+        listing = searching.grep(self.git, commit, paths or None, *options, stdin=os.fsencode(text))
+        return searching.files_in(listing, commit)
 
     def changes(self, a: str, b: str) -> list[Change]:
         return [] if a == b else list(_changes(self.common_dir, self._id(a), self._id(b)))
