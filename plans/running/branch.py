@@ -12,7 +12,7 @@ from plans.running.active import ActiveRun, Ended
 from plans.runs import PUSH_REFUSED
 from tendril.core.errors import DomainError
 from tendril.core.masking import mask
-from tendril.plain import some_of
+from tendril.plain import printable, some_of
 from verification.protection import markers
 from worktrees.agent_work import scrubbing
 from worktrees.errors import BranchMoved, GitError
