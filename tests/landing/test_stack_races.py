@@ -1,9 +1,12 @@
 """A person's decision that meets a stack in the middle of a step. The agent is scripted."""
 
-from plans import jobs
+import pytest
+
+from plans import jobs, pauses
 from plans.merge_queue import restacking
 from plans.models import Turn
 from tests.landing.test_stacks import chain, codes, landed
+from worktrees.errors import GitError
 from worktrees.repositories.clones import Clone
 
 
@@ -58,3 +61,16 @@ def test_no_step_seems_to_stop_a_plan_that_is_being_pushed(shop, monkeypatch):
     monkeypatch.setattr(Clone, "move_branch", stop_first)
     shop.merge(a)
     assert (refusals, landed(shop.repo)) == ({"PLAN_IS_LANDING"}, ["a"])
+
+
+@pytest.mark.parametrize("is_refusal", [True, False])
+def test_a_plan_whose_push_has_failed_can_be_withdrawn_although_the_factory_is_paused(shop, monkeypatch, is_refusal):
+    def fail(*_):
+        pauses.pause_factory("an operator")
+        raise GitError("push", "[remote rejected] (frozen)" if is_refusal else "the remote end hung up unexpectedly")
+
+    (a,) = chain(shop, "a")
+    monkeypatch.setattr(Clone, "move_branch", fail)
+    shop.merge(a)
+    shop.look()
+    assert shop.post(a, "cancel")["waiting"]["code"] == "WITHDRAWN"
