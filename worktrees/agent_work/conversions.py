@@ -12,8 +12,7 @@ from django.conf import settings
 
 from worktrees import manifests
 from worktrees.git import linked
-from worktrees.git.command import Git, nul_separated
-from worktrees.git.history import PATHS_PER_CALL
+from worktrees.git.command import PATHS_PER_CALL, Git, nul_separated
 
 FILE_MODES = ("100644", "100755")
 UNSET = ("unspecified", "unset")
