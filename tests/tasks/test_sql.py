@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+from django.db import connection
 from django.forms import model_to_dict
 
 from tasks.models import Task
@@ -28,6 +29,16 @@ def test_rows_are_the_same_either_way(time, many_rows, monkeypatch):
     assert [state(task) for task in Task.objects.filter(heard_at=time).order_by("id")] == expected
     assert [state(task) for task in at_that_time.all(time=time)] == expected
     assert at_that_time.count(time=time + timedelta(microseconds=1)) == 0
+
+
+@pytest.mark.parametrize("value", [["caf\udce9"], {"\ud83c": "\0"}, {1: 2}, 2**70], ids=ascii)
+def test_json_that_the_orm_takes_goes_both_ways(value):
+    if connection.vendor == "postgresql" and "\\u" in ascii(value):
+        pytest.skip("PostgreSQL stores no such text")
+    Task.objects.create(id="orm", title="t", metadata=value)
+    sql.insert([sql.build(Task, id="compiled", title="t", metadata=value)])
+    expected = [Task.objects.get(id="orm").metadata] * 2
+    assert [task.metadata for task in sql.Query(Task.objects.all()).all()] == expected
 
 
 def test_a_list_of_any_length_is_one_statement():

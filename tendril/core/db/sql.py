@@ -7,6 +7,7 @@ requests cannot afford. Everything else uses the ORM as usual.
     task = by_id.first(id="SHE-1.1")
 """
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
@@ -216,7 +217,17 @@ def _in_dialect(sql: str, params: int) -> str:
 
 
 def _dump_json(value: Any) -> str:
-    return orjson.dumps(value).decode()
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:  # the ORM's encoder takes more, such as half of a surrogate pair
+        return json.dumps(value)
+
+
+def _load_json(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return json.loads(text)
 
 
 def _dump_time(time: datetime) -> str:
@@ -224,8 +235,8 @@ def _dump_time(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(" ").removesuffix("+00:00")
 
 
-def _conversions(fields: Sequence[Any], json: Callable[[Any], Any], time: Callable[[Any], Any]) -> Conversions:
-    by_type = {"JSONField": json, "DateTimeField": time}
+def _conversions(fields: Sequence[Any], of_json: Callable[[Any], Any], of_time: Callable[[Any], Any]) -> Conversions:
+    by_type = {"JSONField": of_json, "DateTimeField": of_time}
     kinds = enumerate(field.get_internal_type() for field in fields)
     return [(index, by_type[kind]) for index, kind in kinds if kind in by_type]
 
@@ -257,7 +268,7 @@ def _defaults(model: Any) -> tuple[dict[str, Any], list[tuple[str, Callable[[], 
 def _loader(model: Any) -> Callable[[tuple[Any, ...]], Any]:
     fields = model._meta.concrete_fields
     names = [field.attname for field in fields]
-    conversions = _conversions(fields, orjson.loads, lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))
+    conversions = _conversions(fields, _load_json, lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))
 
     def load(row: tuple[Any, ...]) -> Any:
         state = ModelState()
