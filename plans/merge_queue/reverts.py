@@ -49,8 +49,10 @@ def notice(clone: Clone, base: Base) -> bool:
     seen = [plan.landed_commit for plan in news[:RECENT_PLANS]] + ([last["commit"]] if last else [])
     if _dropped(clone, seen, base.commit) or not all(map(clone.git.commit_id, {seen[0], seen[-1]})):
         base = clone.base(branch=base.branch)  # it may only have been read too early
-    suspects = _suspects(clone, base.commit, seen, landed)
-    affected = [plan for plan, commit in suspects.items() if _settle(clone, base, plan, commit)]
+    affected: list[Plan] = []
+    for plan, commit in _suspects(clone, base.commit, seen, landed).items():
+        if plan not in affected:  # or it has followed the plan that reverted it, which says more than its lines do
+            affected += _settle(clone, base, plan, commit)
     for undoing in reversed(news):
         if undoing.reverts and not undoing.reverted_commit:
             affected += _settle_originals(clone, base, undoing)
@@ -73,7 +75,7 @@ def _suspects(clone: Clone, tip: str, seen: Sequence[str], landed: QuerySet[Plan
     """Each with the commit that may have undone it, or redone it."""
     suspects: dict[Plan, str] = {}
     for plan in landed.filter(landed_commit__in=_dropped(clone, seen, tip)):
-        if not trailers.landings_of(clone, tip, plan.pk, ""):  # a rebase keeps those
+        if _has_left_history(clone, tip, plan):
             suspects[plan] = tip
     messages = _messages_since(clone, seen, tip)
     suspects |= dict.fromkeys(landed.filter(landed_commit__in=messages).exclude(reverted_commit=""), tip)
@@ -138,17 +140,27 @@ def _paths_of(clone: Clone, commits: Sequence[str]) -> dict[str, tuple[str, ...]
     return found
 
 
-def _settle(clone: Clone, base: Base, plan: Plan, commit: str, *, is_presumed_there: bool = False) -> bool:
-    """Once its lines have been edited, the base cannot tell. The fate of the plan that reverted it then decides."""
+def _settle(clone: Clone, base: Base, plan: Plan, commit: str, *, is_presumed_there: bool = False) -> list[Plan]:
+    """Return the plans that have turned.
+
+    Once its lines have been edited, the base cannot tell. The fate of the plan that reverted it then decides.
+    """
     if not (change := landed_changes.find(clone, base.commit, plan)):
-        return False
+        return []
     redone = change.redone_on(clone, base.commit)
-    is_there = is_presumed_there if redone.conflicts else redone.tree == clone.tree(base.commit)
+    if redone.conflicts:
+        is_there = is_presumed_there and not _has_left_history(clone, base.commit, plan)
+    else:
+        is_there = redone.tree == clone.tree(base.commit)
     if not _mark(Plan(pk=plan.pk), "" if is_there else commit, SYSTEM):
-        return False
-    if original := Plan.objects.filter(pk=plan.reverts).first():
-        _settle(clone, base, original, commit, is_presumed_there=not is_there)
-    return True
+        return []
+    original = Plan.objects.filter(pk=plan.reverts).first()
+    return [plan, *(_settle(clone, base, original, commit, is_presumed_there=not is_there) if original else ())]
+
+
+def _has_left_history(clone: Clone, tip: str, plan: Plan) -> bool:
+    """A rebase gives its commit another id, but keeps the trailers."""
+    return bool(_dropped(clone, [plan.landed_commit], tip)) and not trailers.landings_of(clone, tip, plan.pk, "")
 
 
 def _settle_originals(clone: Clone, base: Base, undoing: Plan) -> list[Plan]:

@@ -177,6 +177,26 @@ def test_a_revert_by_hand_that_is_reverted_leaves_the_task_merged(shop):
     assert (shop.task("one")["status"], shop.task("one")["blockedReason"]) == ("merged", None)
 
 
+def test_a_revert_that_is_reverted_by_hand_restores_a_change_that_is_then_edited(shop):
+    undoing = revert(shop, shop.plan_of("one"))
+
+    shop.repo.git("revert", "--no-edit", undoing["landed_commit"])
+    shop.repo.commit({"answer": "2\n"})
+    reverts.notice_everywhere()
+
+    assert (shop.task("one")["status"], shop.plan_of("one")["reverted_commit"]) == ("merged", None)
+
+
+def test_dropping_a_change_together_with_its_revert_does_not_restore_it(shop):
+    revert(shop, shop.plan_of("one"))
+
+    shop.repo.git("reset", "--hard", f"{landed(shop)}^")
+    shop.repo.commit({"answer": "2\n"})
+    reverts.notice_everywhere()
+
+    assert shop.task("one")["status"] == "blocked"
+
+
 def goes_on_from_it(shop):
     shop.repo.commit({"answer": "2\n", "tests/test_one.py": None})
 
