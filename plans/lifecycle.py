@@ -26,6 +26,7 @@ NO_VERDICT: dict[str, Any] = {
 }
 ASKED_FOR_ANEW = ("merge", "run", "revise", "verify", "start", "reconsider")
 KEEP_FROM_LANDING = ("reject", "cancel", "revise", "verify", "icebox", "edit", "delete")
+PUSH_BROKE_OFF = "Its push broke off, and may have reached the base."
 
 _BY_REFERENCE = Query(Plan.objects.filter(Q(pk=Param("id")) | Q(slug=Param("slug"))))
 _REPOSITORY = Query(Repository.with_removed.filter(pk=Param("id")))
@@ -63,11 +64,12 @@ def allowed_steps(plan: Plan) -> list[str]:
 def require(plan: Plan, step: str) -> None:
     if not allows(plan, step):
         raise _refusal(plan, step)
-    if step in KEEP_FROM_LANDING and _is_landing(plan):  # the step would be accepted, and the plan land all the same
-        if plan.waiting == Waiting.ERROR:
-            detail = f"Its push broke off, and may have reached the base. {plan.detail}"
-            raise Invalid("PLAN_IS_LANDING", detail, "Try again once the repository can be reached.")
-        raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
+    if step in KEEP_FROM_LANDING and is_landing(plan):  # the step would be accepted, and the plan land all the same
+        if plan.waiting != Waiting.ERROR:
+            raise Invalid("PLAN_IS_LANDING", "The plan is being put on the base just now.", "Look again in a moment.")
+        if step != "cancel":  # the way out if the repository is gone for good
+            hint = "Try again once the repository can be reached, or cancel the plan."
+            raise Invalid("PLAN_IS_LANDING", f"{PUSH_BROKE_OFF} {plan.detail}", hint)
 
 
 @contextmanager
@@ -144,7 +146,7 @@ def hold(plan: Plan, actor: str, code: Waiting, detail: str, *, name: str = "hol
     move(plan, name, actor, detail, waiting=code, detail=detail, **changes)
 
 
-def _is_landing(plan: Plan) -> bool:
+def is_landing(plan: Plan) -> bool:
     in_flight = Repository.with_removed.filter(pk=plan.repository_id).values_list("merge_queue__in_flight", flat=True)
     return plan.standing == Standing.QUEUED and plan.pk in (in_flight.get() or ())
 

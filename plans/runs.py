@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from plans import choosing, configs, stacks
-from plans.lifecycle import changing, hold, move, require
+from plans.lifecycle import PUSH_BROKE_OFF, changing, hold, is_landing, move, require
 from plans.models import Phase, Plan, Run, RunKind
 from plans.standing import Standing, Waiting
 from tendril.core import events
@@ -138,6 +138,8 @@ def cancel(plan: Plan, actor: str) -> Plan:
     with changing(plan, "cancel"):
         if plan.standing == Standing.QUEUED:
             detail = f"Taken out of the merge queue by {actor}. Merge it to queue it again."
+            if is_landing(plan):
+                detail += f" {PUSH_BROKE_OFF} If it has, the plan becomes merged."
             hold(plan, actor, Waiting.WITHDRAWN, detail, name="cancel")
             return plan
     return cancel(plan, actor)  # a run started just now

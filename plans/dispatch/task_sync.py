@@ -1,6 +1,6 @@
 """Keeping a task in step with its plan. `follow` is safe to call at any time, and as often as one likes."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -51,6 +51,10 @@ def follow_each(task_ids: Iterable[str]) -> None:
 def stale() -> dict[str, str | None]:
     """The tasks that are due to be followed, each with its plan's id."""
     return dict(_STALE_IDS.all(cutoff=heartbeat_cutoff()))
+
+
+def stale_of(plan_ids: Container[str]) -> dict[str, str]:
+    return {task_id: plan_id for task_id, plan_id in stale().items() if plan_id and plan_id in plan_ids}
 
 
 def blocked_by_a_pause() -> list[str]:

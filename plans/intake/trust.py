@@ -8,6 +8,5 @@ DOUBT = "Somebody without write access wrote its issue."
 
 
 def doubts(plan: Plan) -> list[str]:
-    """Those that the plan does not have yet."""
     is_outsiders = plan.task and Task.objects.filter(pk=plan.task, source=OUTSIDERS_ISSUE).exists()
-    return [DOUBT] if is_outsiders and DOUBT not in plan.doubts else []
+    return [DOUBT] if is_outsiders else []

@@ -29,8 +29,7 @@ def decide_all() -> bool:
     settle_flakes()
     if not (plans := _UNDECIDED.all()):
         return False
-    ids = {plan.pk for plan in plans}  # a cancelled task's plan is not queued
-    task_sync.follow_each(task_id for task_id, plan_id in task_sync.stale().items() if plan_id in ids)
+    task_sync.follow_each(task_sync.stale_of({plan.pk for plan in plans}))  # a cancelled task's plan is not queued
     for plan in plans:
         with faults.of_plan(plan), suppress(NotFound), changing(plan):
             if plan.standing == Standing.VERIFIED:
@@ -53,7 +52,7 @@ def settle_flakes() -> None:
 
 def _decide(plan: Plan) -> None:
     by_itself = plan.repository.config.get("land", "review") != "review" and not plan.needs_a_merge
-    last_run, doubts = plan.runs.order_by("id").last(), [*plan.doubts, *trust.doubts(plan)]
+    last_run, doubts = plan.runs.order_by("id").last(), list(dict.fromkeys([*plan.doubts, *trust.doubts(plan)]))
     if last_run and last_run.consent and not plan.withdrawn:  # it has survived a restack
         plan.runs.update(consent=None)
         outcomes.enqueue(plan, last_run.consent["by"], "queue", **last_run.consent["accepted"])

@@ -9,7 +9,6 @@ from functools import cache
 from django.utils import timezone
 
 from plans.dispatch import faults, task_sync
-from plans.dispatch.models import Assignment
 from plans.lifecycle import announce, changing, lock_all
 from plans.merge_queue import already_landed, consent, lookups, outcomes, trailers
 from plans.merge_queue.models import Entry
@@ -55,7 +54,7 @@ def advance(tick: Tick, entries: Sequence[Entry], commits: Sequence[str], report
         tick.wait(blocked, Waiting.LOCAL_EDITS, str(error), not_before=timezone.now() + AFTER_EDITS)
         return False
     except GitError as error:
-        if error.is_refusal:  # after any other failure, the push may have arrived
+        if error.is_refusal or not _may_have_arrived(tick, tip):
             tick.lease.write(in_flight=[])
         raise
     tick.base = base._replace(commit=tip)
@@ -107,6 +106,13 @@ def clean_up(tick: Tick) -> None:
             Entry.objects.filter(pk__in=done).update(branch_remains=False)
 
 
+def _may_have_arrived(tick: Tick, tip: str) -> bool:
+    """After a push that broke off."""
+    with suppress(DomainError):
+        return tick.clone.is_ancestor(tip, tick.read_base().commit)
+    return True
+
+
 def _pass_of(tick: Tick, commit: str) -> Report | None:
     passes = Report.objects.filter(repository=tick.repository, trigger=Trigger.MERGE, success=True)
     return passes.filter(tree=tick.clone.tree(commit)).last()
@@ -131,7 +137,7 @@ def _parents_go_first(tick: Tick, entries: Sequence[Entry]) -> bool:
 def _tasks_follow(tick: Tick, entries: Sequence[Entry]) -> bool:
     """A plan whose task cannot be checked steps aside, so that the next batch can do without it."""
     by_id = {entry.pk: entry for entry in entries}
-    for task_id, plan_id in list(Assignment.objects.stale().filter(plan__in=by_id).values_list("pk", "plan")):
+    for task_id, plan_id in task_sync.stale_of(by_id).items():
         entry = by_id[plan_id]
         try:
             task_sync.follow(task_id)

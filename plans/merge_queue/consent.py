@@ -7,7 +7,6 @@ from django.db.models import F
 
 from plans import comments, editing, pauses
 from plans.dispatch import task_sync
-from plans.dispatch.models import Assignment
 from plans.lifecycle import changing, lock_all, require
 from plans.merge_queue import outcomes
 from plans.merge_queue.models import Entry
@@ -71,7 +70,8 @@ def _landed(beside: Plan, commits: Collection[str]) -> list[str]:
 def still_holds(entries: Sequence[Entry]) -> bool:
     """The gates took a while. Meanwhile a person may have commented, taken a plan or task back, or paused all."""
     ids = [entry.pk for entry in entries]
-    task_sync.follow_all(Assignment.objects.stale().filter(plan__in=ids))
+    for task_id in task_sync.stale_of(ids):
+        task_sync.follow(task_id)
     queued = Entry.objects.free_to_land().filter(pk__in=ids).values_list("pk", "plan__commit")
     with transaction.atomic():
         lock_all(entry.plan for entry in entries)  # so that a decision which is being made is waited for

@@ -63,6 +63,42 @@ def test_no_step_seems_to_stop_a_plan_that_is_being_pushed(shop, monkeypatch):
     assert (refusals, landed(shop.repo)) == ({"PLAN_IS_LANDING"}, ["a"])
 
 
+def hang_up(*_, **__):
+    raise GitError("push", "the remote end hung up unexpectedly")
+
+
+def test_a_plan_whose_push_keeps_failing_can_be_rejected(shop, monkeypatch):
+    (a,) = chain(shop, "a")
+    monkeypatch.setattr(Clone, "move_branch", hang_up)
+    shop.post(a, "merge")
+    shop.look()
+
+    assert codes(shop, "a") == ["ERROR"]
+    assert shop.post(a, "reject", {"reason": "No"})["waiting"]["code"] == "TURNED_DOWN"
+
+
+@pytest.mark.parametrize("has_arrived", [True, False])
+def test_a_plan_whose_push_broke_off_can_be_cancelled_while_the_base_is_out_of_reach(shop, monkeypatch, has_arrived):
+    (a,) = chain(shop, "a")
+    move_branch = Clone.move_branch
+
+    def break_off(*args):
+        if has_arrived:
+            move_branch(*args)
+        outage.setattr(Clone, "base", hang_up)
+        hang_up()
+
+    with monkeypatch.context() as outage:
+        outage.setattr(Clone, "move_branch", break_off)
+        shop.post(a, "merge")
+        shop.look()
+        assert shop.post(a, "reject", {"reason": "No"}, status=400)["code"] == "PLAN_IS_LANDING"
+        assert "may have reached the base" in shop.post(a, "cancel")["waiting"]["detail"]
+    shop.look()
+
+    assert (shop.get(a)["standing"], landed(shop.repo)) == (("merged", ["a"]) if has_arrived else ("held", []))
+
+
 @pytest.mark.parametrize("is_refusal", [True, False])
 def test_a_plan_whose_push_has_failed_can_be_withdrawn_although_the_factory_is_paused(shop, monkeypatch, is_refusal):
     def fail(*_):
