@@ -49,7 +49,7 @@ class RunLog:
         self._end_size = 0
         self._unstored: list[Entry] = []  # rows that a flush has taken on
         stored = lease.row.log
-        self._cut_marks = stored.filter(kind="tendril", text=CUT)
+        self._cut_marks = stored.filter(size=0)  # no other row is without a size
         self._is_cut = self._cut_marks.exists()
         self._room = 0 if self._is_cut else START_BYTES - (stored.aggregate(total=Sum("size"))["total"] or 0)
 
@@ -76,7 +76,7 @@ class RunLog:
                 entries, end = self._start, self._end
                 self._start, self._end, self._end_size = [], deque(), 0
             if end and not self._is_cut:
-                entries.append(Entry("tendril", CUT, len(CUT)))
+                entries.append(Entry("tendril", CUT, 0))
                 self._is_cut = True
             self._unstored = _joined([*entries, *end])
             self._store_rows()

@@ -18,6 +18,7 @@ from tendril.core.db.connections import is_outage
 from tendril.core.errors import DomainError, NotFound
 from tendril.core.masking import mask
 from tendril.plain import shorten, storable
+from tendril.wording import crash
 
 logger = logging.getLogger(__name__)
 
@@ -59,12 +60,7 @@ def logged(subject: str) -> Iterator[None]:
 
 
 def describe(error: Exception) -> str:
-    if isinstance(error, DomainError):
-        return _storable(str(error))
-    return f"Tendril itself failed: {_storable(repr(error))}. The worker's log has the trace."
-
-
-def _storable(text: str) -> str:
+    text = str(error) if isinstance(error, DomainError) else crash(error)
     return shorten(storable(mask(text)), REASON_CHARS)
 
 

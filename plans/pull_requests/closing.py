@@ -1,6 +1,7 @@
 """Tendril closes a pull request that must not be merged: it was given up, or it would bring a parent's work."""
 
 from plans import stacks
+from plans.allowances import task_of
 from plans.forges.facts import PullRequest
 from plans.forges.interface import Forge
 from plans.intake.trust import FROM_ISSUES
@@ -45,7 +46,8 @@ def is_given_up(submission: Submission) -> bool:
 
 
 def cancelled_issue_task(submission: Submission) -> Task | None:
-    return Task.objects.filter(pk=submission.plan.task, source__in=FROM_ISSUES, status=Status.CANCELLED).first()
+    task = task_of(submission.plan)
+    return task if task and task.source in FROM_ISSUES and task.status == Status.CANCELLED else None
 
 
 def _new_cancelling(pull: Pull, submissions: list[Submission]) -> str:

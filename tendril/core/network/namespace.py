@@ -99,7 +99,7 @@ def _mount(order: dict, ruleset: int | None) -> None:
 def _allow(ruleset: int | None, path: str, rights: int) -> None:
     """Landlock's rules are for inodes, and these did not exist when the rest were made."""
     if ruleset is not None:
-        allow(ruleset, path, rights, rights)
+        allow(ruleset, os.path.realpath(path), rights, rights)
 
 
 def _write(path: str, text: str) -> None:
