@@ -1,8 +1,10 @@
 """On PostgreSQL, compiled statements travel together, and yet behave as if each had been sent at once."""
 
+from contextlib import suppress
+
 import psycopg
 import pytest
-from django.db import DataError, IntegrityError, connection, transaction
+from django.db import DataError, IntegrityError, NotSupportedError, connection, transaction
 from django.db.transaction import TransactionManagementError
 
 from tasks.models import Dependency, Task
@@ -13,6 +15,7 @@ pytestmark = [
     pytest.mark.skipif(connection.vendor != "postgresql", reason="only PostgreSQL has round trips"),
 ]
 TITLE = sql.Query(Task.objects.filter(pk=sql.Param("id")).values_list("title"))
+PREPARED = sql.Statement("SELECT count(*) FROM pg_prepared_statements")
 
 
 def insert(task_id, title="t"):
@@ -106,6 +109,50 @@ def test_a_swallowed_error_is_not_taken_for_success():
     assert stored() == set()
 
 
+@pytest.mark.parametrize("text", ["\0", "\udce9"], ids=ascii)
+@pytest.mark.parametrize("use", [lambda text: TITLE.first(id=text), insert], ids=["read", "write"])
+def test_a_value_that_cannot_be_sent_fails_at_once_and_alone(use, text):
+    def refused():
+        with pytest.raises((DataError, UnicodeEncodeError)):
+            use(text)
+
+    write(lambda: insert("a"), refused, lambda: insert("b"))
+    assert stored() == {"a", "b"}
+
+
+@pytest.fixture
+def new_connection():
+    connection.close()
+    yield
+    connection.close()
+
+
+def test_nothing_is_left_on_the_server_behind_a_pooler(new_connection, monkeypatch):
+    monkeypatch.setattr(psycopg.ConnectionInfo, "backend_pid", 0)  # PgBouncer makes one up
+    assert write(lambda: insert("a"), lambda: TITLE.first(id="a"))[1] == ("t",)
+    assert PREPARED.rows() == [(0,)]
+
+
+def test_the_statements_that_psycopg_prepares_are_left_alone(new_connection, monkeypatch):
+    options = {"prepare_threshold": 0, "server_side_binding": True}
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", connection.settings_dict["OPTIONS"] | options)
+    with pytest.raises(ZeroDivisionError):  # at a rollback, psycopg drops every prepared statement
+        write(lambda: insert("a"), stored, lambda: 1 / 0)
+    write(lambda: insert("b"))
+    assert stored() == {"b"}
+
+
+def test_a_migration_that_changes_a_column_fails_one_call_at_most(new_connection):
+    read = sql.Statement("SELECT name FROM changing")
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE TEMPORARY TABLE changing AS SELECT 'a'::varchar(1) AS name")
+        read.rows()
+        cursor.execute("ALTER TABLE changing ALTER name TYPE text")
+    with suppress(NotSupportedError):
+        read.rows()
+    assert read.rows() == [("a",)]
+
+
 def test_values_larger_than_the_sockets_buffers_go_both_ways():
     title = "é" * 5_000_000
     assert write(lambda: insert("a", title), lambda: TITLE.first(id="a"))[1] == (title,)
@@ -115,7 +162,7 @@ def test_a_connection_keeps_a_bounded_number_of_statements(monkeypatch):
     monkeypatch.setattr(pipeline, "MOST_PREPARED", 5)
     for number in [*range(20), *range(20)]:
         assert sql.Statement("SELECT %s", [number]).rows() == [(number,)]
-    assert sql.Statement("SELECT count(*) FROM pg_prepared_statements").rows()[0][0] <= 6
+    assert 0 < PREPARED.rows()[0][0] <= 6
 
 
 def test_a_connection_that_is_cut_is_an_outage_and_loses_the_whole_write(postgres_url):

@@ -59,7 +59,8 @@ def pipeline_of(db: Any) -> "Pipeline":
     if "tendril_pipeline" not in kept:
         from tendril.core.db.pipeline import Pipeline  # the embedded deployment never loads psycopg
 
-        kept["tendril_pipeline"] = Pipeline(db.connection)
+        with db.wrap_database_errors:
+            kept["tendril_pipeline"] = Pipeline(db.connection)
     return kept["tendril_pipeline"]
 
 

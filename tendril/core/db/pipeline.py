@@ -19,7 +19,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ConnStatus, ExecStatus, Format, TransactionStatus
 
 Result = TypeVar("Result")
-Command = tuple[str, Sequence[Any]]  # SQL with $1, $2 and so on, and their values
+Command = tuple[str, Sequence[Any]]  # SQL with $1, $2 and so on, and their values as text
 
 MOST_PREPARED = 200
 PLAN_SECONDS = 20  # a plan that was made for a small table must not outlast that table's growth for long
@@ -34,13 +34,14 @@ class Pipeline:
         assert times
         context.adapters.register_loader("timestamptz", times)  # Django's is written in Python
         self._values = Transformer(context)
+        self._prepares = _keeps_statements(connection)
         self._prepared: dict[str, bytes] = {}
         self._renew_at = time.monotonic() + PLAN_SECONDS
         self._waiting: list[Command] = []
         self._waits_at_depth: int | None = None
 
     def rows(self, db: Any, text: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
-        self._waiting.append((text, values))
+        self._waiting.append(self._command(db, text, values))
         result = self._flush(db)
         self._values.set_pgresult(result)
         rows = self._values.load_rows(0, result.ntuples, tuple)
@@ -49,7 +50,7 @@ class Pipeline:
 
     def send(self, db: Any, text: str, each: Iterable[Sequence[Any]]) -> None:
         """Run a statement that has no result, once for each list of values."""
-        self._waiting += [(text, values) for values in each]
+        self._waiting += [self._command(db, text, values) for values in each]
         if self._waits_at_depth != len(db.atomic_blocks):  # an inner `atomic` must see its own statements fail
             self._flush(db)
 
@@ -77,14 +78,18 @@ class Pipeline:
         if self._waiting:
             self._flush(db)
 
+    def _command(self, db: Any, text: str, values: Sequence[Any]) -> Command:
+        """A value that cannot be sent is refused here, so that it takes nothing with it that waits."""
+        with db.wrap_database_errors:
+            return text, self._values.dump_sequence(values, [PyFormat.TEXT] * len(values))
+
     def _flush(self, db: Any) -> Any:
         """Run all that waits, in one round trip. Return the last result, or raise the first error."""
         commands, self._waiting = self._waiting, []
         with db.wrap_database_errors:
             if not self._connection.autocommit and self._libpq.transaction_status == TransactionStatus.IDLE:
                 commands.insert(0, ("BEGIN", ()))
-            dump = self._values.dump_sequence
-            results = self._exchange([(text, dump(values, [PyFormat.TEXT] * len(values))) for text, values in commands])
+            results = self._exchange(commands)
             for result in results:
                 if result.status == ExecStatus.FATAL_ERROR:
                     self._renew_at = 0  # what came after it was not prepared
@@ -95,14 +100,11 @@ class Pipeline:
         libpq = self._libpq
         try:
             libpq.enter_pipeline_mode()
-            if time.monotonic() > self._renew_at or len(self._prepared) > MOST_PREPARED:
-                libpq.send_query_params(b"DEALLOCATE ALL", None)
-                self._prepared, self._renew_at = {}, time.monotonic() + PLAN_SECONDS
-            for text, values in commands:
-                if text not in self._prepared:
-                    self._prepared[text] = b"tendril_%d" % next(_names)
-                    libpq.send_prepare(self._prepared[text], text.encode())
-                libpq.send_query_prepared(self._prepared[text], values)
+            if self._prepares:
+                self._send_prepared(commands)
+            else:
+                for text, values in commands:
+                    libpq.send_query_params(text.encode(), values)
             libpq.pipeline_sync()
             results = self._receive()
             libpq.exit_pipeline_mode()
@@ -110,6 +112,17 @@ class Pipeline:
             libpq.finish()  # answers may still be on their way, and would be taken for those of the next statement
             raise
         return results
+
+    def _send_prepared(self, commands: list[Command]) -> None:
+        libpq = self._libpq
+        if time.monotonic() > self._renew_at or len(self._prepared) > MOST_PREPARED:
+            libpq.send_query_params(b"DEALLOCATE ALL", None)
+            self._prepared, self._renew_at = {}, time.monotonic() + PLAN_SECONDS
+        for text, values in commands:
+            if text not in self._prepared:
+                self._prepared[text] = b"tendril_%d" % next(_names)
+                libpq.send_prepare(self._prepared[text], text.encode())
+            libpq.send_query_prepared(self._prepared[text], values)
 
     def _receive(self) -> list[Any]:
         libpq = self._libpq
@@ -130,3 +143,13 @@ class Pipeline:
         poll.register(self._libpq.socket, events)
         poll.poll()
         self._libpq.consume_input()
+
+
+def _keeps_statements(connection: "psycopg.Connection[Any]") -> bool:
+    """Whether a prepared statement will still be there at the next call.
+
+    A pooler such as PgBouncer may give each transaction another server process, so it makes up the process id that it
+    announces. And psycopg drops all statements at a rollback, if the database's URL has told it to prepare its own.
+    """
+    is_direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
+    return is_direct and connection.prepare_threshold is None
