@@ -72,7 +72,7 @@ def link(tasks: Iterable[Task]) -> None:
 
 
 def relink(task: Task) -> None:
-    hold_graph()
+    """Replace a task's edges. Call `hold_graph` first."""
     Dependency.objects.filter(task=task).delete()
     link([task])
 

@@ -3,13 +3,15 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import httpx
 import pytest
 from django.db import connection, transaction
 
-from tasks import access, claims, creation, editing
+from tasks import access, claims, creation, dependencies, editing
 from tendril.core.db import sql
+from tendril.core.errors import Conflict
 from tests.support.waiting import wait_for
 
 ADMIN = access.admin("admin")
@@ -23,19 +25,19 @@ def claim_next():
     return task and task.id
 
 
+def on_its_own_connection(work):
+    try:
+        return work()
+    finally:
+        connection.close()
+
+
 @contextmanager
 def uncommitted(first, second):
     """Call `second` in another thread, once `first` is done but not committed. Yield the future of its result."""
-
-    def on_its_own_connection():
-        try:
-            return second()
-        finally:
-            connection.close()
-
     with ThreadPoolExecutor(1) as pool, transaction.atomic():
         first()
-        yield pool.submit(on_its_own_connection)
+        yield pool.submit(on_its_own_connection, second)
 
 
 @pytest.mark.django_db(transaction=True)
@@ -84,6 +86,16 @@ class TestBesideAnOpenTransaction:
         with uncommitted(lambda: creation.create(row, ADMIN), lambda: creation.create_all([row], ADMIN)) as second:
             wait_for(WAITING.rows)
         assert second.result() == (0, ["a"])
+
+    def test_a_task_that_is_sent_again_while_its_dependencies_change_is_no_deadlock(self, add):
+        add("a")
+        create = partial(creation.create, {"id": "a", "title": "t", "status": "pending", "repo": None}, ADMIN)
+        edit = partial(editing.update, "a", {"dependencies": ["b"]}, ADMIN)
+        with ThreadPoolExecutor(1) as pool, uncommitted(dependencies.hold_graph, create) as created:
+            wait_for(WAITING.rows)
+            edited = pool.submit(on_its_own_connection, edit)
+            wait_for(lambda: len(WAITING.rows()) == 2)
+        assert (type(created.exception()), edited.result().dependencies) == (Conflict, ["b"])
 
 
 @pytest.mark.slow
