@@ -2,6 +2,8 @@
 
 import errno
 import fcntl
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -93,3 +95,12 @@ def test_a_lock_that_fails_once_does_not_keep_the_turn(tmp_path, monkeypatch):
         turn.take(1)
     turn.take(0)
     turn.give_back()
+
+
+def test_a_process_that_gave_up_waiting_can_exit(tmp_path):
+    waiter = "import sys; from tendril.core.db.sqlite.turns import Turn; Turn(sys.argv[1]).take(0)"
+    frozen = Turn(f"{tmp_path}/db")
+    frozen.take(1)
+    ended = subprocess.run([sys.executable, "-c", waiter, tmp_path / "db"], capture_output=True, text=True, timeout=30)
+    frozen.give_back()
+    assert "database is locked" in ended.stderr

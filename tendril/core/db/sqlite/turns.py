@@ -7,7 +7,7 @@ next in line wakes at once. SQLite's lock still decides who may write, so other 
 import fcntl
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -43,13 +43,24 @@ def _lock(file: int, patience: float, held: ExitStack) -> None:
     with suppress(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return
-    waiting = ThreadPoolExecutor(1, "turn").submit(fcntl.flock, file, fcntl.LOCK_EX)  # flock has no time limit
+    waiting: Future[None] = Future()
+    # flock has no time limit, and a process could not exit while an executor's thread was waiting in it.
+    threading.Thread(target=_wait_for_lock, args=[file, waiting], name="turn", daemon=True).start()
     try:
         waiting.result(patience)
     except TimeoutError:
         later = held.pop_all()
         waiting.add_done_callback(lambda _: later.close())
         raise OperationalError(LOCKED) from None
+
+
+def _wait_for_lock(file: int, waiting: Future[None]) -> None:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except OSError as error:
+        waiting.set_exception(error)
+    else:
+        waiting.set_result(None)
 
 
 def _unlock(file: int) -> None:
