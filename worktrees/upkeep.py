@@ -187,6 +187,10 @@ def _is_due(subject: Path) -> bool:
     return due
 
 
-def _disk_use(folder: Path) -> int:
-    counted = subprocess.run(["du", "-sk", folder], stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout
-    return 1024 * int(counted.split()[0]) if counted else 0
+def _disk_use(folder: Path) -> int | None:
+    """None while `setup` runs there, so that the next round asks again."""
+    with allocation.holding(preparing.reading_lock(folder)) as free:
+        if not free:
+            return None
+        du = subprocess.run(["du", "-sk", folder], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return 1024 * int(du.stdout.split()[0]) if du.stdout else 0
