@@ -1,12 +1,16 @@
 """Reading history, and moving branches here and on a remote."""
 
+import signal
+import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
 from tests.support.repos import Repo
 from worktrees.errors import BranchMoved, EditsInTheWay, GitError
-from worktrees.git import command, history
+from worktrees.git import command, deadlines, history
 
 
 @pytest.fixture
@@ -155,3 +159,23 @@ def test_git_that_hangs_is_ended(clone, monkeypatch):
     monkeypatch.setattr(command, "TIMEOUT_SECONDS", 0.05)
     with pytest.raises(GitError, match="took longer"):
         clone.git.with_config({"alias.hang": "!sleep 600"}).run("hang")
+
+
+def test_git_is_ended_with_a_helper_that_ignores_the_request(clone, monkeypatch, tmp_path):
+    monkeypatch.setattr(command, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(deadlines, "GRACE_SECONDS", 0.05)
+    helper = f"trap '' TERM; sleep 20; touch {tmp_path}/outlived"
+    with pytest.raises(GitError, match="took longer"):
+        clone.git.with_config({"alias.hang": f"!({helper}) & sleep 20"}).run("hang")
+    assert not (tmp_path / "outlived").exists()
+
+
+def test_deadlines_hold_after_their_thread_once_failed_to_start(monkeypatch):
+    hold_to = deadlines.Deadlines().hold_to
+    with subprocess.Popen(["sleep", "20"], start_new_session=True) as process:
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("can't start new thread")))
+            with pytest.raises(RuntimeError), hold_to(0, process):
+                pass
+        with hold_to(0, process):
+            assert process.wait() == -signal.SIGTERM

@@ -20,14 +20,18 @@ class Deadlines:
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._due: dict[Process, float] = {}
-        self._started = threading.Lock()
+        self._due: dict[Process, list[tuple[float, signal.Signals]]] = {}
+        self._starting, self._is_watching = threading.Lock(), False
 
     @contextmanager
     def hold_to(self, seconds: float, process: Process) -> Iterator[None]:
-        if self._started.acquire(blocking=False):
-            threading.Thread(target=self._watch, name="git-deadlines", daemon=True).start()
-        self._due[process] = time.monotonic() + seconds
+        """The block waits for the process's output, which a helper such as ssh can hold open after git has ended."""
+        with self._starting:
+            if not self._is_watching:
+                threading.Thread(target=self._watch, name="git-deadlines", daemon=True).start()
+                self._is_watching = True
+        deadline = time.monotonic() + seconds
+        self._due[process] = [(deadline, signal.SIGTERM), (deadline + GRACE_SECONDS, signal.SIGKILL)]
         try:
             yield
         finally:
@@ -36,9 +40,11 @@ class Deadlines:
     def _watch(self) -> None:
         while True:
             time.sleep(LOOK_SECONDS)
-            for process, moment in self._due.copy().items():
-                if moment <= time.monotonic():
-                    end(process)
+            for process, steps in self._due.copy().items():
+                if steps and steps[0][0] <= time.monotonic():
+                    _, number = steps.pop(0)  # each is sent once, since the id may come to be another process's
+                    with suppress(OSError):
+                        os.killpg(process.pid, number)
 
 
 def end(process: Process) -> None:
