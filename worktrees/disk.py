@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import psutil
 from django.conf import settings
@@ -19,7 +20,7 @@ from tendril.core.plain_files import open_plain
 LOCK_SECONDS = 1800
 LOOK_SECONDS = 10.0  # between two looks for a holder that will never finish
 
-_thread_locks: dict[Path, threading.Lock] = {}
+_thread_locks: "WeakValueDictionary[Path, threading.Lock]" = WeakValueDictionary()
 os.register_at_fork(after_in_child=_thread_locks.clear)
 
 

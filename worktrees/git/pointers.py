@@ -26,4 +26,5 @@ def worktree(git_dir: Path) -> Path | None:
 
 
 def _path_in(file: Path) -> str:
-    return os.fsdecode(disk.read_plain(file, LONGEST_PATH)).rstrip("\r\n")
+    """It ends at a NUL, as it does for git. No path can have one, and a power cut can leave a file full of them."""
+    return os.fsdecode(disk.read_plain(file, LONGEST_PATH).partition(b"\0")[0]).rstrip("\r\n")
