@@ -3,7 +3,9 @@
 import cProfile
 import pstats
 import re
+from concurrent.futures import ThreadPoolExecutor
 from difflib import SequenceMatcher
+from threading import Barrier
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +19,8 @@ from verification.protection.edits.outline import Part
 from verification.protection.findings import Failure
 from verification.protection.old_tests import OldTests
 from verification.protection.runner_ids import RunnerIds
+from verification.protection.touched import TouchedTests
+from worktrees.git.history import Change
 
 PATH = "tests/test_cart.py"
 TEXTS = st.text("ab_ .[é", max_size=8)
@@ -74,3 +78,18 @@ def test_the_short_cut_finds_the_most_alike(body, others):
     likeness = {part: SequenceMatcher(None, old.words, part.words, autojunk=False).ratio() for part in candidates}
     alike = [part for part in candidates if likeness[part] >= comparing.ALIKE]
     assert comparing._most_alike(old, candidates) is max(alike, key=likeness.get, default=None)
+
+
+def test_judging_a_large_change_holds_up_no_other():
+    both_reading = Barrier(2)
+
+    def read(commit, path):
+        both_reading.wait(20)
+        return suite(1)[PATH]
+
+    def compare(_):
+        clone = SimpleNamespace(read=read, changes=lambda a, b: [Change("M", PATH)])
+        return list(TouchedTests(clone, "old", "new").comparison.files)
+
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(compare, range(2))) == [[PATH], [PATH]]

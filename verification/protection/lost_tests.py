@@ -3,8 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from tendril.plain import counted, some_of
 from verification.gates import printed

@@ -2,8 +2,10 @@
 
 import re
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import PurePosixPath
+
+from django.utils.functional import cached_property
 
 from verification.gates.selection import matching
 from verification.protection import names

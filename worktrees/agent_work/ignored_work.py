@@ -8,10 +8,12 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from worktrees import disk, manifests
 from worktrees.agent_work.exclusions import Exclusions

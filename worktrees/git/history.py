@@ -4,9 +4,11 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from tendril.core.git_config import FALLBACK_IDENTITY
 from worktrees.errors import GitError
