@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from worktrees.agent_work.conversions import FILE_MODES
 from worktrees.agent_work.tool_output import FIXTURE_FOLDERS, is_test_data
-from worktrees.git import large_files, raw_diff, trees
+from worktrees.git import large_files, objects, raw_diff, trees
 from worktrees.git.command import SYMLINK, nul_separated
 from worktrees.git.raw_diff import Entry
 from worktrees.manifests import folders_above, is_within
@@ -85,13 +85,12 @@ def _links_leading_out(clone: Clone, commit: str, written: list[Entry]) -> dict[
     links = [entry for entry in written if entry.mode == SYMLINK]
     if not links:
         return {}
-    blobs = BytesIO(clone.git.run("cat-file", "--batch", stdin="\n".join(link.blob for link in links).encode()))
+    targets = map(os.fsdecode, objects.contents(clone.git, [link.blob for link in links]))
     # Git follows a link through other links, but gives up at a folder that is not in the commit.
     names = nul_separated(f"{commit}:{link.path}" for link in links)
     ends = BytesIO(clone.git.run("cat-file", "--batch-check=found", "--follow-symlinks", "-z", stdin=names))
     found = {}
-    for link in links:
-        target = os.fsdecode(blobs.read(int(blobs.readline().split()[-1]) + 1)[:-1])
+    for link, target in zip(links, targets, strict=True):
         verdict, *size = ends.readline().split()
         if size and size[0].isdigit():
             ends.read(int(size[0]) + 1)

@@ -3,25 +3,19 @@
 import filecmp
 import hashlib
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from django.conf import settings
 
 from worktrees import manifests
-from worktrees.git import linked
+from worktrees.git import index, linked
 from worktrees.git.command import PATHS_PER_CALL, Git, nul_separated
+from worktrees.git.index import IndexEntry
 
 FILE_MODES = ("100644", "100755")
 UNSET = ("unspecified", "unset")
-
-
-class IndexEntry(NamedTuple):
-    mode: str
-    blob: str
-    path: str
 
 
 def as_checked_out(git: Git, entries: Collection[IndexEntry], hash_name: str) -> list[IndexEntry]:
@@ -44,7 +38,7 @@ def keep_exact_bytes(
     With `only`, no other file is looked at. `never` are blobs that may not be stored.
     """
     entries = [
-        entry for entry in index_entries(git) if entry.mode in FILE_MODES and (entry.path in changed or not only)
+        entry for entry in index.entries(git) if entry.mode in FILE_MODES and (entry.path in changed or not only)
     ]
     there = manifests.signatures(git.folder, (entry.path for entry in entries))
     files = [entry for entry in entries if there[entry.path] and is_plain_file(git.folder / entry.path)]
@@ -56,7 +50,7 @@ def keep_exact_bytes(
     for first in range(0, len(wanted), PATHS_PER_CALL):
         some = wanted[first : first + PATHS_PER_CALL]
         blobs = git.text("hash-object", "-w", "--no-filters", "--", *some).split()
-        set_entries(git, (converted[path]._replace(blob=blob) for path, blob in zip(some, blobs, strict=True)))
+        index.set_entries(git, (converted[path]._replace(blob=blob) for path, blob in zip(some, blobs, strict=True)))
     return bool(wanted)
 
 
@@ -69,16 +63,6 @@ def exact_id(file: Path, hash_name: str) -> str:
     with file.open("rb") as content:
         header = b"blob %d\0" % os.fstat(content.fileno()).st_size
         return hashlib.file_digest(content, lambda: hashlib.new(hash_name, header)).hexdigest()
-
-
-def index_entries(git: Git) -> list[IndexEntry]:
-    fields = (field.split("\t", 1) for field in git.fields("ls-files", "--stage", "-z"))
-    return [IndexEntry(about.split()[0], about.split()[1], path) for about, path in fields]
-
-
-def set_entries(git: Git, entries: Iterable[IndexEntry]) -> None:
-    if lines := nul_separated(f"{mode} {blob}\t{path}" for mode, blob, path in entries):
-        git.run("update-index", "-z", "--index-info", stdin=lines)
 
 
 def in_lfs(git: Git, paths: Collection[str]) -> set[str]:

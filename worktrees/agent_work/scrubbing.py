@@ -1,6 +1,5 @@
 """Taking known secret values out of new commits, before any branch has them."""
 
-import io
 import mmap
 import os
 import re
@@ -13,7 +12,7 @@ from tendril.core.errors import Invalid
 from tendril.core.masking import forms_of
 from tendril.plain import printable, some_of
 from worktrees.agent_work import unpacking
-from worktrees.git import rewriting, trees
+from worktrees.git import objects, rewriting, trees
 from worktrees.git.command import GITLINK, Git
 from worktrees.repositories.clones import Clone
 
@@ -124,10 +123,10 @@ class _Scrubber:
         return PLACEHOLDER.encode() if _forms_in(decoded, self._leaked) else block[0]
 
 
-def _objects_holding(clone: Clone, objects: Iterable[tuple[str, bytes]], forms: Collection[str]) -> dict[str, set[str]]:
+def _objects_holding(clone: Clone, new: Iterable[tuple[str, bytes]], forms: Collection[str]) -> dict[str, set[str]]:
     """Each object that holds any of the forms, with those that it holds."""
     holders = {}
-    for name, content in objects:
+    for name, content in new:
         if pointer := LFS_POINTER.match(content):
             digest = pointer[1].decode()
             found = _forms_in_file(clone.common_dir / "lfs" / "objects" / digest[:2] / digest[2:4] / digest, forms)
@@ -158,14 +157,7 @@ def _new_objects(clone: Clone, commit: str, *known: str) -> Iterator[tuple[str, 
         batch.append(name)
         size += length
         if size >= BYTES_AT_ONCE:
-            yield from _read(clone, batch)
+            yield from zip(batch, objects.contents(clone.git, batch), strict=True)
             batch, size = [], 0
     if batch:
-        yield from _read(clone, batch)
-
-
-def _read(clone: Clone, names: list[str]) -> Iterator[tuple[str, bytes]]:
-    reply = io.BytesIO(clone.git.run("cat-file", "--batch", stdin="\n".join(names).encode()))
-    for name in names:
-        size = int(reply.readline().split()[2])
-        yield name, reply.read(size + 1)[:size]
+        yield from zip(batch, objects.contents(clone.git, batch), strict=True)

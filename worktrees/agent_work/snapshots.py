@@ -17,13 +17,14 @@ from django.conf import settings
 
 from worktrees import disk, manifests
 from worktrees.agent_work import conversions, ignored_work, nested_repositories
-from worktrees.agent_work.conversions import FILE_MODES, IndexEntry
+from worktrees.agent_work.conversions import FILE_MODES
 from worktrees.agent_work.exclusions import GIVEN, Exclusions, blob_id
 from worktrees.agent_work.omissions import Omissions
 from worktrees.agent_work.tool_output import ToolFolders
 from worktrees.errors import GitError
-from worktrees.git import large_files
+from worktrees.git import large_files, objects
 from worktrees.git.command import Git, nul_separated
+from worktrees.git.index import IndexEntry, set_entries
 from worktrees.repositories import submodules
 from worktrees.repositories.clones import Clone
 
@@ -142,7 +143,7 @@ def _update_index(
         omissions.notable |= large
         present -= large.keys()
 
-    conversions.set_entries(git, new_modes)
+    set_entries(git, new_modes)
     if removed := gone | (renormalized & present):  # or git would trust the entry's time, and not read the file
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(sorted(removed)))
     add(git, present)
@@ -268,7 +269,7 @@ def _too_bulky(clone: Clone, git: Git, sizes: dict[str, int]) -> dict[str, str]:
         return {}
     bulky -= conversions.in_lfs(git, bulky)
     blobs = {path: conversions.exact_id(git.folder / path, clone.hash_name) for path in bulky}
-    known = large_files.sizes_in(clone.git, blobs.values())
+    known = objects.sizes(clone.git, blobs.values())
     new = [path for path in bulky if blobs[path] not in known]
     total = sum(sizes[path] for path in new)
     return dict.fromkeys(new, large_files.phrase_for_bulk(total)) if total > large_files.MAX_BULK_BYTES else {}

@@ -12,12 +12,11 @@ from django.utils.functional import cached_property
 
 from tendril.core.git_config import FALLBACK_IDENTITY
 from worktrees.errors import GitError
-from worktrees.git import searching
+from worktrees.git import objects, searching
 from worktrees.git.command import Git
 
 MAX_DIFF_BYTES = 5_000_000
 MAX_FILE_BYTES = 50_000_000
-PATHS_PER_CALL = 500
 PLACE_IN_PATCH = re.compile(rb"^(@@|index) .*\n", re.MULTILINE)
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -142,9 +141,8 @@ def _changes(common_dir: Path, a: str, b: str) -> tuple[Change, ...]:
 @lru_cache(maxsize=16)
 def _new_objects(common_dir: Path, commit: str, known: frozenset[str]) -> tuple[tuple[str, int], ...]:
     git = _git(common_dir)
-    names = git.run("rev-list", "--objects", "--no-object-names", commit, "--not", *known)
-    lines = git.text("cat-file", "--batch-check", stdin=names).splitlines() if names else []
-    return tuple((name, int(size)) for name, _, size in map(str.split, lines))
+    names = git.text("rev-list", "--objects", "--no-object-names", commit, "--not", *known).split()
+    return tuple(objects.sizes(git, names).items())
 
 
 @lru_cache(maxsize=1024)

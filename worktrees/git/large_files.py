@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from worktrees.git import objects
 from worktrees.git.command import Git
 
 MAX_BYTES = 50 * 2**20  # where GitHub begins to warn; it refuses twice this
@@ -29,13 +30,4 @@ def is_new(repository: Git, blob: str, replaced: str) -> bool:
 
 def among_blobs(git: Git, blobs: Iterable[str]) -> dict[str, int]:
     """The size of each that is too large."""
-    return {blob: size for blob, size in sizes_in(git, blobs).items() if size > MAX_BYTES}
-
-
-def sizes_in(git: Git, blobs: Iterable[str]) -> dict[str, int]:
-    """Of those that the repository has."""
-    names = "\n".join({blob for blob in blobs if blob.strip("0")})
-    if not names:
-        return {}
-    lines = git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names.encode()).splitlines()
-    return {blob: int(size) for blob, size in map(str.split, lines) if size != "missing"}
+    return {blob: size for blob, size in objects.sizes(git, blobs).items() if size > MAX_BYTES}

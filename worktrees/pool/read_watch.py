@@ -1,6 +1,5 @@
 """Seeing which files any process opens, and which folders it lists. Only Linux can tell, through inotify."""
 
-import ctypes
 import logging
 import os
 import select
@@ -11,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from tendril.core.network.kernel import call
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,9 @@ def watching(folders: Iterable[Path]) -> Iterator[Reads]:
         try:
             inotify, watches = stack.enter_context(_inotify(folders))
         except OSError as error:
-            logger.info("Cannot watch what `setup` reads, so it runs again for every change: %s", error)
+            logger.info(
+                "Cannot watch what `setup` reads, so it runs again for every change (see fs.inotify): %s", error
+            )
         else:
             done, signal_done = os.pipe()
             stack.callback(os.close, done)
@@ -50,19 +53,12 @@ def watching(folders: Iterable[Path]) -> Iterator[Reads]:
 def _inotify(folders: Iterable[Path]) -> Iterator[tuple[int, dict[int, str]]]:
     if sys.platform != "linux":
         raise OSError("this system has no inotify")
-    libc = ctypes.CDLL(None, use_errno=True)
-    inotify = _checked(libc.inotify_init1(os.O_CLOEXEC))
+    inotify = call("inotify_init1", os.O_CLOEXEC)
     try:
         events = IN_OPEN | IN_ACCESS  # a file that is mapped into memory is only opened
-        yield inotify, {_checked(libc.inotify_add_watch(inotify, bytes(path), events)): str(path) for path in folders}
+        yield inotify, {call("inotify_add_watch", inotify, bytes(path), events): str(path) for path in folders}
     finally:
         os.close(inotify)
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), f"inotify: {os.strerror(ctypes.get_errno())} (see sysctl fs.inotify)")
-    return result
 
 
 def _collect(inotify: int, watches: dict[int, str], done: int, reads: Reads) -> None:

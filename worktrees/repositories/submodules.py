@@ -11,7 +11,7 @@ from django.conf import settings
 
 from worktrees import disk, manifests
 from worktrees.errors import GitError, SetupFailed
-from worktrees.git import linked, private_git, sources
+from worktrees.git import index, linked, private_git, sources
 from worktrees.git.branches import FETCH
 from worktrees.git.command import GITLINK, Git, without_logins
 from worktrees.git.names import ORIGIN
@@ -115,8 +115,7 @@ def files_under(root: Path, folder: Path) -> list[str]:
 def _links(git: Git) -> dict[str, str]:
     if not os.path.lexists(git.folder / FILE_NAME):
         return {}
-    entries = (entry.split("\t", 1) for entry in git.fields("ls-files", "--stage", "-z") if entry.startswith(GITLINK))
-    return {path: about.split()[1] for about, path in entries}
+    return {entry.path: entry.blob for entry in index.entries(git) if entry.mode == GITLINK}
 
 
 def _entries(git: Git, *source: str | Path) -> dict[str, tuple[str, str]]:
