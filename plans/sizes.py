@@ -3,7 +3,7 @@
 import re
 from typing import TypedDict
 
-CUT = re.compile(r"\n\[(The rest is cut.*)\]\n\Z")  # how a diff that was too large to keep ends
+CUT = re.compile(r"\n\[(.*)\]\n\Z")  # a diff that was cut ends with a note. No line of git's starts with a bracket
 
 
 class Size(TypedDict):

@@ -139,6 +139,7 @@ class SavedWork(models.Model):
     commit = models.CharField(max_length=64)
     branch = models.CharField(max_length=255, blank=True)
     reason = models.CharField(max_length=200)
+    worker_lost = models.BooleanField(default=False, db_default=False)  # the run goes on from it
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -16,7 +16,7 @@ from verification.protection import tests as judging
 from verification.protection.edits import comparing
 from verification.protection.edits.comparing import Comparison
 from verification.protection.edits.outline import Part
-from verification.protection.findings import Failure
+from verification.protection.findings import Failure, GateFailure
 from verification.protection.old_tests import OldTests
 from verification.protection.runner_ids import RunnerIds
 from verification.protection.touched import TouchedTests
@@ -93,3 +93,12 @@ def test_judging_a_large_change_holds_up_no_other():
 
     with ThreadPoolExecutor(2) as threads:
         assert list(threads.map(compare, range(2))) == [[PATH], [PATH]]
+
+
+@pytest.mark.parametrize(
+    ("failure", "kind"), [(GateFailure("tests", ""), "behaviour"), (Failure("it (the whole gate)", ""), "lost")]
+)
+def test_only_a_gate_that_names_no_test_is_explained_by_any_edit(failure, kind):
+    comparison = Comparison(suite(1), suite(1, total=2))
+    touched = SimpleNamespace(comparison=comparison, paths=[PATH], edited=[PATH], unclear=[])
+    assert judging.judge(touched, OldTests(failures=[failure]), None).findings[0].kind == kind

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from plans import sizes
 from tests.support.repos import Repo
 from worktrees.errors import BranchMoved, EditsInTheWay, GitError
 from worktrees.git import command, deadlines, history
@@ -44,6 +45,7 @@ def test_a_long_diff_is_cut_between_files(repo, clone, monkeypatch):
     monkeypatch.setattr(history, "MAX_DIFF_BYTES", 1000)
     diff = clone.diff(repo.head(), repo.commit({"a": "short\n", "b": "long\n" * 100_000}))
     assert "+short\n[The rest is cut" in diff
+    assert sizes.of(diff.replace("The rest is cut", "Worded otherwise"))["is_cut"]
 
 
 def test_merging_names_conflicts_and_touches_no_checkout(repo, clone, aside):

@@ -233,6 +233,7 @@ def test_the_work_of_a_killed_worker_is_saved(repo, clone, borrow, finder, monke
         assert SavedWork.objects.exists()
     with borrow(prefer="a") as checkout:
         assert sh(checkout, "ls . ~/session").split() == [f"{checkout.scratch}/home/session", ".:", "README.md"]
+    SavedWork.objects.update(reason="Worded otherwise.")
     assert repo.files(checkouts.left_behind(clone, "tendril/a")) == ["README.md", "one", "two"]
     assert checkouts.left_behind(clone, "tendril/b") is None
 

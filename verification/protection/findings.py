@@ -29,6 +29,10 @@ class Failure(NamedTuple):
     message: str
 
 
+class GateFailure(Failure):
+    """Of a gate that names no failing test."""
+
+
 @dataclass(frozen=True)
 class Finding:
     path: str

@@ -15,14 +15,12 @@ from verification.gates import flakes, printed, selection
 from verification.gates.runs import FAILED, PASSED, GateRun
 from verification.gates.selection import Gates
 from verification.models import Artifact, OldTestsPass, Report
-from verification.protection.findings import TEXT_CHARS, Failure
+from verification.protection.findings import TEXT_CHARS, Failure, GateFailure
 from verification.protection.names import TEST_FILES
 from verification.protection.touched import TouchedTests
 from verification.rounds import Job, Stage
 from worktrees.errors import SetupFailed
 from worktrees.pool import read_watch
-
-WHOLE_GATE = " (the whole gate)"  # ends the id of a failure that names no test
 
 
 @dataclass
@@ -133,4 +131,4 @@ def _failures(gate: str, run: GateRun) -> list[Failure]:
     messages = {test: run.tests.messages.get(test, "") for test in run.tests.failed} or printed.failures(run.output)
     output = excerpt(run.output, TEXT_CHARS)
     found = [Failure(test, excerpt(message, TEXT_CHARS) or output) for test, message in messages.items()]
-    return found or [Failure(gate + WHOLE_GATE, f"It {run.reason}.\n{output}".strip())]
+    return found or [GateFailure(f"{gate} (the whole gate)", f"It {run.reason}.\n{output}".strip())]

@@ -8,9 +8,9 @@ from tendril.plain import counted, some_of
 from verification.protection.edits import lines
 from verification.protection.edits.comparing import Comparison, Edit
 from verification.protection.edits.outline import Part
-from verification.protection.findings import Failure, Finding, Kind
+from verification.protection.findings import Failure, Finding, GateFailure, Kind
 from verification.protection.lost_tests import Evidence
-from verification.protection.old_tests import WHOLE_GATE, OldTests
+from verification.protection.old_tests import OldTests
 from verification.protection.runner_ids import RunnerIds
 from verification.protection.touched import TouchedTests
 
@@ -147,7 +147,7 @@ class _Suspects:
             suspects = self._shared
         else:  # a whole file or gate has failed, or a test of another file
             suspects = self._rewritten(files) or self._shared
-            suspects = suspects or (self._rewritten(comparison.files) if failure.id.endswith(WHOLE_GATE) else [])
+            suspects = suspects or (self._rewritten(comparison.files) if isinstance(failure, GateFailure) else [])
         return {path: [comparison.whole_edit(path)] for path in suspects}
 
     def _rewritten(self, paths: Iterable[str]) -> list[str]:

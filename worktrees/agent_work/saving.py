@@ -11,7 +11,9 @@ from worktrees.repositories.clones import Clone
 NAMESPACE = "refs/tendril"
 
 
-def keep(clone: Clone, commit: str, *, branch: str, reason: str, actor: str = events.SYSTEM) -> SavedWork | None:
+def keep(
+    clone: Clone, commit: str, *, branch: str, reason: str, actor: str = events.SYSTEM, worker_lost: bool = False
+) -> SavedWork | None:
     """Return None if the commit is safe already."""
     if not clone.git.text("rev-list", "-1", commit, "--not", "--branches", "--remotes", f"--glob={NAMESPACE}"):
         return None
@@ -26,6 +28,7 @@ def keep(clone: Clone, commit: str, *, branch: str, reason: str, actor: str = ev
             commit=commit,
             branch=branch,
             reason=reason[:200],
+            worker_lost=worker_lost,
         )
         events.record("repository", clone.repository.pk, "work_saved", actor, ref=ref, branch=branch, reason=reason)
     return saved

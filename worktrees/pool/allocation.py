@@ -25,7 +25,6 @@ from worktrees.repositories.clones import Clone
 
 logger = logging.getLogger(__name__)
 
-WORKER_LOST = "Its worker stopped during the run."
 POLL_SECONDS, LONGEST_POLL_SECONDS = 0.002, 0.1
 DYING_SECONDS = 12  # the processes of a killed worker are gone within 10 s
 
@@ -123,10 +122,12 @@ def recover(pooled: PooledWorktree, *, thorough: bool = False) -> bool:
         time.sleep(0.2)
     if pooled.is_linked():  # if its host crashed, so did the git that was collecting its work
         Path(state.git_dir, "index.lock").unlink(missing_ok=True)
-    return give_back(pooled, WORKER_LOST, logger.warning)
+    return give_back(pooled, "Its worker stopped during the run.", logger.warning, worker_lost=True)
 
 
-def give_back(pooled: PooledWorktree, reason: str, log: preparing.Log, *, collected: bool = False) -> bool:
+def give_back(
+    pooled: PooledWorktree, reason: str, log: preparing.Log, *, collected: bool = False, worker_lost: bool = False
+) -> bool:
     """Save its work. If that fails, the pooled worktree stays as it is: nobody uses it, and the sweep tries again.
 
     When the work is `collected` already, looking through the files once more is left to the cleaning.
@@ -135,7 +136,10 @@ def give_back(pooled: PooledWorktree, reason: str, log: preparing.Log, *, collec
         if pooled.purpose == Purpose.AGENT:
             collector = Collector(pooled, log)
             try:
-                (collector.save_tip if collected else collector.save_all)(reason)
+                if collected:
+                    collector.save_tip(reason)
+                else:
+                    collector.save_all(reason, worker_lost=worker_lost)
             finally:
                 if pooled.state.phase == Phase.BORROWED:
                     _row(pooled).update(branch="")

@@ -133,7 +133,7 @@ def left_behind(clone: Clone, branch: str) -> str | None:
     while _is_borrowed(clone, branch) and time.monotonic() < deadline:
         time.sleep(0.2)
         allocation.recover_all(clone)
-    saved = clone.repository.saved_work.filter(host=settings.TENDRIL_HOST, branch=branch, reason=allocation.WORKER_LOST)
+    saved = clone.repository.saved_work.filter(host=settings.TENDRIL_HOST, branch=branch, worker_lost=True)
     commit = saved.values_list("commit", flat=True).first()
     return commit and clone.git.commit_id(commit)
 

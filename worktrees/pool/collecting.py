@@ -62,7 +62,7 @@ class Collector:
         self.left_out = self._omissions.for_author()
         return tip
 
-    def save_all(self, reason: str) -> None:
+    def save_all(self, reason: str, *, worker_lost: bool = False) -> None:
         state = self.pooled.state
         self._relink()
         was_collected = state.phase == Phase.RETURNED
@@ -72,7 +72,7 @@ class Collector:
             self._log_omissions()
         self._save_what_was_set_aside()
         if tip != safe:
-            self.save(tip, reason)
+            self.save(tip, reason, worker_lost=worker_lost)
         self._note.unlink(missing_ok=True)
 
     def save_tip(self, reason: str) -> None:
@@ -80,8 +80,9 @@ class Collector:
         if self.pooled.state.tip != self.pooled.state.commit:
             self.save(self.pooled.state.tip, reason)
 
-    def save(self, commit: str, reason: str) -> None:
-        if saved := saving.keep(self.pooled.clone, commit, branch=self.pooled.state.branch, reason=reason):
+    def save(self, commit: str, reason: str, *, worker_lost: bool = False) -> None:
+        clone, branch = self.pooled.clone, self.pooled.state.branch
+        if saved := saving.keep(clone, commit, branch=branch, reason=reason, worker_lost=worker_lost):
             self.log(f"Saved work that is on no branch. {reason} Restore it with: {saved.restore_command}")
 
     def _stage(self, chosen: list[Change]) -> bool:
