@@ -301,6 +301,5 @@ def _edits_through_nested_repositories(clone: Clone, git: Git, unlock: bool) -> 
         if not nested:
             break
         empty = clone.git.text("hash-object", "-w", "--stdin")
-        entries = (f"100644 {empty}\t{folder}.tendril-placeholder" for folder in nested)
-        git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
+        set_entries(git, (IndexEntry("100644", empty, f"{folder}.tendril-placeholder") for folder in nested))
     return found
