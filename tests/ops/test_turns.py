@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
+from django.utils import timezone
 
+from tendril.core.db import sql
 from tendril.core.db.sqlite.turns import Turn
 from tendril.core.models import Worker
 from tests.support.waiting import wait_for
@@ -31,8 +33,12 @@ def is_taken(transactional_db):
     return look
 
 
-def add_worker():
-    Worker.objects.create(name="only", host="here", slots=1, seen_at="2027-01-01T00:00Z")
+def by_orm(row):
+    row.save(force_insert=True)
+
+
+def add_worker(save=by_orm):
+    save(Worker(name="only", host="here", slots=1, seen_at=timezone.now()))
 
 
 def test_a_turn_lasts_as_long_as_its_transaction_however_that_ends(is_taken):
@@ -52,18 +58,19 @@ def test_a_turn_lasts_as_long_as_its_transaction_however_that_ends(is_taken):
     assert [*afterwards, is_taken()] == [False] * 4
 
 
-def test_a_write_outside_a_transaction_waits_too_and_a_read_does_not(is_taken, monkeypatch):
+@pytest.mark.parametrize("save", [by_orm, lambda row: sql.insert([row])], ids=["orm", "compiled"])
+def test_a_write_outside_a_transaction_waits_too_and_a_read_does_not(save, is_taken, monkeypatch):
     monkeypatch.setitem(connection.settings_dict["OPTIONS"], "timeout", 0.05)
     of_another_process = Turn(connection.settings_dict["NAME"])
     of_another_process.take(1)
     for _ in range(2):  # first it waits for the file, and then for the thread that still does
         with pytest.raises(OperationalError, match="database is locked"):
-            add_worker()
+            add_worker(save)
     assert not Worker.objects.exists()
 
     of_another_process.give_back()
     monkeypatch.undo()
-    add_worker()
+    add_worker(save)
     assert (Worker.objects.count(), is_taken()) == (1, False)
 
 

@@ -9,12 +9,13 @@ requests cannot afford. Everything else uses the ORM as usual.
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
 from typing import Any, Generic, TypeVar, cast
 
 import orjson
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 from django.db.models import functions
 from django.db.models.base import ModelState
 
@@ -188,7 +189,7 @@ def run(statement: str, *each: Sequence[Any]) -> None:
     if db.vendor == "postgresql":
         pipeline_of(db).send(db, statement, each)
     else:
-        with db.wrap_database_errors:
+        with nullcontext() if db.in_atomic_block else transaction.atomic(), db.wrap_database_errors:  # to take a turn
             db.connection.executemany(statement, each)
 
 
