@@ -8,7 +8,6 @@ from django.db.models import Q, QuerySet
 
 from tasks import access, dependencies, late_calls, pausing, rows
 from tasks.models import CLOSED, NOT_WAITING, TENDRIL, Status, Task, claim_cutoff, stamp
-from tasks.validation import MAX_INTEGER
 from tendril.core.auth.callers import Caller
 from tendril.core.db import sql, transactions
 from tendril.core.errors import Conflict
@@ -122,17 +121,14 @@ def release(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
 @transactions.writes
 def skip(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch)
-    count = min(task.skip_count + 1, MAX_INTEGER)
-    changes = {"skip_count": count, "last_skipped_at": stamp()}
-    if count >= rows.SKIPS_THAT_BLOCK and task.status not in CLOSED:
-        changes |= {"status": Status.BLOCKED, "blocked_reason": rows.skipped_too_often(count)}
+    changes = rows.one_more_skip(task, None if task.status in CLOSED else {"status": Status.BLOCKED})
     return rows.change(task, "skipped", caller.name, changes)
 
 
 @transactions.writes
 def reset_skips(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
     task = rows.lock_for(task_id, caller, epoch)
-    return rows.change(task, "skips_reset", caller.name, {"skip_count": 0, "last_skipped_at": None})
+    return rows.change(task, "skips_reset", caller.name, rows.NO_SKIPS)
 
 
 def require_met_dependencies(task: Task) -> None:

@@ -80,8 +80,8 @@ def reopen(task_id: str, caller: Caller, *, epoch: int | None = None) -> Task:
         detail = f"Task {task.id} is {task.status}, and only a cancelled or done task can be reopened."
         hint = "To undo its change, revert its plan." if task.status in SHIPPING else ""
         raise Conflict("NOT_REOPENABLE", detail, hint)
-    forgotten = dict.fromkeys(("cancelled_at", "completed_at", "blocked_at", "blocked_reason", "last_skipped_at"))
-    return rows.change(task, "reopened", caller.name, claims.RELEASED | forgotten | {"skip_count": 0, **NOT_WAITING})
+    forgotten = dict.fromkeys(("cancelled_at", "completed_at", "blocked_at", "blocked_reason"))
+    return rows.change(task, "reopened", caller.name, claims.RELEASED | forgotten | rows.NO_SKIPS | NOT_WAITING)
 
 
 @transactions.writes

@@ -155,17 +155,13 @@ def release(pr_id: str, caller: Caller) -> PullRequest:
 @transactions.writes
 def skip(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
-    count = pr.skip_count + 1
-    changes = {"skip_count": count, "last_skipped_at": stamp()}
-    if count >= rows.SKIPS_THAT_BLOCK:
-        changes |= {"blocked": True, "blocked_reason": rows.skipped_too_often(count)}
-    return _change(pr, "recordSkip", _holder(pr), caller, changes)
+    return _change(pr, "recordSkip", _holder(pr), caller, rows.one_more_skip(pr, {"blocked": True}))
 
 
 @transactions.writes
 def reset_skips(pr_id: str, caller: Caller) -> PullRequest:
     pr = _lock_for(pr_id, caller)
-    changes: dict[str, Any] = {"skip_count": 0, "last_skipped_at": None}
+    changes = rows.NO_SKIPS.copy()
     if pr.blocked and rows.SKIPPED_TOO_OFTEN in (pr.blocked_reason or ""):
         changes |= {"blocked": False, "blocked_reason": None}
     return _change(pr, "resetSkip", _holder(pr), caller, changes)

@@ -6,13 +6,14 @@ from typing import Any
 from tasks import access, dependencies, late_calls
 from tasks.late_calls import Ending
 from tasks.models import CLOSED, IN_REVIEW, Claimable, Status, Task, now, stamp
-from tasks.validation import read_time
+from tasks.validation import MAX_INTEGER, read_time
 from tendril.core import events
 from tendril.core.auth.callers import Caller
 from tendril.core.db import sql
 from tendril.core.errors import Conflict, Forbidden, NotFound
 
 UNCLAIMED = {"claimed_by": None, "claimed_at": None, "heartbeat_at": None}
+NO_SKIPS: dict[str, Any] = {"skip_count": 0, "last_skipped_at": None}
 SKIPS_THAT_BLOCK = 3
 SKIPPED_TOO_OFTEN = "consecutive skips"  # clients look for these words in blockedReason
 
@@ -78,8 +79,14 @@ def auto_blocked(cause: str) -> str:
     return f"Auto-blocked after {cause}"
 
 
-def skipped_too_often(count: int) -> str:
-    return auto_blocked(f"{count} {SKIPPED_TOO_OFTEN} (dispatched but found nothing to do)")
+def one_more_skip(row: Claimable, blocking: dict[str, Any] | None) -> dict[str, Any]:
+    """The changes for a skip. `blocking` has those that block the row, if it can be blocked."""
+    count = min(row.skip_count + 1, MAX_INTEGER)
+    changes = {"skip_count": count, "last_skipped_at": stamp()}
+    if blocking and count >= SKIPS_THAT_BLOCK:
+        reason = auto_blocked(f"{count} {SKIPPED_TOO_OFTEN} (dispatched but found nothing to do)")
+        changes |= blocking | {"blocked_reason": reason}
+    return changes
 
 
 def last_heard(row: Claimable) -> datetime | None:

@@ -22,6 +22,7 @@ from tendril.core.auth.oauth_scopes import grantable
 from tendril.core.auth.tokens import digest
 from tendril.core.errors import DomainError, Invalid
 from tendril.core.http import limits, problems
+from tendril.core.http.requests import refuse_nul
 
 GRANT_TYPES = ("authorization_code", "refresh_token", "client_credentials")
 ERROR_BY_STATUS = {429: "temporarily_unavailable", 500: "server_error", 503: "temporarily_unavailable"}
@@ -128,9 +129,8 @@ def _check_parameters(request: HttpRequest) -> None:
         urldecode(request.META.get("QUERY_STRING", ""))
     except ValueError:
         raise Invalid("INVALID_PARAMETER", "The query string is malformed.", "Percent-encode it.") from None
-    for name, values in (*request.GET.lists(), *request.POST.lists()):
-        if "\0" in "".join(values):
-            raise Invalid("INVALID_TEXT", f"{name} holds a NUL character.", "Remove it.")
+    refuse_nul(request.GET)
+    refuse_nul(request.POST)
 
 
 def _error_reply(error: DomainError) -> HttpResponse:

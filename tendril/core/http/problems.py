@@ -15,6 +15,7 @@ from tendril.core.db import connections
 from tendril.core.errors import GENERAL_HINT, DomainError, Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from tendril.core.http.replies import Reply
 from tendril.core.http.requests import AnyRequest
+from tendril.plain import printable
 
 logger = logging.getLogger(__name__)
 
@@ -43,10 +44,7 @@ class Unexpected(DomainError):
 
 
 def reply(request: AnyRequest, error: DomainError, *, task_store: bool = False) -> Reply:
-    # Either may quote a file name that is not UTF-8.
-    detail, hint = (
-        text.encode(errors="backslashreplace").decode() for text in (error.detail, error.hint or GENERAL_HINT)
-    )
+    detail, hint = printable(error.detail), printable(error.hint or GENERAL_HINT)  # either may quote a file name
     short = {"code": error.code, "message": detail, "hint": hint}
     problem = {
         "type": "about:blank",

@@ -11,6 +11,12 @@ from tendril.core.errors import Invalid
 from tendril.core.http import bodies, replies
 
 
+def refuse_nul(parameters: QueryDict) -> None:
+    for name, values in parameters.lists():
+        if "\0" in "".join(values):
+            raise Invalid("INVALID_TEXT", f"The parameter {name} holds a NUL character.", "Remove the %00.")
+
+
 class LimitedInput:
     """A body within its limit, and parameters that both databases can look for."""
 
@@ -27,9 +33,7 @@ class LimitedInput:
         query = self.META.get("QUERY_STRING", "")
         parameters = QueryDict(query.encode("latin-1"))  # WSGI's way to carry bytes
         if "%00" in query:
-            for name, values in parameters.lists():
-                if "\0" in "".join(values):
-                    raise Invalid("INVALID_TEXT", f"The parameter {name} holds a NUL character.", "Remove the %00.")
+            refuse_nul(parameters)
         return parameters
 
 
