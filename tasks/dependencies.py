@@ -58,7 +58,7 @@ def awaited_by_tendril(task: Task) -> bool:
 def hold_graph(*, shared: bool = False) -> None:
     """Keep other transactions from adding tasks or edges, since two of them could each add half of a cycle.
 
-    Those that add one task and no edge can share it.
+    Those that add one task and no edge can share it. Take it before locking any task, or two could deadlock.
     """
     transactions.one_at_a_time("task graph", shared=shared)
 

@@ -17,6 +17,8 @@ REOPENABLE = (Status.CANCELLED, Status.DONE)
 @transactions.writes
 def update(task_id: str, body: object, caller: Caller, *, epoch: int | None = None) -> Task:
     """Write the keys of `body`, which is spelt as on the wire (see `wire.body`)."""
+    if isinstance(body, dict) and "dependencies" in body:
+        dependencies.hold_graph()
     task = rows.lock_for(task_id, caller, epoch, as_editor=True)
     changes = bodies.task_fields(bodies.TaskChanges, body)
     if seen := changes.pop("if_unchanged", None):
@@ -32,8 +34,6 @@ def update(task_id: str, body: object, caller: Caller, *, epoch: int | None = No
         changes["cost_by"] = task.claimed_by or caller.agent_id or task.cost_by or task.assignee
     else:
         changes.pop("cost_usd", None)  # or whoever sends a task back as it was would take over its cost
-    if "dependencies" in fields:
-        dependencies.hold_graph()  # before the write, which a creation with this id would wait for while it holds that
     rows.change(task, "updated", caller.name, changes, late_calls.ending_by(caller, task), fields=fields)
     if "dependencies" in fields:
         dependencies.relink(task)

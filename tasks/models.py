@@ -33,7 +33,8 @@ IN_REVIEW = (Status.PR_OPEN, Status.APPROVED)
 UNDER_WAY = (Status.IN_PROGRESS, *IN_REVIEW)
 OPEN = (Status.PENDING, *UNDER_WAY)
 NOT_WAITING = {"waiting_code": "", "waiting_reason": ""}
-CLOSED = (Status.MERGED, Status.DONE, Status.DEPLOYING, Status.DEPLOYED, Status.CANCELLED)
+FINISHED = (Status.MERGED, Status.DONE, Status.DEPLOYING, Status.DEPLOYED)
+CLOSED = (*FINISHED, Status.CANCELLED)
 
 PRIORITIES = (
     ("critical", "urgent", "highest", "p0", "0"),

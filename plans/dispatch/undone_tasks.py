@@ -4,7 +4,7 @@ from plans import allowances
 from plans.dispatch import task_sync
 from plans.models import Plan
 from tasks import access, editing, wire
-from tasks.models import CLOSED, Dependency, Status, stamp
+from tasks.models import FINISHED, Dependency, Status, stamp
 
 
 def lock_task_of(plan: Plan) -> None:
@@ -19,7 +19,7 @@ def follow(plan: Plan, actor: str) -> None:
     caller = access.admin(actor)
     if not plan.reverted_commit and task.status == Status.BLOCKED:
         editing.update(task.pk, wire.body(status=Status.MERGED, blocked_reason=None, blocked_at=None), caller)
-    elif plan.reverted_commit and task.status in CLOSED and task.status != Status.CANCELLED:
+    elif plan.reverted_commit and task.status in FINISHED:
         undone = f"Its change was reverted by {plan.reverted_commit[:10]} of {plan.lands_on}."
         reason = f"{undone} Release the task to have it done afresh, or cancel it."
         editing.update(task.pk, wire.body(status=Status.BLOCKED, blocked_reason=reason, blocked_at=stamp()), caller)

@@ -15,7 +15,7 @@ from plans.intake.trust import FROM_ISSUES
 from plans.models import Plan
 from plans.standing import Standing
 from tasks import creation, editing, wire
-from tasks.models import CLOSED, TENDRIL, Dependency, Status, Task, stamp
+from tasks.models import CLOSED, FINISHED, TENDRIL, Dependency, Status, Task, stamp
 from tendril.core.errors import NotFound
 from tendril.core.ids import new_id
 
@@ -54,7 +54,7 @@ def change(task: Task, **fields: Any) -> None:
 
 def resume(task: Task) -> None:
     """From the work so far or, if that has landed, afresh."""
-    has_landed = task.status in CLOSED and task.status != Status.CANCELLED
+    has_landed = task.status in FINISHED
     afresh = dict.fromkeys(("branch", "pr", "pr_url", "merge_commit", "merged_at")) if has_landed else {}
     change(task, status=Status.PENDING, hitl=False, blocked_reason=None, cancelled_at=None, **afresh)
 

@@ -16,7 +16,7 @@ from plans.intake import issue_tasks, sightings, status_comment, visible_text
 from plans.intake.models import Issue, Tracker
 from plans.intake.trust import OUTSIDERS_ISSUE, WRITERS_ISSUE
 from plans.standing import Standing
-from tasks.models import CLOSED, Status
+from tasks.models import CLOSED, FINISHED, Status
 from tendril.core.db.leases import Lease
 from tendril.core.errors import Invalid
 from tendril.core.hashing import digest_of
@@ -48,7 +48,7 @@ class Visit:
         row, task = self.row, self.task
         labelling = self._labelling()
         is_labelled_anew = labelling is not None and labelling.id != row.labelling
-        if row.is_followed and task and task.status in CLOSED and task.status != Status.CANCELLED:
+        if row.is_followed and task and task.status in FINISHED:
             if self.issue.is_open:
                 self.forge.close_issue(row.number)
             self._end(labelling)
@@ -95,8 +95,8 @@ class Visit:
             if not self.task:
                 self.task = issue_tasks.create(row, dependencies, **text)
             else:
+                issue_tasks.set_dependencies(row, self.task, dependencies)  # first: see `hold_graph`
                 issue_tasks.change(self.task, **text)
-                issue_tasks.set_dependencies(row, self.task, dependencies)
                 if consent and (row.state != State.TAKEN or self.task.status == Status.CANCELLED):
                     issue_tasks.resume(self.task)
             if plan and is_rewritten and row.text_digest:

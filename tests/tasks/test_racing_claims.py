@@ -97,6 +97,13 @@ class TestBesideAnOpenTransaction:
             wait_for(lambda: len(WAITING.rows()) == 2)
         assert (type(created.exception()), edited.result().dependencies) == (Conflict, ["b"])
 
+    def test_new_dependencies_wait_for_the_graph_without_holding_their_task(self, add):
+        add("a")
+        with uncommitted(dependencies.hold_graph, partial(editing.update, "a", {"dependencies": ["b"]}, ADMIN)) as edit:
+            wait_for(WAITING.rows)
+            editing.update("a", {"status": "cancelled"}, ADMIN)
+        assert (edit.result().status, edit.result().dependencies) == ("cancelled", ["b"])
+
 
 @pytest.mark.slow
 def test_agents_on_two_hosts_work_each_task_once_and_each_branch_in_order(start_serve):
