@@ -23,6 +23,23 @@ from tendril.core.admin.forms import ActionForm
 from tendril.core.admin.receipts import Outcome
 from tendril.core.errors import Conflict, DomainError
 
+# For these codes the hint names a REST call, which is no help to someone who has buttons.
+HINTS = {
+    "NO_OPEN_COMMENTS": "Comment first.",
+    "NO_PROPOSAL": "",
+    "NO_REPOSITORY": "Register one under Repositories.",
+    "OPEN_COMMENTS": "Send them to the agent.",
+    "PLAN_ALREADY_COMPLETED": "To change its work, comment on it and send that to the agent.",
+    "PLAN_NOT_APPROVED": "Approve it first.",
+    "PLAN_NOT_FOUND": "",
+    "REPOSITORY_NOT_FOUND": "",
+    "SCHEDULE_NOT_FOUND": "",
+    "TOKEN_NOT_FOUND": "",
+    "TOKEN_REVOKED": "Mint a new one.",
+    "TOO_MANY_WORKTREES": "Remove some under Worktrees.",
+    "WORKTREE_NOT_FOUND": "",
+}
+
 
 @dataclass(frozen=True)
 class Action:
@@ -128,8 +145,7 @@ def gone(request: HttpRequest, action: Action, back: tuple[str, str]) -> HttpRes
 
 
 def refusal(error: DomainError) -> str:
-    """A hint that names a call of the API is no help to someone who has buttons."""
-    return error.detail if "/api/v1/" in error.hint else str(error)
+    return f"{error.detail} {HINTS.get(error.code, error.hint)}".strip()
 
 
 def about(row: Model | None, text: str) -> str:
