@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from posixpath import normpath
 
 from tendril.cli.findings import Finding, Verdict
@@ -17,7 +17,7 @@ from worktrees.repositories.clones import Clone
 
 MOST = 5  # of each kind
 MOST_LEFTOVERS = 20
-SANDBOX_NOTE = re.compile(r"^\[tendril\] (.+)", re.MULTILINE)
+NOTE = "[tendril] "
 LACKING = re.compile(
     r"not (set|defined|found|exist|configured)|no such|missing|required|undefined|unset|must be|KeyError|ENOENT"
     r"|can(not|'t) (open|find|read)|set the",
@@ -61,7 +61,7 @@ LACKS = {
 
 def for_output(said: str, clone: Clone, base: Base) -> list[str]:
     said = without_colours(said)
-    advice = _first(SANDBOX_NOTE.findall(said))
+    advice = _first(_closing_notes(said))
     for pattern, sentence in LACKS.items():
         advice += [sentence.format(name) for name in _first(re.findall(pattern, said))]
     complaints = "\n".join(line[:1000] for line in said.splitlines() if LACKING.search(line))
@@ -91,6 +91,12 @@ def for_leftovers(paths: Iterable[str], tracked: Iterable[str]) -> Finding:
     detail = "The gates leave files that git does not ignore, so an agent that runs them would commit those."
     more = f", and {len(places) - MOST_LEFTOVERS} more" if len(places) > MOST_LEFTOVERS else ""
     return Finding("ignore", Verdict.WARN, detail, f"Add to .gitignore: {' '.join(places[:MOST_LEFTOVERS])}{more}")
+
+
+def _closing_notes(said: str) -> list[str]:
+    """What the sandbox adds once a command has ended. A note further up only marks a cut in the output."""
+    notes = takewhile(lambda line: line.startswith(NOTE), reversed(said.rstrip().split("\n")))
+    return [note.removeprefix(NOTE) for note in notes][::-1]
 
 
 def _variables(complaints: str, config: Config) -> Iterator[str]:

@@ -122,6 +122,8 @@ def test_init_names_the_hooks_and_offers_their_checks(make_project, tmp_path):
         ("ERROR: No matching distribution found for six==9.9", "no six==9.9 for"),
         ("Because there is no version of six==9.9 and you require six==9.9", "no six==9.9 for"),
         ("KeyError: 'SHOP_URL'", 'env = ["OLD", "SHOP_URL"]'),
+        ("ok\n[tendril] About 9 bytes of output are left out here.\nfailed\n", None),
+        ("failed\n[tendril] The sandbox hides /a.\n", "The sandbox hides /a."),
         ("assert MAX_SIZE is not set, in ../../a.txt or /etc/a.conf", None),
     ],
 )
