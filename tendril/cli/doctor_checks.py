@@ -177,7 +177,7 @@ def _config(name: str, config: Config, note: str, configs: list[Config]) -> Iter
 
 def _database() -> Iterator[Finding]:
     place = connection.settings_dict["NAME"]
-    if connection.vendor == "sqlite" and not Path(place).exists():
+    if not database.exists():
         yield Finding("database", ABSENT, f"{place} is made by the first `tendril up`.")
         return
     try:
@@ -196,7 +196,7 @@ def _database() -> Iterator[Finding]:
 def _server(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
     try:
         api = client.connect()
-        workers = api.get("/ready")["workers"]
+        ready = api.get("/ready")
     except DomainError as error:
         if error.code != client.NO_SERVER:
             raise
@@ -204,14 +204,19 @@ def _server(top: Path | None, configs: list[Config]) -> Iterator[Finding]:
         yield Finding("workers", WARN, "Without a server they are unknown.", "`tendril up` starts both.")
         return
     yield Finding("server", OK, api.url)
-    if workers:
-        yield Finding("workers", OK, f"{plain.counted(workers, 'worker')} taking work.")
-    else:
-        yield Finding("workers", FAIL, "None is taking work.", "Start one with `tendril worker`.")
+    yield _workers(ready)
     with client.expecting(403):
         yield from _registered(api, top, configs)
         return
     yield Finding("repositories", ABSENT, "Only an admin token can check them.")
+
+
+def _workers(ready: client.Json) -> Finding:
+    if not ready["workers"]:
+        return Finding("workers", FAIL, "None is taking work.", "Start one with `tendril worker`.")
+    if ready.get("agent_slots") == 0:  # an older server does not say
+        return Finding("workers", FAIL, "They run only gates.", "Start one for agents: `tendril worker --workers 4`.")
+    return Finding("workers", OK, f"{plain.counted(ready['workers'], 'worker')} taking work.")
 
 
 def _registered(api: client.Client, top: Path | None, configs: list[Config]) -> Iterator[Finding]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from django.db import Error, connection
+from django.db import Error
 
 from tendril.cli import doctor_advice, folder, output
 from tendril.cli.findings import Finding, Verdict
 from tendril.core.network import hosts
 from tendril.core.processes import sandbox
+from tendril.ops import database
 from verification.excerpts import excerpt
 from verification.gates import printed, selection
 from verification.gates.runs import GateRun
@@ -111,7 +112,7 @@ def _as_if_registered(clone: Clone) -> Iterator[None]:
 
 def _registered() -> list[Path]:
     """None before the first `tendril up`, which makes the database."""
-    if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
+    if not database.exists():
         return []
     try:
         return user_checkouts.registered()

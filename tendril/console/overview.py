@@ -12,6 +12,7 @@ from tasks.models import TENDRIL, Task
 from tendril.console import inbox, landings, visits
 from tendril.core.admin.actions import require
 from tendril.core.models import Event, Worker
+from tendril.ops import capacity
 from worktrees.models import Repository
 
 ITEMS_SHOWN = 30
@@ -42,6 +43,7 @@ def context(request: HttpRequest, given: dict[str, Any]) -> dict[str, Any]:
         "has_repository": Repository.objects.exists(),
         "has_work": Plan.objects.exists() or Task.objects.exists(),
         "has_worker": Worker.objects.alive().exists(),
+        "agent_slots": capacity.present().agent_slots,
     }
 
 

@@ -12,7 +12,7 @@ from tendril.core.errors import Forbidden
 from tendril.core.http import access
 from tendril.core.http.problems import Unauthorized
 from tendril.core.http.views import ApiRequest, ApiViewSet
-from tendril.core.models import Worker
+from tendril.ops import capacity
 
 
 class ReadinessViewSet(ApiViewSet):
@@ -22,12 +22,17 @@ class ReadinessViewSet(ApiViewSet):
     @extend_schema(
         operation_id="getReadiness",
         responses=inline_serializer(
-            "Readiness", {"status": serializers.CharField(), "workers": serializers.IntegerField()}
+            "Readiness",
+            {
+                "status": serializers.CharField(),
+                "workers": serializers.IntegerField(),
+                "agent_slots": serializers.IntegerField(),
+            },
         ),
     )
     def retrieve(self, request: ApiRequest) -> Response:
         """Answers 200 while the database does, and 503 otherwise. The APIs need neither Redis nor a worker."""
-        return Response({"status": "ready", "workers": Worker.objects.alive().filter(draining=False).count()})
+        return Response({"status": "ready", **capacity.present()._asdict()})
 
 
 class MetricsViewSet(ApiViewSet):

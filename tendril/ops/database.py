@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from django.apps import apps
 from django.conf import settings
@@ -18,6 +19,11 @@ logger = logging.getLogger(__name__)
 
 ADVISORY_LOCK = int.from_bytes(b"tendril")
 OUR_PACKAGES = {"tendril", "plans", "tasks", "verification", "worktrees"}
+
+
+def exists() -> bool:
+    """SQLite makes its file when it is first asked anything, so a command that only looks asks this first."""
+    return connection.vendor != "sqlite" or Path(connection.settings_dict["NAME"]).exists()
 
 
 def has_tables() -> bool:

@@ -15,7 +15,7 @@ from plans.standing import LANDING, State
 from tasks.models import Status, Task
 from tendril.core.db.leases import FREE, HELD
 from tendril.core.jobs.lanes import lanes
-from tendril.core.models import Worker
+from tendril.ops import capacity
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -35,9 +35,9 @@ class Factory(Collector):
         yield _gauge("run_wait_seconds", "Age of the oldest run that no worker holds.", (now - oldest).total_seconds())
         yield _labelled("lane_waiting", "Jobs that a worker could take.", "lane", {x.name: x.waiting() for x in lanes})
 
-        workers = Worker.objects.alive().filter(draining=False)
-        yield _gauge("workers", "Workers that take new work.", workers.count())
-        yield _gauge("worker_slots", "Agents that they can run at once.", sum(workers.values_list("slots", flat=True)))
+        workers, agent_slots = capacity.present()
+        yield _gauge("workers", "Workers that take new work.", workers)
+        yield _gauge("worker_slots", "Agents that they can run at once.", agent_slots)
 
         spent = Turn.objects.filter(reported_at__gt=now - timedelta(days=1)).aggregate(usd=Sum("cost_usd"))
         yield _gauge("cost_usd_last_day", "What agents reported as spent in the last 24 hours.", spent["usd"] or 0)

@@ -30,7 +30,7 @@ def work_alone() -> NoReturn:
     """The first signal drains; the second, or the end of the grace period, hands the work back."""
     on_stop_signal(lambda: _signals.put(True))
     sizes = settings.TENDRIL_WORKERS, settings.TENDRIL_GATE_SLOTS
-    logger.info("Worker %s is running, with %d agents and %d verifications at once", holder_name(), *sizes)
+    logger.info("Worker %s is running, with %d agent slots and %d gate slots", holder_name(), *sizes)
     if problem := sandbox.problem():
         logger.warning("No agent or gate can run here: %s", problem)
     _work(grace=settings.TENDRIL_DRAIN_SECONDS)

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from rest_framework.test import APIClient
 
 from tasks.models import Task
+from tendril.cli import doctor_checks
 from tendril.core.models import Event, Worker
 from tendril.ops import jobs, logs
 
@@ -27,7 +28,18 @@ def three_workers():
 
 
 def test_readiness_needs_no_token_and_counts_workers_that_take_work(three_workers):
-    assert APIClient().get("/ready").json() == {"status": "ready", "workers": 1}
+    assert APIClient().get("/ready").json() == {"status": "ready", "workers": 1, "agent_slots": 4}
+
+
+def test_workers_that_run_only_gates_are_not_taken_for_enough(operator):
+    def said():
+        finding = doctor_checks._workers(APIClient().get("/ready").json())
+        return finding.status, "No worker takes agents" in operator.get("/admin/").text
+
+    Worker.objects.create(name="gates", host="a", slots=0, gate_slots=4)
+    assert said() == ("fail", True)
+    Worker.objects.create(name="agents", host="a", slots=1)
+    assert said() == ("ok", False)
 
 
 def test_metrics_show_the_queue_and_the_workers(api, three_workers):
