@@ -43,6 +43,10 @@ def or_stdin(text: str) -> str:
         raise Invalid("INVALID_ENCODING", "The standard input is not UTF-8 text.", "Save it as UTF-8.") from None
 
 
+def waits_for(plan: client.Json) -> str:
+    return plan["waiting"]["code"] if plan["waiting"] else ""
+
+
 def title_of(prompt: str) -> str:
     if not (text := plain.text(prompt).strip().lstrip("# ")):
         raise typer.BadParameter("The prompt is empty. Say what the agent is to do.")

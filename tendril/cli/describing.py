@@ -7,7 +7,7 @@ from unidiff import PatchSet, UnidiffParseError
 
 from tendril import plain, wording
 from tendril.cli import output, stacks
-from tendril.cli.common import api
+from tendril.cli.common import api, waits_for
 from tendril.client import Json, expecting, plan_path
 
 MAX_FILES = 40
@@ -31,10 +31,6 @@ def standing(plan: Json) -> str:
 def short_version(plan: Json) -> str:
     """Short enough to type."""
     return hashlib.sha256(plan["version"].encode()).hexdigest()[:6]
-
-
-def waits_for(plan: Json) -> str:
-    return plan["waiting"]["code"] if plan["waiting"] else ""
 
 
 def open_proposal(plan: Json) -> Json | None:

@@ -1,5 +1,6 @@
 """The git repository that the user is in."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -7,10 +8,10 @@ from pathlib import Path
 def git(*arguments: str) -> str:
     """What git prints here, or nothing if it fails or is not installed."""
     try:
-        done = subprocess.run(["git", *arguments], capture_output=True, text=True, errors="surrogateescape", timeout=30)
+        done = subprocess.run(["git", *arguments], capture_output=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):
         return ""
-    return done.stdout.strip() if done.returncode == 0 else ""
+    return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else ""
 
 
 def top() -> Path | None:

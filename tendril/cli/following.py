@@ -10,7 +10,7 @@ from rich.text import Text
 
 from tendril import plain, wording
 from tendril.cli import describing, output, stacks
-from tendril.cli.common import api
+from tendril.cli.common import api, waits_for
 from tendril.cli.exits import Code
 from tendril.client import Json, expecting, plan_path
 
@@ -142,7 +142,7 @@ def see_through(follower: Follower, *, detach: bool, merge: bool = False, to_lan
 
 
 def exit_code(plan: Json, *, to_land: bool = False) -> Code:
-    if plan["question"] or "accept" in plan["actions"] or describing.waits_for(plan) == "PARENT":
+    if plan["question"] or "accept" in plan["actions"] or waits_for(plan) == "PARENT":
         return Code.NEEDS_A_PERSON
     if plan["failure"] or plan["landing"] == "rejected":
         return Code.FAILED

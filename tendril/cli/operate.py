@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tendril.cli import folder
 from tendril.ops import launch
 from tendril.ops.address import Address
 from tendril.ops.boot import load_django
@@ -22,6 +23,8 @@ def up(
     demo: Annotated[bool, Option("--demo", help="Work a sample project with a scripted agent.")] = False,
 ) -> None:
     """Start everything: the web server, a worker and the sweeper."""
+    if not repo and not demo and (top := folder.top()):
+        repo = str(top)
     launch.up(repo, Address(host, port), workers, demo=demo)
 
 

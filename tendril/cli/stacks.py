@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tendril import plain
 from tendril.cli import output
-from tendril.cli.common import api
+from tendril.cli.common import api, waits_for
 from tendril.client import Json, plan_path
 from tendril.core.errors import Invalid
 
@@ -29,8 +29,7 @@ def up_to(plan: Json) -> list[Json]:
 
 def is_held_up(plan: Json) -> bool:
     """Whether it waits for a plan below it that will not move without a person."""
-    waits = plan["waiting"] and plan["waiting"]["code"] == "PARENT"
-    return bool(waits) and any(member["standing"] not in UNDER_WAY for member in up_to(plan))
+    return waits_for(plan) == "PARENT" and any(member["standing"] not in UNDER_WAY for member in up_to(plan))
 
 
 def size(plan: Json) -> str:
@@ -41,7 +40,7 @@ def size(plan: Json) -> str:
 
 def commits_to_merge(plan: Json, named: Sequence[str]) -> list[str]:
     """Print what the consent covers, and what it does not. A plan that needs a look counts only if it is named."""
-    if plan["waiting"] and plan["waiting"]["code"] in ("TURNED_DOWN", "PARENT_REJECTED"):
+    if waits_for(plan) in ("TURNED_DOWN", "PARENT_REJECTED"):
         return []  # the server refuses all of it, and says why
     members = up_to(plan)
     reviewed = [_whole_commit(start, members) for start in named]

@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, FileBinaryRead, Option
 
 from tendril import plain
 from tendril.cli import common, describing, issues, output, plans, repos, stacks, task_editing
-from tendril.cli.common import AsJson, TaskId, api
+from tendril.cli.common import AsJson, TaskId, api, waits_for
 from tendril.client import PLANS, TENDRIL, Json, Priority, expecting, task_path
 from tendril.core.errors import Invalid, NotFound, TooLarge
 from tendril.core.http import bodies
@@ -82,7 +82,7 @@ def why(task: TaskId, as_json: AsJson = False) -> None:
 
 
 def _next_steps(task: str, plan: Json) -> Iterator[str]:
-    if describing.waits_for(plan) == "PARENT_REJECTED":
+    if waits_for(plan) == "PARENT_REJECTED":
         yield from describing.about_stopped_work(stacks.up_to(plan))
     elif plan["standing"] == "held":
         yield f"Land it: tendril tasks merge {task}{describing.stack_option(plan)}"

@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ NOT_FOR_THE_DEMO = ("TENDRIL_DATABASE_URL", "TENDRIL_REDIS_URL", "TENDRIL_NOTIFY
 
 def up(repo: str | None, address: Address, workers: int | None, *, demo: bool) -> None:
     _need_git()
-    source = _absolute(repo) if repo else None if demo else _current_repository()
+    source = _absolute(repo) if repo else None
     if demo:
         os.environ["TENDRIL_HOME"] = str(home.prepare() / home.DEMO)
         for variable in NOT_FOR_THE_DEMO:
@@ -83,11 +82,6 @@ def _absolute(source: str) -> str:
     """Tendril's processes leave the user's folder, so a path must not depend on it. A URL stays as it is."""
     path = Path(source).expanduser()
     return str(path.resolve()) if ":" not in source or path.exists() else source
-
-
-def _current_repository() -> str | None:
-    found = subprocess.run(["git", "rev-parse", "--show-toplevel"], capture_output=True, check=False)
-    return os.fsdecode(found.stdout).removesuffix("\n") or None
 
 
 def _set_workers(workers: int | None) -> None:
