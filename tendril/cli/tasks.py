@@ -71,14 +71,20 @@ def show(task: TaskId, as_json: AsJson = False) -> None:
 def why(task: TaskId, as_json: AsJson = False) -> None:
     """Say why a task is not moving, and what would move it."""
     reply = api().get(task_path(task, "why"))
-    its_plans = []
-    if reply["status"] == "blocked":
-        with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
-            its_plans = api().get(PLANS, task=task)
     said = " ".join(reply["reasons"])
-    asked = [part for part in (reply["question"] or "").split("\n\n") if part.strip() not in said]
-    next_steps = [step for plan in its_plans for step in _next_steps(shlex.quote(task), plan)]
-    output.result(reply, as_json, "\n".join([*reply["reasons"], *asked, *next_steps]))
+    lines = [*reply["reasons"], *(part for part in (reply["question"] or "").split("\n\n") if part.strip() not in said)]
+    if reply["status"] == "blocked":
+        lines += [step for plan in _plans_of(task) for step in _next_steps(shlex.quote(task), plan)]
+    elif reply["status"] == "in_progress":  # the task knows only who holds it
+        under_way = (plan for plan in _plans_of(task) if plan["standing"] in stacks.UNDER_WAY)
+        lines = [reason for plan in under_way for reason in describing.reasons(plan)] or lines
+    output.result(reply, as_json, "\n".join(lines))
+
+
+def _plans_of(task: str) -> list[Json]:
+    with expecting("INSUFFICIENT_SCOPE"):  # an agent's token may read tasks alone
+        return api().get(PLANS, task=task)
+    return []
 
 
 def _next_steps(task: str, plan: Json) -> Iterator[str]:

@@ -51,3 +51,15 @@ def test_a_stack_is_read_rejected_in_part_and_merged_by_its_commits(new_user, mo
     assert trailers(user.repo, "Tendril-Task") == []
     user.run("plans", "merge", b["slug"], "--stack", "--commit", a["commit"][:10])
     assert trailers(user.repo, "Tendril-Task") == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_a_task_in_the_merge_queue_gives_its_plans_reason(new_user):
+    user = new_user()
+    user.run("tasks", "add", "Please write bee", "--id", "b")
+    wait_for(lambda: "Land it" in user.run("tasks", "why", "b").stdout, seconds=100)
+    user.run("pause", "lunch")
+    user.run("tasks", "merge", "b", "--detach")
+
+    wait_for(lambda: user.json("tasks", "why", "b")["status"] == "in_progress")
+    wait_for(lambda: "lunch" in user.run("tasks", "why", "b").stdout)
