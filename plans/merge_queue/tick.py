@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from plans.lifecycle import announce, changing, lock_all, wait
 from plans.merge_queue.models import Entry, EntryQuerySet, MergeQueue

@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from datetime import timedelta
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from django.db import Error, connection
 from django.db.models import OuterRef, Subquery
+from django.utils.functional import cached_property
 
 from plans import choosing
 from plans.agents import Agent

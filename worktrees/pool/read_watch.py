@@ -3,20 +3,18 @@
 import logging
 import os
 import select
-import struct
-import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
-from tendril.core.network.kernel import call
+from tendril.core import inotify
+from tendril.core.inotify import IN_ACCESS, IN_ISDIR, IN_OPEN, IN_Q_OVERFLOW
 
 logger = logging.getLogger(__name__)
 
-IN_ACCESS, IN_OPEN, IN_Q_OVERFLOW, IN_ISDIR = 0x1, 0x20, 0x4000, 0x40000000
-EVENT = struct.Struct("iIII")  # the watch, the mask, a cookie, and the length of the name that follows
 CHUNK = 1024 * 1024
 
 
@@ -33,7 +31,11 @@ def watching(folders: Iterable[Path]) -> Iterator[Reads]:
     reads = Reads()
     with ExitStack() as stack:
         try:
-            inotify, watches = stack.enter_context(_inotify(folders))
+            with ExitStack() as opening:  # if there are too few watches, all are given back at once
+                queue = opening.enter_context(inotify.open_queue())
+                events = IN_OPEN | IN_ACCESS  # a file that is mapped into memory is only opened
+                watches = {inotify.add_watch(queue, path, events): str(path) for path in folders}
+                stack.push(opening.pop_all())
         except OSError as error:
             logger.info(
                 "Cannot watch what `setup` reads, so it runs again for every change (see fs.inotify): %s", error
@@ -43,30 +45,18 @@ def watching(folders: Iterable[Path]) -> Iterator[Reads]:
             stack.callback(os.close, done)
             # The kernel's queue is short, so it is emptied all along.
             thread = stack.enter_context(ThreadPoolExecutor(1, "watch-reads"))
-            stack.callback(thread.submit(_collect, inotify, watches, done, reads).result)
+            stack.callback(thread.submit(_collect, queue, watches, done, reads).result)
             stack.callback(os.close, signal_done)
             stack.callback(os.write, signal_done, b".")
         yield reads
 
 
-@contextmanager
-def _inotify(folders: Iterable[Path]) -> Iterator[tuple[int, dict[int, str]]]:
-    if sys.platform != "linux":
-        raise OSError("this system has no inotify")
-    inotify = call("inotify_init1", os.O_CLOEXEC)
-    try:
-        events = IN_OPEN | IN_ACCESS  # a file that is mapped into memory is only opened
-        yield inotify, {call("inotify_add_watch", inotify, bytes(path), events): str(path) for path in folders}
-    finally:
-        os.close(inotify)
-
-
-def _collect(inotify: int, watches: dict[int, str], done: int, reads: Reads) -> None:
+def _collect(queue: BinaryIO, watches: dict[int, str], done: int, reads: Reads) -> None:
     poller = select.poll()
     poller.register(done, select.POLLIN)  # first, so that the queue is looked at once more after the end
-    poller.register(inotify, select.POLLIN)
-    while inotify in dict(poller.poll()):
-        for watch, mask, name in _events(os.read(inotify, CHUNK)):
+    poller.register(queue, select.POLLIN)
+    while queue.fileno() in dict(poller.poll()):
+        for watch, mask, name in inotify.read(queue, CHUNK):
             if mask & IN_Q_OVERFLOW:
                 return
             if name and not mask & IN_ISDIR:
@@ -74,11 +64,3 @@ def _collect(inotify: int, watches: dict[int, str], done: int, reads: Reads) -> 
             elif not name and mask & IN_ACCESS:
                 reads.folders.add(watches[watch])
     reads.complete = True
-
-
-def _events(data: bytes) -> Iterator[tuple[int, int, str]]:
-    position = 0
-    while position < len(data):
-        watch, mask, _, length = EVENT.unpack_from(data, position)
-        position += EVENT.size + length
-        yield watch, mask, os.fsdecode(data[position - length : position].rstrip(b"\0"))

@@ -1,16 +1,13 @@
 """Hearing at once of files that are made in a folder, or in a new folder below it. Linux only."""
 
-import os
-import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tendril.core.network.kernel import call
+from tendril.core import inotify
+from tendril.core.inotify import IN_CREATE, IN_DONT_FOLLOW, IN_IGNORED, IN_ISDIR, IN_ONLYDIR
 
-IN_CREATE, IN_ONLYDIR, IN_DONT_FOLLOW, IN_IGNORED, IN_ISDIR = 0x100, 0x1000000, 0x2000000, 0x8000, 0x40000000
-EVENT = struct.Struct("iIII")  # the watch, what happened, a cookie, and the length of the name that follows
 MOST_FOLDERS = 64  # the user's editor needs watches too
 
 
@@ -19,7 +16,7 @@ def reported(folder: Path, on_new_files: Callable[[], None]) -> Iterator[None]:
     """`on_new_files` is called in a thread. It never is if the user has no inotify watch to spare."""
     try:
         listener = _Listener(folder)
-    except (OSError, AttributeError):  # only Linux has the calls
+    except OSError:
         yield
         return
     threading.Thread(target=listener.listen, args=[on_new_files], name="new-files", daemon=True).start()
@@ -31,7 +28,7 @@ def reported(folder: Path, on_new_files: Callable[[], None]) -> Iterator[None]:
 
 class _Listener:
     def __init__(self, folder: Path) -> None:
-        self._events = os.fdopen(call("inotify_init1", os.O_CLOEXEC), "rb", buffering=0)
+        self._events = inotify.open_queue()
         self._folders: dict[int, Path] = {}
         self._stopped = threading.Event()
         try:
@@ -50,24 +47,21 @@ class _Listener:
 
     def stop(self) -> None:
         with suppress(OSError):
-            call("inotify_rm_watch", self._events.fileno(), self._top)  # which wakes the thread
+            inotify.remove_watch(self._events, self._top)  # which wakes the thread
         self._stopped.set()
 
     def _add(self, folder: Path) -> int:
         mask = IN_CREATE | IN_ONLYDIR | IN_DONT_FOLLOW
-        watch = call("inotify_add_watch", self._events.fileno(), os.fsencode(folder), mask)
+        watch = inotify.add_watch(self._events, folder, mask)
         self._folders[watch] = folder
         return watch
 
     def _read(self) -> bool:
         """Wait for events, and tell whether to go on."""
-        data = self._events.read(65536)
-        while data:
-            watch, what, _, length = EVENT.unpack_from(data)
-            name, data = data[EVENT.size : EVENT.size + length].rstrip(b"\0"), data[EVENT.size + length :]
+        for watch, what, name in inotify.read(self._events):
             if what & IN_IGNORED:
                 self._folders.pop(watch, None)
             elif what & IN_ISDIR and watch in self._folders and len(self._folders) < MOST_FOLDERS:
                 with suppress(OSError):
-                    self._add(self._folders[watch] / os.fsdecode(name))
+                    self._add(self._folders[watch] / name)
         return not self._stopped.is_set() and self._top in self._folders
