@@ -100,6 +100,7 @@ class Plan(Spent):
     session = models.JSONField(null=True, editable=False)  # the agent's conversation, to resume
     conflicts = models.JSONField(default=list, editable=False)  # files that may still hold conflict markers
     conflicted = models.JSONField(default=dict, editable=False)  # files untouched since a conflict, each with its merge
+    drops = models.JSONField(default=list, editable=False)  # see `plans.running.dropped_work`
     base_commit = models.CharField(max_length=64, blank=True, editable=False)
     commit = models.CharField(max_length=64, blank=True, editable=False)
     co_authors = models.JSONField(default=list, editable=False)  # as "Name <address>": who committed to its branch

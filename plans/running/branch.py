@@ -7,7 +7,7 @@ from plans import pauses, sizes
 from plans.lifecycle import update
 from plans.models import Diff, PauseKind
 from plans.pull_requests import heads
-from plans.running import signed_branch, stack_base, unpushed
+from plans.running import dropped_work, signed_branch, stack_base, unpushed
 from plans.running.active import ActiveRun, Ended
 from plans.runs import PUSH_REFUSED
 from tendril.core.errors import DomainError
@@ -91,7 +91,11 @@ class PlanBranch:
             return
         if clone.is_ancestor(fork, self.tip) and not clone.is_ancestor(fork, base.commit):
             as_if_moved_on = clone.commit_tree(clone.tree(base.commit), [fork], "Rewritten base")
-            self._merge(base.branch, base.commit, clone.merge_trees(self.tip, as_if_moved_on))
+            merged = clone.merge_trees(self.tip, as_if_moved_on)
+            drop = dropped_work.Drop(fork, self.tip, base.commit, list(map(printable, merged.conflicts)))
+            if drop.conflicts and drop not in dropped_work.drops_of(self._plan):
+                self._active.update_plan(drops=[*self._plan.drops, list(drop)])
+            self._merge(base.branch, base.commit, merged)
             self.record()
 
     def keep_work(self, checkout: Checkout) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from plans.running import dropped_work
 from plans.running.active import ActiveRun
 from tendril.plain import printable
 from verification.protection import junk
@@ -21,13 +22,15 @@ class Objections:
 
     in_commit: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    had_secrets: set[str] = field(default_factory=set)  # among `in_commit`
+    kinds: dict[str, Kind] = field(default_factory=dict)  # of those `in_commit` that are not junk
 
     @classmethod
     def find(cls, active: ActiveRun, left_out: dict[str, str]) -> "Objections":
         change = active.clone, active.plan.base_commit, active.plan.commit
         secrets = dict.fromkeys(scrubbing.placeholders_in(*change), HELD_A_SECRET)
-        return cls(junk.junk_in(*change) | secrets, left_out, set(secrets))
+        dropped = dropped_work.kept_by(active.clone, active.plan)
+        kinds = dict.fromkeys(dropped, Kind.CONFLICT) | dict.fromkeys(secrets, Kind.SECRET)
+        return cls(junk.junk_in(*change) | dropped | secrets, left_out, kinds)
 
     @property
     def paths(self) -> set[str]:
@@ -35,8 +38,7 @@ class Objections:
 
     def findings(self) -> list[Finding]:
         return [
-            Finding(path, Kind.SECRET if path in self.had_secrets else Kind.JUNK, f"{path} {why}.")
-            for path, why in self.in_commit.items()
+            Finding(path, self.kinds.get(path, Kind.JUNK), f"{path} {why}.") for path, why in self.in_commit.items()
         ]
 
     def sentences(self) -> list[str]:

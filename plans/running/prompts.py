@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from plans.allowances import task_of
 from plans.drafting.reviews import Reply
 from plans.models import Annotation, Plan
+from plans.running.dropped_work import Drop, drops_of
 from tendril.plain import fenced, shorten_middle
 from worktrees.config import Config
 from worktrees.pool.running import port_variable
@@ -58,7 +59,7 @@ def for_work(plan: Plan, config: Config, *, diff: str, feedback: str) -> str:
         _section("Checks that will be run", "\n".join(commands)),
         _section("Services that are running on localhost", "\n".join(services)),
         _section("The work so far, already on this branch", shown),
-        _section("Merge conflicts", _conflicts(sorted({*plan.conflicts, *plan.conflicted}))),
+        _section("Merge conflicts", _conflicts(plan)),
         _section("What went wrong last time, and must be fixed", feedback),
         _section("What the reviewer asked for", _requested_changes(plan) if config.review else ""),
         _comments(plan),
@@ -113,7 +114,7 @@ def with_red_base(feedback: str, gates: Sequence[str]) -> str:
 def with_objections(feedback: str, sentences: Sequence[str]) -> str:
     if not sentences:
         return feedback
-    advice = "See to these files. Delete what is scratch; whatever stays as it is will wait for a person's decision."
+    advice = "See to these files. Delete what does not belong; whatever stays will wait for a person's decision."
     return _join(feedback, advice, "\n".join(f"- {sentence}" for sentence in sentences))
 
 
@@ -173,14 +174,23 @@ def _fenced(text: str, language: str) -> str:
     return fenced(text, language, 4)
 
 
-def _conflicts(paths: Sequence[str]) -> str:
-    if not paths:
+def _conflicts(plan: Plan) -> str:
+    if not (paths := {*plan.conflicts, *plan.conflicted}):
         return ""
-    files = "\n".join(f"- {path}" for path in paths)
-    return (
+    files = "\n".join(f"- {path}" for path in sorted(paths))
+    usual = (
         "The base branch has moved, and merging it in caused conflicts. Resolve them so that the intent of both sides "
         f"survives, and leave no conflict marker, in:\n{files}\n"
         "One without markers is binary, or was deleted or moved on one side: compare the parents of the merge commit."
+    )
+    return _join(usual, *(_dropped(drop) for drop in drops_of(plan)[-1:] if paths.intersection(drop.conflicts)))
+
+
+def _dropped(drop: Drop) -> str:
+    return (
+        f"But in {', '.join(drop.conflicts)}, this branch's side also holds other work that the branch was built on, "
+        "and that has since been dropped or rewritten. None of that may survive. "
+        f"Keep only the base's side and this task's own change, which `git diff {drop.old_base} {drop.tip}` shows."
     )
 
 

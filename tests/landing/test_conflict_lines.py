@@ -8,6 +8,7 @@ from django.db import connection
 from plans import jobs
 from plans.merge_queue import conflicts
 from plans.models import Plan, Run, Turn
+from plans.running import dropped_work
 from tests.support.landing import GATE
 
 KEEP_BOTH = "sed -i '/^[<=>]\\{7\\}/d' answer"
@@ -69,6 +70,40 @@ def test_nothing_of_the_plan_ahead_lands_with_one_that_was_resolved_on_it(shop):
 
     assert landings(shop, plans) == ["merged", "rejected", "merged"]
     assert "unwanted" not in shop.repo.files()
+
+
+@pytest.mark.parametrize("is_heeded", [True, False])
+def test_the_line_of_a_rejected_plan_does_not_land_as_part_of_the_one_behind_it(make_shop, is_heeded):
+    shop = make_shop('land = "merge"')
+    heeding = (
+        f"if {str(is_heeded).lower()} && grep -q 'None of that may [s]urvive' $PROMPT; then sed -i /b/d answer; fi"
+    )
+    plans = [*appending(shop, "ab"), *appending(shop, "c", heeding if is_heeded else "true")]
+    jobs.admissions.drain()
+    shop.look()
+    jobs.runs.drain()
+    shop.post(plans[1], "reject", {"reason": "No."})
+    shop.settle()
+
+    landed = sorted(shop.repo.show("main", "answer").split())
+    found = [(finding["kind"], 'keeps "b"' in finding["reason"]) for finding in shop.get(plans[2])["findings"]]
+    assert (landed, found) == ((["0", "a", "c"], []) if is_heeded else (["0", "a"], [("conflict", True)]))
+
+
+@pytest.mark.parametrize(
+    ("old_base", "tip", "new_base", "result", "kept"),
+    [
+        ("a\nb", "a\nb\nc", "a", "a\nc", None),
+        ("a\nb", "a\nb\nc", "a", "a\r\n  b\r\nc", b"b"),
+        ("a 1\nb 2\na 2", "a 1\nb 2\na 2\nc", "a 1\nb 2", "a 1\nb 2\na 2\nc", b"a 2"),
+        ("[a, b]", "[a, b, c]", "[a, d]", "[a, c, d]", None),
+        ("[a, b]", "[a, b, c]", "[a, d]", "[a, b, c, d]", b"b"),
+        ("f {\nx\n}", "f {\nx\n}\ng {\nx\n}", "", "g {\nx\n}\n{\n}", None),  # both wrote `x`
+    ],
+)
+def test_what_counts_as_taken_over_from_dropped_work(old_base, tip, new_base, result, kept):
+    versions = (text.encode() for text in (old_base, tip, new_base, new_base, result))
+    assert next(dropped_work.taken_over(*versions), None) == kept
 
 
 @pytest.mark.slow
