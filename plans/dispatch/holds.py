@@ -144,11 +144,13 @@ def _outlook(kind: Kind) -> Outlook:
         holding.sort(key=lambda pause: (pause.probe_at is not None, pause.kind))
         may_probe = all(pause.probe_at and not _probing(pause, by_agent, repository) for pause in holding)
         return Outlook(repository, Waiting.PAUSED, pauses.explain(holding[0]), config, holding if may_probe else [])
+    if not (agent_slots := slots()):
+        return Outlook(repository, Waiting.WORKER, "No worker takes agents. Start one with `tendril worker`.")
     # Otherwise an outage, which frees each slot as soon as it is filled, would turn the whole queue into plans.
     put_off = by_agent.filter(PUT_OFF, plan__repository=repository).exclude(plan__waiting__in=FOR_ANOTHER_PLAN)
     # A run that can use only some of these agents says nothing of the others.
     waiting = [run.plan for run in put_off.select_related("plan") if _may_use(run, agents, config)]
-    if len(waiting) >= slots():
+    if len(waiting) >= agent_slots:
         return Outlook(repository, Waiting.WORKER, f"The runs before it are waiting. {waiting[0].reason}")
     return Outlook(repository, config=config)
 

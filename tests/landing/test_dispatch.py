@@ -5,6 +5,7 @@ import pytest
 from django.utils import timezone
 
 from plans import jobs
+from plans.dispatch import holds
 from plans.dispatch.models import Assignment
 from plans.merge_queue import red_base
 from plans.models import Pause, Plan, Run, Turn
@@ -53,6 +54,17 @@ def test_tasks_start_in_claim_next_order_and_only_as_slots_are_free(auto_shop, s
     shop.settle()
     assert trailers(shop.repo, "Tendril-Task") == ["urgent", "old", "new", "low"]
     assert statuses(shop, ["outside", "pool"]) == ["pending", "pending"]
+
+
+def test_a_task_says_so_while_no_worker_takes_agents(auto_shop, settings):
+    settings.TENDRIL_WORKERS = 0
+    auto_shop.add("one")
+    holds.explain_all()
+    assert "No worker takes agents" in Task.objects.get().waiting_reason
+
+    settings.TENDRIL_WORKERS = 1
+    auto_shop.settle()
+    assert statuses(auto_shop, ["one"]) == ["merged"]
 
 
 def test_a_change_wakes_dispatch_and_outside_work_does_not(shop, wake_ups):
