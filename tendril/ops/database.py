@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from django.apps import apps
@@ -17,7 +17,7 @@ from tendril.core.errors import Conflict, Unavailable
 
 logger = logging.getLogger(__name__)
 
-ADVISORY_LOCK = int.from_bytes(b"tendril")
+ADVISORY_LOCK = int.from_bytes(b"tendril2")  # 0.1.0 may have left "tendril" locked in a pooler
 OUR_PACKAGES = {"tendril", "plans", "tasks", "verification", "worktrees"}
 
 
@@ -51,14 +51,16 @@ def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:
 def setup_lock() -> Iterator[None]:
     """Let one process at a time set the database up, whichever host it is on."""
     try:
-        with FileLock(settings.TENDRIL_HOME / "setup.lock"):
-            if connection.vendor == "postgresql":
-                connection.cursor().execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
+        with FileLock(settings.TENDRIL_HOME / "setup.lock"), closing(connections.create_connection("default")) as apart:
+            if apart.vendor == "postgresql":  # a lock of the session would outlive us behind a pooler
+                apart.set_autocommit(False)
+                apart.cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+                apart.cursor().execute("SELECT pg_advisory_xact_lock(%s)", [ADVISORY_LOCK])
             yield
     except DatabaseError as error:
         raise Unavailable("DATABASE_UNAVAILABLE", f"Cannot use the database: {first_line(error)}") from error
     finally:
-        connection.close()  # which ends the advisory lock
+        connection.close()
 
 
 def wait_until_migrated() -> None:
