@@ -180,6 +180,9 @@ def test_a_landing_is_found_after_a_crash_even_if_it_was_reverted_or_withdrawn_s
     reverted, withdrawn = (shop.post(shop.completed(f"touch {name}"), "merge") for name in "ab")
     die_at(monkeypatch, outcomes, "merged", shop)
     tip = shop.repo.commit({"a": None})
+    shop.repo.path.rename(away := shop.repo.path.with_name("away"))  # or it is too late to cancel
+    shop.look()
+    away.rename(shop.repo.path)
     shop.post(withdrawn, "cancel")
     shop.look()
     assert shop.get(reverted)["landing"] == shop.get(withdrawn)["landing"] == "merged"

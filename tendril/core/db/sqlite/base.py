@@ -33,16 +33,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self._turn = None
             turn.give_back()
 
-    def _commit(self) -> None:
-        super()._commit()  # type: ignore[misc]  # if it fails, Django rolls back
+    def commit(self) -> None:
+        super().commit()  # if it fails, Django rolls back
         self._end_turn()
 
-    def _rollback(self) -> None:
-        super()._rollback()  # type: ignore[misc]  # if it fails, Django closes the connection
+    def rollback(self) -> None:
+        super().rollback()  # if it fails, Django closes the connection
         self._end_turn()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         try:
-            super()._close()  # type: ignore[misc]
+            super().close()
         finally:
             self._end_turn()
