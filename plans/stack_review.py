@@ -104,9 +104,10 @@ def merge(plan: Plan, actor: str, seen: Sequence[Seen], up_to: str = "") -> list
         with changing(member.plan):  # it stays locked until the end
             _require_unchanged(member, chosen[member.plan.pk])
     plans = [member.plan for member in agreed]
+    newly_agreed = [member for member in agreed if member.plan.standing not in WITH_CONSENT]
     if plans:
         consent.merge_all(plans, actor, [one.commit for one in plans])
-    return list(_outcome(wanted, agreed))
+    return list(_outcome(wanted, newly_agreed))
 
 
 def _up_to(everyone: list[Member], plan_id: str) -> list[Member]:

@@ -110,7 +110,7 @@ def _run(row: SharedRound, reporter: "Reporter") -> Answer:
         clone.base()  # this fetches what the pack builds on
         if not clone.unpack(bytes(row.pack), order["commit"]):
             raise Invalid("UNKNOWN_REF", "It cannot get the commit.")
-    reporter.log(f"Running the gates on {settings.TENDRIL_HOST}, which has a free slot")
+    reporter.log(f"Running the gates on the worker {holder_name()}, which has a free slot")
     gates = {name: Gate.model_validate(gate) for name, gate in order["gates"]}
     refusals: list[Refusal] = []
 
