@@ -226,6 +226,7 @@ class Unpushed(models.Model):
     plan = models.OneToOneField(Plan, models.CASCADE, primary_key=True, related_name="unpushed")
     commit = models.CharField(max_length=64)
     pack = models.BinaryField(default=b"")  # its git objects, for a worker on another host
+    old_fork = models.CharField(max_length=64, blank=True)  # the plan's `base_commit` as its branch still has it
 
     def __str__(self) -> str:
         return f"{self.commit[:10]} of {self.plan_id}"

@@ -28,7 +28,7 @@ class Objections:
     def find(cls, active: ActiveRun, left_out: dict[str, str]) -> "Objections":
         change = active.clone, active.plan.base_commit, active.plan.commit
         secrets = dict.fromkeys(scrubbing.placeholders_in(*change), HELD_A_SECRET)
-        dropped = dropped_work.kept_by(active.clone, active.plan)
+        dropped = _dropped_work_in(active)
         kinds = dict.fromkeys(dropped, Kind.CONFLICT) | dict.fromkeys(secrets, Kind.SECRET)
         return cls(junk.junk_in(*change) | dropped | secrets, left_out, kinds)
 
@@ -46,3 +46,17 @@ class Objections:
         found += [f"{printable(path)} is not in the change: it {why}." for path, why in sorted(self.left_out.items())]
         more = len(found) - MOST_LISTED
         return found if more <= 0 else [*found[:MOST_LISTED], f"There are {more} more like these."]
+
+
+def _dropped_work_in(active: ActiveRun) -> dict[str, str]:
+    """A drop is forgotten once it is resolved, since later work may write the same lines for its own reasons."""
+    found: dict[str, str] = {}
+    plan, still_open = active.plan, []
+    for drop in dropped_work.drops_of(plan):
+        kept = dict(dropped_work.kept_by(active.clone, plan, drop))
+        found |= kept
+        if kept or {*plan.conflicts, *plan.conflicted}.intersection(drop.conflicts):
+            still_open.append(list(drop))
+    if still_open != plan.drops:
+        active.update_plan(drops=still_open)
+    return found

@@ -183,7 +183,7 @@ def _conflicts(plan: Plan) -> str:
         f"survives, and leave no conflict marker, in:\n{files}\n"
         "One without markers is binary, or was deleted or moved on one side: compare the parents of the merge commit."
     )
-    return _join(usual, *(_dropped(drop) for drop in drops_of(plan)[-1:] if paths.intersection(drop.conflicts)))
+    return _join(usual, *(_dropped(drop) for drop in drops_of(plan) if drop.new_base == plan.base_commit))
 
 
 def _dropped(drop: Drop) -> str:

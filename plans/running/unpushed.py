@@ -7,8 +7,9 @@ LARGEST_PACK = 100_000_000
 
 
 def note(active: ActiveRun, commit: str) -> None:
-    """Call it under the run's lease."""
-    Unpushed(plan=active.plan, commit=commit).save()
+    """Call it under the run's lease, before the plan's row gets that commit."""
+    if not Unpushed.objects.filter(plan=active.plan).update(commit=commit, pack=b""):
+        Unpushed.objects.create(plan=active.plan, commit=commit, old_fork=active.plan.base_commit)
 
 
 def store(active: ActiveRun, commit: str, *pushed: str) -> None:
@@ -34,5 +35,7 @@ def fetch(active: ActiveRun) -> str | None:
     active.log.say(f"The last turn's commit {row.commit[:10]} never left its host, so the agent works again.")
     if not active.run.needs_turn:
         active.lease.write(needs_turn=True, consent=None, attempt=max(active.run.attempt - 1, 0))
+    if row.old_fork:  # or what the branch was built on would count as its own change
+        active.update_plan(base_commit=row.old_fork)
     forget(active)
     return None

@@ -86,24 +86,49 @@ def test_the_line_of_a_rejected_plan_does_not_land_as_part_of_the_one_behind_it(
     shop.settle()
 
     landed = sorted(shop.repo.show("main", "answer").split())
-    found = [(finding["kind"], 'keeps "b"' in finding["reason"]) for finding in shop.get(plans[2])["findings"]]
+    found = [(finding["kind"], 'adds "b"' in finding["reason"]) for finding in shop.get(plans[2])["findings"]]
     assert (landed, found) == ((["0", "a", "c"], []) if is_heeded else (["0", "a"], [("conflict", True)]))
 
 
 @pytest.mark.parametrize(
-    ("old_base", "tip", "new_base", "result", "kept"),
-    [
-        ("a\nb", "a\nb\nc", "a", "a\nc", None),
-        ("a\nb", "a\nb\nc", "a", "a\r\n  b\r\nc", b"b"),
-        ("a 1\nb 2\na 2", "a 1\nb 2\na 2\nc", "a 1\nb 2", "a 1\nb 2\na 2\nc", b"a 2"),
-        ("[a, b]", "[a, b, c]", "[a, d]", "[a, c, d]", None),
-        ("[a, b]", "[a, b, c]", "[a, d]", "[a, b, c, d]", b"b"),
-        ("f {\nx\n}", "f {\nx\n}\ng {\nx\n}", "", "g {\nx\n}\n{\n}", None),  # both wrote `x`
+    ("versions", "kept"),
+    [  # the root, the plan's first version, the old base, the plan on that, the new base, and the result
+        ("a; a|c; a|b; a|b|c; a; a|c", None),
+        ("a; a|c; a|b; a|b|c; a; a\r|  b\r|c", 'adds "b"'),
+        ("a|check; a|check|log; a; a|log; a|check; a|check|log", None),
+        ("a|check; a|check|log; a; a|log; a|check; a|log", 'removes "check"'),
+        ("b|[a]; b|[a c]; b|[a b]; b|[a b c]; b|[a d]; b|[a c d]", None),
+        ("b|[a]; b|[a c]; b|[a b]; b|[a b c]; b|[a d]; b|[a b c d]", 'adds "b"'),
+        ("[a b]; [a b c]; [a]; [a c]; [a b]; [a c]", 'removes "b"'),
+        ("a; os|a|c; os|a|b; os|a|b|c; a; os|a|c", None),  # both needed it
+        ("n 3; n 4; n 4; n 5; n 3; n 4", None),
+        ("[old]; [old c]; [old b]; [old b c]; [b]; [old b c]", None),  # `b` has landed, and main has moved on
+        ("a; a|c; a|x b; a|x b|c; a; a|c|x y", None),
     ],
 )
-def test_what_counts_as_taken_over_from_dropped_work(old_base, tip, new_base, result, kept):
-    versions = (text.encode() for text in (old_base, tip, new_base, new_base, result))
-    assert next(dropped_work.taken_over(*versions), None) == kept
+def test_what_counts_as_taken_over_from_dropped_work(versions, kept):
+    root, first, old_base, tip, new_base, result = versions.replace("|", "\n").encode().split(b"; ")
+    spans = (root, old_base), (new_base, old_base), (old_base, tip), (root, first), (new_base, result)
+    edits = dropped_work.Edits(*(dropped_work.Edit(*span) for span in spans))
+    assert next(dropped_work.taken_over(edits), None) == kept
+
+
+def test_what_a_plan_needed_from_the_start_is_not_blamed_on_the_rejected_one(make_shop):
+    shop = make_shop('land = "merge"')
+    first = appending(shop, "a")
+    rejected = appending(shop, "b", "grep -qx both answer || echo both >> answer")
+    heeding = "if grep -q 'None of that may [s]urvive' $PROMPT; then sed -i /^b$/d answer; fi"
+    once = "grep -vx both answer > $TMPDIR/rest; { cat $TMPDIR/rest; echo both; } > answer"
+    [last] = appending(shop, "c", heeding, once)
+    jobs.admissions.drain()
+    shop.look()
+    jobs.runs.drain()
+    shop.post(rejected[0], "reject", {"reason": "No."})
+    shop.settle()
+
+    assert landings(shop, [*first, last]) == ["merged"] * 2
+    assert sorted(shop.repo.show("main", "answer").split()) == ["0", "a", "both", "c"]
+    assert Plan.objects.get(pk=last["id"]).drops == []
 
 
 @pytest.mark.slow

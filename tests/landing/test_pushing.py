@@ -23,7 +23,7 @@ NO_DUMP = f'for c in $({NEW_COMMITS}); do ! git cat-file -e $c:dump 2>/dev/null 
 @pytest.fixture
 def shop(make_shop, tmp_path):
     shop = make_shop('land = "merge"')
-    shop.origin, _ = landing.share(shop.repo, tmp_path)
+    shop.origin, shop.teammate = landing.share(shop.repo, tmp_path)
     Repository.objects.all().delete()
     registry.register(f"file://{shop.origin.path}", "test")
     return shop
@@ -101,6 +101,23 @@ def test_work_that_was_lost_with_its_host_is_done_again(shop, settings, tmp_path
     plan = shop.then(plan, "run")
     assert (plan["state"], plan["attempts"], shop.origin.show(plan["branch"], "a")) == ("Completed", 1, "once")
     assert "never left its host" in plan["logs"]
+
+
+def test_what_the_base_has_dropped_stays_out_although_the_merge_was_lost_with_its_host(shop, settings, tmp_path):
+    before = shop.origin.head("main")
+    landing.push(shop.teammate, {"dropped": ""})
+    plan = shop.run(description=script("touch a"))
+    shop.teammate.git("push", "--force", "origin", f"{before}:main")
+    set_hook(shop, NO_NEW_COMMITS)
+    shop.post(plan, "annotations", {"text": "Look again."}, status=201)
+    assert shop.then(plan, "revise")["failure"]["code"] == "PUSH_REFUSED"
+    Unpushed.objects.update(pack=b"")
+    set_hook(shop, "true")
+    move_to_a_new_host(settings, tmp_path)
+
+    plan = shop.then(plan, "run")
+
+    assert (plan["state"], "dropped" in shop.origin.files(plan["branch"])) == ("Completed", False)
 
 
 def test_a_push_that_is_too_large_is_a_refusal_which_the_agent_can_mend(shop, cleanup):
