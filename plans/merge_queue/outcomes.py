@@ -39,9 +39,18 @@ def hold_for_review(plan: Plan, doubts: Sequence[str] = (), flaky: Report | None
     """With `flaky`, that report's flakes are the only doubt, and the plan goes on by itself if they are settled."""
     reasons = " ".join(dict.fromkeys([*_protected_reasons(plan), *doubts]))
     detail = f"{reasons} A person must look at it, and merge it." if reasons else "Review it and merge it."
+    if ahead := _resolved_on(plan):
+        detail += f" Its conflict was resolved on top of {some_of(ahead)}, which must land first."
     hold(plan, SYSTEM, Waiting.FLAKE if flaky else Waiting.REVIEW, detail, doubts=list(doubts))
     if flaky:
         _renew_entry(plan, report=flaky)
+
+
+def _resolved_on(plan: Plan) -> list[str]:
+    """The slugs of those that have not landed."""
+    ahead = Entry.objects.filter(plan=plan, onto=plan.base_commit).values_list("ahead", flat=True).first() or ()
+    unlanded = Plan.objects.filter(pk__in=dict(ahead)).exclude(standing=Standing.MERGED)
+    return list(unlanded.values_list("slug", flat=True))
 
 
 def _protected_reasons(plan: Plan) -> list[str]:

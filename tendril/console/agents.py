@@ -9,12 +9,12 @@ from django.db.models import Count, Max, Sum
 
 from plans.models import Pause, PauseKind, Plan, Turn
 from plans.standing import STATE_OF, Standing, State, Waiting
-from tasks.models import CLOSED, IN_REVIEW, TENDRIL, PullRequest, Status, Task
+from tasks.models import FINISHED, IN_REVIEW, TENDRIL, PullRequest, Status, Task
 from tendril.core.models import Token
 
 HELD_SHOWN = 5  # for each agent
 MOST_HELD = 500
-FINISHED = {*CLOSED, *IN_REVIEW} - {Status.CANCELLED}
+HANDED_IN = (*FINISHED, *IN_REVIEW)
 
 
 @dataclass
@@ -75,7 +75,7 @@ def outside() -> list[tuple[str, Agent]]:
         agent.add(heard_at)
         agent.holding += count * (status == Status.IN_PROGRESS)
         agent.failed += count * (status == Status.BLOCKED)
-        agent.succeeded += count * (status in FINISHED)
+        agent.succeeded += count * (status in HANDED_IN)
     held = Task.objects.filter(status=Status.IN_PROGRESS)
     for task in held.oldest_first()[:MOST_HELD]:
         if task.claimed_by in agents:

@@ -48,6 +48,7 @@ def test_under_review_one_more_merge_of_each_lands_them_in_any_order(shop):
     shop.merge(*plans)
     shop.settle()
     assert landings(shop, plans) == ["merged", None, None]
+    assert f"on top of {plans[1]['slug']}, which must land first" in shop.get(plans[2])["waiting"]["detail"]
 
     shop.merge(plans[2], plans[1])
     shop.settle()
