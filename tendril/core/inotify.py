@@ -1,6 +1,7 @@
 """Linux's reports of what happens to files: https://man7.org/linux/man-pages/man7/inotify.7.html"""
 
 import os
+import select
 import struct
 import sys
 from collections.abc import Iterator
@@ -27,6 +28,12 @@ def add_watch(queue: BinaryIO, folder: Path, mask: int) -> int:
 
 def remove_watch(queue: BinaryIO, watch: int) -> None:
     call("inotify_rm_watch", queue.fileno(), watch)
+
+
+def has_events(queue: BinaryIO, within: float) -> bool:
+    poller = select.poll()
+    poller.register(queue, select.POLLIN)
+    return bool(poller.poll(within * 1000))
 
 
 def read(queue: BinaryIO, most_bytes: int = CHUNK) -> Iterator[tuple[int, int, str]]:

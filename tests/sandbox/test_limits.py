@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from itertools import count
 from pathlib import Path
 from secrets import token_hex
 
@@ -60,12 +61,15 @@ def test_a_file_in_shared_memory_counts_as_memory_and_goes_with_the_run(each_fen
     assert not shared_file.exists()
 
 
-@pytest.mark.parametrize("name", ["", "/folder/file"])
-def test_so_does_one_that_is_closed_between_two_looks(each_fence, sh, workdir, shared_file, monkeypatch, name):
-    note, seen = SharedMemory._note_its_files, workdir / "seen"
+@pytest.mark.parametrize(("name", "too_early"), [("", 0), ("/folder/file", 0), ("", 1)])
+def test_so_does_one_that_is_closed_between_two_looks(
+    each_fence, sh, workdir, shared_file, monkeypatch, name, too_early
+):
+    note, seen, reports = SharedMemory._note_its_files, workdir / "seen", count(1)
 
     def note_and_tell(memory):
-        note(memory)
+        if next(reports) > too_early:  # a report that comes before the file is in its maker's hands finds nothing
+            note(memory)
         if memory._own:
             seen.touch()
 

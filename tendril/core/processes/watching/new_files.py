@@ -9,11 +9,13 @@ from tendril.core import inotify
 from tendril.core.inotify import IN_CREATE, IN_DONT_FOLLOW, IN_IGNORED, IN_ISDIR, IN_ONLYDIR
 
 MOST_FOLDERS = 64  # the user's editor needs watches too
+# The kernel tells of a file before its maker has it in hand, so one report can come too early.
+SECONDS_BETWEEN_REPEATS = (0.01, 0.1, 1)
 
 
 @contextmanager
 def reported(folder: Path, on_new_files: Callable[[], None]) -> Iterator[None]:
-    """`on_new_files` is called in a thread. It never is if the user has no inotify watch to spare."""
+    """`on_new_files` is called in a thread, a few times. It never is if the user has no inotify watch to spare."""
     try:
         listener = _Listener(folder)
     except OSError:
@@ -41,6 +43,10 @@ class _Listener:
         try:
             while self._read():
                 on_new_files()
+                for seconds in SECONDS_BETWEEN_REPEATS:
+                    if inotify.has_events(self._events, within=seconds):
+                        break
+                    on_new_files()
         finally:
             self._stopped.wait()
             self._events.close()  # here, since it takes the kernel milliseconds
